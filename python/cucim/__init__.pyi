@@ -1,0 +1,3 @@
+from . import core, skimage
+
+__all__ = ["core", "skimage"]

@@ -1,0 +1,1 @@
+../../../../cpp/kernels/prelude.cuh
