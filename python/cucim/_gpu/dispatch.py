@@ -1,0 +1,69 @@
+"""The image decides where a function runs: on the GPU here, on the host in scikit-image."""
+
+import functools
+import importlib
+import inspect
+from collections.abc import Callable, Collection
+from typing import Any, ParamSpec, TypeVar
+
+from .arrays import is_on_gpu, to_gpu, to_host
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+_POSITIONAL = inspect.Parameter.POSITIONAL_OR_KEYWORD
+
+
+def public_module(function: Callable[..., Any]) -> str:
+    """`cucim.skimage.filters` for a function of `cucim.skimage.filters._edges`."""
+    return function.__module__.partition("._")[0]
+
+
+def scikit_image_twin(function: Callable[..., Any]) -> Callable[..., Any]:
+    module = importlib.import_module(public_module(function).removeprefix("cucim."))
+    return getattr(module, function.__name__)
+
+
+def dispatch(
+    *images: str, host: Callable[..., Any] | None = None, gpu_only: Collection[str] = ()
+) -> Callable[[Callable[P, R]], Callable[P, R]]:
+    """Make a public function of a GPU implementation.
+
+    `images` names the parameters that hold images. If one of them, or `out`, is on the GPU, the
+    decorated body runs and gets all of them as CuPy arrays. Other arguments arrive as given.
+
+    Otherwise `host` runs, by default scikit-image's function of the same name. It gets the
+    arguments that the caller gave, by keyword and on the host, less those in `gpu_only`.
+    """
+
+    def decorate(on_gpu: Callable[P, R]) -> Callable[P, R]:
+        signature = inspect.signature(on_gpu)
+        positional = [name for name, p in signature.parameters.items() if p.kind is _POSITIONAL]
+        arrays = (*images, "out") if "out" in signature.parameters else images
+
+        def on_host(given: dict[str, Any]) -> R:
+            kept = {name: to_host(value) for name, value in given.items() if name not in gpu_only}
+            return (host or scikit_image_twin(on_gpu))(**kept)
+
+        @functools.wraps(on_gpu)
+        def function(*args: P.args, **kwargs: P.kwargs) -> R:
+            given = dict(zip(positional, args, strict=False), **kwargs)
+            if len(given) != len(args) + len(kwargs):
+                signature.bind(*args, **kwargs)  # raises: too many arguments, or one given twice
+            first = next((name for name in arrays if is_on_gpu(given.get(name))), None)
+            if first is None:
+                signature.bind(*args, **kwargs)
+                return on_host(given)
+            if given.get("out") is not None and not is_on_gpu(given["out"]):
+                raise TypeError("out must be on the GPU, as the image is")
+            leader = given[first] = to_gpu(given[first])
+            with leader.device:
+                for name in arrays:
+                    if name != first and given.get(name) is not None:
+                        given[name] = to_gpu(given[name])
+                return on_gpu(**given)  # type: ignore[call-arg]
+
+        function.runs_on_gpu = True  # type: ignore[attr-defined]
+        return function
+
+    return decorate

@@ -1,0 +1,38 @@
+"""Axes, shapes and borders, in the forms that `common.cuh` reads."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from .launch import struct
+
+_BORDERS = {
+    "constant": 0,
+    "grid-constant": 0,
+    "nearest": 1,
+    "reflect": 2,
+    "grid-mirror": 2,
+    "mirror": 3,
+    "wrap": 4,
+    "grid-wrap": 4,
+}
+
+
+def border(mode: str) -> np.int32:
+    """The `Border` for a mode of scipy.ndimage."""
+    if not isinstance(mode, str) or mode not in _BORDERS:
+        raise RuntimeError(f"boundary mode {mode!r} is not one of {', '.join(_BORDERS)}")
+    return np.int32(_BORDERS[mode])
+
+
+def coordinates(values: Sequence[int]) -> np.ndarray:
+    """A `Coordinates<N>`: a shape, a position or strides."""
+    return struct(np.array(values, np.int64))
+
+
+def around_axis(shape: Sequence[int], axis: int) -> tuple[int, int, int]:
+    """Any C-ordered array as three axes: those before `axis`, itself, and those after."""
+    axis = normalize_axis_index(axis, len(shape))
+    return math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])

@@ -1,0 +1,135 @@
+"""Compiles the kernels of `kernels/` at first use, and launches them."""
+
+import functools
+import struct as binary
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .arrays import cp
+
+_FOLDER = Path(__file__).with_name("kernels")
+_ALWAYS = ("prelude.cuh", "common.cuh")
+
+_C_TYPES = {
+    np.dtype(name): c_type
+    for name, c_type in {
+        "bool": "bool",
+        "int8": "i8",
+        "int16": "i16",
+        "int32": "i32",
+        "int64": "i64",
+        "uint8": "u8",
+        "uint16": "u16",
+        "uint32": "u32",
+        "uint64": "u64",
+        "float16": "f16",
+        "float32": "float",
+        "float64": "double",
+    }.items()
+}
+
+
+def template(name: str, *arguments: Any) -> str:
+    """The C++ spelling of `name<arguments...>`, from dtypes, integers, booleans and names."""
+    return f"{name}<{', '.join(map(_spell, arguments))}>" if arguments else name
+
+
+def _spell(argument: Any) -> str:
+    if isinstance(argument, str):
+        return argument
+    if isinstance(argument, bool | np.bool_):
+        return "true" if argument else "false"
+    if isinstance(argument, int | np.integer):
+        return str(argument)
+    dtype = np.dtype(argument)
+    if dtype not in _C_TYPES:
+        raise TypeError(f"this function does not support {dtype} on the GPU")
+    return _C_TYPES[dtype]
+
+
+def struct(*fields: Any) -> np.ndarray:
+    """A C struct, to pass to a kernel by value.
+
+    A GPU array becomes a pointer and None a null one, an `int` an i64, a `float` a double. NumPy
+    scalars keep their type, and NumPy arrays and other structs are laid in as they are.
+    """
+    data, widest = b"", 1
+    for field in fields:
+        if isinstance(field, np.ndarray | np.generic):
+            packed, alignment = field.tobytes(), field.dtype.alignment
+        elif isinstance(field, bool):
+            packed, alignment = bytes([field]), 1
+        elif isinstance(field, int | float):
+            packed, alignment = binary.pack("q" if isinstance(field, int) else "d", field), 8
+        else:
+            packed, alignment = binary.pack("Q", 0 if field is None else field.data.ptr), 8
+        data += bytes(-len(data) % alignment) + packed
+        widest = max(widest, alignment)
+    data += bytes(-len(data) % widest if data else 1)
+    return np.frombuffer(data, _struct_dtype(len(data), widest))
+
+
+@functools.cache
+def _struct_dtype(size: int, alignment: int) -> np.dtype:
+    return np.dtype([("words", f"u{alignment}", (size // alignment,))], align=True)
+
+
+def ceil_div(count: int, step: int) -> int:
+    return -(-count // step)
+
+
+class Kernel:
+    """One instantiation of a kernel."""
+
+    def __init__(self, code: str, name: str, options: tuple[str, ...]) -> None:
+        module = cp.RawModule(code=code, options=options, name_expressions=[name])
+        self._function = module.get_function(name)
+
+    def __call__(
+        self, grid: int | Sequence[int], block: int | Sequence[int], *args: Any, shared: int = 0
+    ) -> None:
+        """Enqueue it on the current stream. An empty grid does nothing.
+
+        Arguments follow the rules of `struct`. Only the grid's first size may exceed 65,535.
+        """
+        grid = tuple(grid) if isinstance(grid, tuple | list) else (grid,)
+        block = tuple(block) if isinstance(block, tuple | list) else (block,)
+        if 0 not in grid:
+            self._function(grid, block, args, shared_mem=shared)
+
+    def over(self, count: int, *args: Any, threads: int = 256) -> None:
+        """Enqueue at least `count` threads; each finds its number with `global_thread()`."""
+        self(ceil_div(count, threads), threads, *args)
+
+
+class Source:
+    """Files of `kernels/`, compiled as one text behind the prelude and `common.cuh`.
+
+    With `exact`, a*b+c is rounded twice as on the host, and not fused.
+    """
+
+    def __init__(self, *files: str, exact: bool = False) -> None:
+        self._files = (*_ALWAYS, *files)
+        self._exact = exact
+        self._kernels: dict[str, Kernel] = {}
+
+    def kernel(self, name: str, *template_arguments: Any) -> Kernel:
+        name = _cached_template(name, *template_arguments)
+        if name not in self._kernels:
+            self._kernels[name] = Kernel(self._text(), name, self._options())
+        return self._kernels[name]
+
+    def _text(self) -> str:
+        return "".join(
+            f'#line 1 "{name}"\n{(_FOLDER / name).read_text("utf-8")}' for name in self._files
+        )
+
+    def _options(self) -> tuple[str, ...]:
+        unfused = "-ffp-contract=off" if cp.cuda.runtime.is_hip else "--fmad=false"
+        return ("-std=c++17", unfused) if self._exact else ("-std=c++17",)
+
+
+_cached_template = functools.lru_cache(maxsize=None, typed=True)(template)

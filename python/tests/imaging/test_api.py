@@ -1,0 +1,66 @@
+"""The public surface: cuCIM's signatures, and a GPU test for every function and parameter."""
+
+import ast
+import functools
+import inspect
+import pkgutil
+import runpy
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import cucim
+from support.cases import COVERED
+
+HERE = Path(__file__).parent
+ENTRIES = dict(
+    line.split("(", 1)
+    for line in (HERE / "cucim_api.txt").read_text().splitlines()
+    if not line.startswith("#")
+)
+
+
+def _public_functions(module):
+    for name in module.__all__:
+        member = getattr(module, name)
+        if inspect.ismodule(member):
+            yield from _public_functions(member)
+        elif callable(member):
+            yield f"{module.__name__}.{name}", member
+
+
+@functools.cache
+def _load_every_table():
+    for path in HERE.glob("test_*.py"):
+        runpy.run_path(str(path))
+
+
+@pytest.mark.parametrize("name", ENTRIES)
+def test_signature_is_cucims(name):
+    """Parameters may be added, if they have a default and move no other."""
+    ours = inspect.signature(pkgutil.resolve_name(name)).parameters
+    unknown = object()  # defaults that only cuCIM can spell
+    definition = ast.parse(f"def theirs({ENTRIES[name].replace('=cp)', '=DEPRECATED)')}: pass")
+    scope = {"cp": np, "np": np, "DEPRECATED": unknown}
+    exec(compile(definition, name, "exec"), scope)
+    theirs = inspect.signature(scope["theirs"]).parameters
+    for position, expected in enumerate(theirs.values()):
+        assert ours[expected.name].kind == expected.kind
+        if expected.kind is expected.POSITIONAL_OR_KEYWORD:
+            assert list(ours)[position] == expected.name
+        if expected.default is not unknown and not inspect.isroutine(expected.default):
+            assert ours[expected.name].default == expected.default, expected.name
+    assert all(ours[added].default is not inspect.Parameter.empty for added in ours.keys() - theirs)
+
+
+@pytest.mark.parametrize("package", ["skimage", "core"])
+def test_every_function_and_parameter_has_a_gpu_test(package):
+    _load_every_table()
+    untested = {}
+    for name, function in _public_functions(getattr(cucim, package)):
+        assert function.__doc__, f"{name} has no docstring"
+        missing = inspect.signature(function).parameters.keys() - COVERED.get(function, set())
+        if missing or function not in COVERED:
+            untested[name] = sorted(missing)
+    assert not untested
