@@ -3,6 +3,7 @@
 import functools
 import importlib
 import inspect
+import itertools
 from collections.abc import Callable, Collection
 from typing import Any, ParamSpec, TypeVar
 
@@ -33,7 +34,8 @@ def dispatch(
     decorated body runs and gets all of them as CuPy arrays. Other arguments arrive as given.
 
     Otherwise `host` runs, by default scikit-image's function of the same name. It gets the
-    arguments that the caller gave, by keyword and on the host, less those in `gpu_only`.
+    arguments that the caller gave, on the host and less those in `gpu_only`: leading images by
+    position, the rest by keyword.
     """
 
     def decorate(on_gpu: Callable[P, R]) -> Callable[P, R]:
@@ -43,7 +45,10 @@ def dispatch(
 
         def on_host(given: dict[str, Any]) -> R:
             kept = {name: to_host(value) for name, value in given.items() if name not in gpu_only}
-            return (host or scikit_image_twin(on_gpu))(**kept)
+            # scikit-image heeds `channel_axis` only for images that are passed by position.
+            leading = itertools.takewhile(lambda name: name in images and name in given, positional)
+            args = [kept.pop(name) for name in leading]
+            return (host or scikit_image_twin(on_gpu))(*args, **kept)
 
         @functools.wraps(on_gpu)
         def function(*args: P.args, **kwargs: P.kwargs) -> R:

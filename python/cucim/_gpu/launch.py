@@ -68,7 +68,7 @@ def struct(*fields: Any) -> np.ndarray:
             packed, alignment = binary.pack("Q", 0 if field is None else field.data.ptr), 8
         data += bytes(-len(data) % alignment) + packed
         widest = max(widest, alignment)
-    data += bytes(-len(data) % widest if data else 1)
+    data = data + bytes(-len(data) % widest) or bytes(widest)  # C++ has no empty struct
     return np.frombuffer(data, _struct_dtype(len(data), widest))
 
 

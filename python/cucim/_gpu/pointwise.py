@@ -34,6 +34,11 @@ class Operation(NamedTuple):
     name: str
     parameters: np.ndarray
 
+    def then(self, following: "Operation") -> "Operation":
+        """One operation that feeds this one's result to `following`, in whose source it runs."""
+        name = _name("Chain", self.name, following.name)
+        return Operation(following.source, name, struct(self.parameters, following.parameters))
+
     def map(
         self, *inputs: Array | Channels, dtype: DTypeLike, channels: int = 0, axis: int = -1
     ) -> Array:
@@ -157,6 +162,8 @@ def _instantiate(
 ) -> tuple[Kernel, int]:
     """The kernel, and how many neighbouring pixels each of its threads takes."""
     run = _ACCESS_BYTES // max(dtype.itemsize for dtype, _, _ in kinds)
+    if any(channels > 1 for _, channels, _ in kinds):
+        run = min(run, 4)  # longer runs of whole pixels only add registers and compile time
     operands = template("Operands", run, *(template("Operand", *kind) for kind in kinds))
     return source.kernel(kernel, operation, operands, *more), run
 
@@ -184,6 +191,12 @@ _basic = Operations()
 def cast(array: Array, dtype: DTypeLike) -> Array:
     """`array` as `dtype`, not copied if it is that already. Floats saturate into integers."""
     return array if array.dtype == dtype else _basic("Identity").map(array, dtype=dtype)
+
+
+@functools.cache
+def to_real(dtype: np.dtype, unit_scale: bool) -> Operation:
+    """Makes a sample or pixel of any type a float, if asked on scikit-image's scale."""
+    return _basic("AsUnit", dtype) if unit_scale else _basic("AsReal", dtype)
 
 
 def extremes(array: Array) -> Array:

@@ -18,7 +18,8 @@ from scipy import ndimage
 from cucim._gpu.dispatch import scikit_image_twin
 
 # A float may be off by this share of the result's largest magnitude (plus 0.1, for results that
-# cancel to nearly nothing). Integers and booleans must be equal.
+# cancel to nearly nothing). Integers and booleans must be equal. A double-precision result of
+# single-precision images counts as single.
 TOLERANCE = {"float16": 2e-3, "float32": 1e-5, "float64": 1e-10}
 
 COVERED = collections.defaultdict(set)
@@ -78,7 +79,7 @@ def _fetch(result):
     return [_fetch(item) for item in result] if isinstance(result, tuple | list) else result
 
 
-def assert_matches(actual, expected, on_gpu=True):
+def assert_matches(actual, expected, on_gpu=True, single=False):
     """`actual` has the structure, shape, dtype and values of `expected`, and is on the GPU."""
     if isinstance(expected, dict):
         assert list(actual) == list(expected)
@@ -86,7 +87,7 @@ def assert_matches(actual, expected, on_gpu=True):
     if isinstance(expected, tuple | list):
         assert len(actual) == len(expected)
         for ours, theirs in zip(actual, expected, strict=True):
-            assert_matches(ours, theirs, on_gpu)
+            assert_matches(ours, theirs, on_gpu, single)
         return
     if isinstance(expected, np.ndarray):
         assert isinstance(actual, cp.ndarray if on_gpu else np.ndarray)
@@ -97,7 +98,9 @@ def assert_matches(actual, expected, on_gpu=True):
     assert actual.shape == expected.shape
     if expected.dtype.kind in "fc":
         peak = float(np.abs(expected[np.isfinite(expected)]).max(initial=0))
-        allowed = TOLERANCE[expected.real.dtype.name] * (peak + 0.1)
+        precision = expected.real.dtype.name
+        allowed = TOLERANCE["float32" if single and precision == "float64" else precision]
+        allowed *= peak + 0.1
         np.testing.assert_allclose(actual, expected, rtol=0, atol=allowed)
     else:
         np.testing.assert_array_equal(actual, expected)
@@ -134,11 +137,12 @@ class case:
             return
         expected = self._call(oracle, np.array)
         result = self._call(self.function, cp.asarray)
-        assert_matches(result, expected)
+        single = any(isinstance(a, np.ndarray) and a.dtype.char in "ef" for a in self.args)
+        assert_matches(result, expected, single=single)
         np.testing.assert_equal(_fetch(self._call(self.function, cp.asarray)), _fetch(result))
-        assert_matches(self._call(self.function, _upload_strided), expected)
+        assert_matches(self._call(self.function, _upload_strided), expected, single=single)
         if getattr(self.function, "runs_on_gpu", False):
-            assert_matches(self._call(self.function, np.array), expected, on_gpu=False)
+            assert_matches(self._call(self.function, np.array), expected, False, single)
 
     def _call(self, function, move):
         args, kwargs = _place(self.args, move), _place(self.kwargs, move)

@@ -228,6 +228,8 @@ class RawModule:
 class _Generator:
     """cupy.random.Generator, whose methods take `size` and `dtype` but no `loc` or `scale`."""
 
+    __module__ = "cupy.random"
+
     def __init__(self, seed=None):
         host = np.random.default_rng(seed)
         for name in ("integers", "poisson", "random", "standard_normal"):

@@ -290,6 +290,46 @@ struct Identity {
   }
 };
 
+template <class First, class Second>
+struct Chain {
+  First first;
+  Second second;
+  template <class... Inputs>
+  __device__ __forceinline__ auto operator()(Inputs... inputs) const {
+    return second(first(inputs...));
+  }
+};
+
+// Applies `function` to a value, or to each channel of a pixel.
+template <class T, class Function>
+__device__ __forceinline__ auto each(T value, Function function) {
+  return function(value);
+}
+
+template <class T, int N, class Function>
+__device__ __forceinline__ auto each(Pixel<T, N> pixel, Function function) {
+  Pixel<decltype(function(pixel[0])), N> result;
+#pragma unroll
+  for (int c = 0; c < N; ++c) result[c] = function(pixel[c]);
+  return result;
+}
+
+template <class F>
+struct AsReal {
+  template <class T>
+  __device__ auto operator()(T value) const {
+    return each(value, [](auto sample) { return F(sample); });
+  }
+};
+
+template <class F>
+struct AsUnit {
+  template <class T>
+  __device__ auto operator()(T value) const {
+    return each(value, [](auto sample) { return as_unit<F>(sample); });
+  }
+};
+
 struct Twice {
   template <class T>
   __device__ Pixel<T, 2> operator()(T value) const {

@@ -1,0 +1,107 @@
+// The stencil family: correlation with any weights. As in scipy.ndimage, a sample under a weight
+// of zero is not looked at.
+
+// Up to three small filters of one shape, over a volume. A thread walks down `Rows` outputs of a
+// column, so that each sample it loads serves several of them. Bit i of a filter's entry in `Used`
+// says that its weight i is not zero. Several filters give the scaled length of their vector.
+template <class T, class F, int Depth, int Height, int Width, int Rows, u32... Used>
+struct SmallStencil {
+  static constexpr int kFilters = sizeof...(Used);
+  F weights[kFilters][Depth][Height][Width];
+  F constant, magnitude_scale;
+  int depth, height, width;
+  Border border;
+
+  __device__ __forceinline__ void run(const T* __restrict__ image, F* __restrict__ out) const {
+    constexpr u32 kUsed[] = {Used...};
+    i64 z = global_thread();
+    const int x = int(split_off(z, width));
+    const int top = int(split_off(z, (height + Rows - 1) / Rows)) * Rows;
+    if (z >= depth) return;
+
+    F sums[Rows][kFilters] = {};
+    const auto gather = [&](auto sample_at) {
+#pragma unroll
+      for (int i = 0; i < Depth * (Rows + Height - 1) * Width; ++i) {
+        const int dx = i % Width, line = i / Width % (Rows + Height - 1);
+        const int dz = i / Width / (Rows + Height - 1);
+        const F sample = sample_at(dz - Depth / 2, line - Height / 2, dx - Width / 2);
+#pragma unroll
+        for (int dy = 0; dy < Height; ++dy) {
+#pragma unroll
+          for (int f = 0; f < kFilters; ++f) {
+            const bool used = kUsed[f] >> ((dz * Height + dy) * Width + dx) & 1;
+            if (used && line >= dy && line - dy < Rows) {
+              sums[line - dy][f] += weights[f][dz][dy][dx] * sample;
+            }
+          }
+        }
+      }
+    };
+    int planes[Depth], rows[Rows + Height - 1], columns[Width];
+    locate(int(z) - Depth / 2, depth, planes);
+    locate(top - Height / 2, height, rows);
+    locate(x - Width / 2, width, columns);
+    gather([&](int dz, int dy, int dx) {
+      const int plane = planes[dz + Depth / 2], row = rows[dy + Height / 2];
+      const int column = columns[dx + Width / 2];
+      if ((plane | row | column) < 0) return constant;
+      return as_unit<F>(
+          image[(u64(u32(plane)) * u32(height) + u32(row)) * u32(width) + u32(column)]);
+    });
+
+#pragma unroll
+    for (int row = 0; row < Rows; ++row) {
+      F squares = 0;
+#pragma unroll
+      for (int f = 0; f < kFilters; ++f) squares += sums[row][f] * sums[row][f];
+      if (top + row < height) {
+        out[(z * height + top + row) * width + x] =
+            kFilters == 1 ? sums[row][0] : sqrt(squares) * magnitude_scale;
+      }
+    }
+  }
+
+  template <int N>
+  __device__ __forceinline__ void locate(int first, int size, int (&indices)[N]) const {
+#pragma unroll
+    for (int i = 0; i < N; ++i) indices[i] = first + i;
+    if (first >= 0 && first + N <= size) return;
+#pragma unroll
+    for (int i = 0; i < N; ++i) indices[i] = border_index(first + i, size, border);
+  }
+};
+
+template <class T, class F, class Stencil>
+__global__ void __launch_bounds__(256)
+    correlate_small(const T* __restrict__ image, F* __restrict__ out, const Stencil stencil) {
+  stencil.run(image, out);
+}
+
+// Any weights in any number of dimensions. Each row of `offsets` is a tap's place relative to the
+// output, then the same as a flat index. Sums are in double precision and in the taps' order.
+template <class T, class F, int N>
+__global__ void correlate_taps(const T* image, F* out, i64 size, const Coordinates<N> shape,
+                               const Coordinates<N> reach, const Coordinates<N + 1>* offsets,
+                               const double* weights, i64 taps, Border border, double constant) {
+  const i64 index = global_thread();
+  if (index >= size) return;
+  const Coordinates<N> position = unravel(index, shape);
+  bool is_inside = true;
+  for (int axis = 0; axis < N; ++axis) {
+    is_inside &= position[axis] >= reach[axis] && position[axis] + reach[axis] < shape[axis];
+  }
+  double sum = 0;
+  for (i64 tap = 0; tap < taps; ++tap) {
+    i64 source = index + offsets[tap][N];
+    if (!is_inside) {
+      source = 0;
+      for (int axis = 0; axis < N && source >= 0; ++axis) {
+        const i64 at = border_index(position[axis] + offsets[tap][axis], shape[axis], border);
+        source = at < 0 ? -1 : source * shape[axis] + at;
+      }
+    }
+    sum += __dmul_rn(weights[tap], source < 0 ? constant : double(Computed<T>(image[source])));
+  }
+  out[index] = F(sum);
+}

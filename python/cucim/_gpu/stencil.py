@@ -1,0 +1,74 @@
+"""The stencil family: correlation with weights that need not be separable."""
+
+import math
+
+import numpy as np
+
+from .arrays import Array, contiguous, cp, device_constant
+from .dtypes import float_type
+from .geometry import border, coordinates
+from .launch import Source, ceil_div, struct, template
+from .pointwise import to_real
+
+_SOURCE = Source("stencil.cu")
+_MOST_SMALL_WEIGHTS = 27
+_ROWS = 8
+
+
+def correlate(image: Array, weights: np.ndarray, mode: str, cval: float, dtype: np.dtype) -> Array:
+    """scipy.ndimage.correlate, with a result of the float type `dtype`."""
+    image, out = contiguous(image), cp.empty(image.shape, dtype)
+    offsets = np.argwhere(weights) - np.array(weights.shape) // 2
+    flat = offsets @ [math.prod(image.shape[axis + 1 :]) for axis in range(image.ndim)]
+    _SOURCE.kernel("correlate_taps", image.dtype, dtype, image.ndim).over(
+        image.size,
+        image,
+        out,
+        image.size,
+        coordinates(image.shape),
+        coordinates([size // 2 for size in weights.shape]),
+        device_constant(np.column_stack([offsets, flat]).astype(np.int64)),
+        device_constant(weights[weights != 0].astype(np.float64)),
+        len(offsets),
+        border(mode),
+        float(cval),
+    )
+    return out
+
+
+class Stencil:
+    """Filters of one shape, applied to an image on scikit-image's float scale.
+
+    One filter gives its response; several give the length of the vector of theirs, times `scale`.
+    """
+
+    def __init__(self, filters: list[np.ndarray], scale: float = 1) -> None:
+        self._filters, self._scale = np.array(filters, np.float64), scale
+        first = filters[0]
+        self._is_small = first.ndim <= 3 and first.size <= _MOST_SMALL_WEIGHTS and len(filters) <= 3
+        self._used = [sum(1 << int(i) for i in np.flatnonzero(weights)) for weights in filters]
+        self._names: dict[np.dtype, str] = {}
+
+    def __call__(self, image: Array, mode: str = "reflect", cval: float = 0) -> Array:
+        dtype = float_type(image.dtype)
+        if self._is_small and max(image.shape) < 2**29:
+            return self._in_one_pass(contiguous(image), dtype, mode, cval)
+        if image.dtype.kind != "f":
+            image = to_real(dtype, True).map(image, dtype=dtype)
+        responses = (correlate(image, weights, mode, cval, dtype) for weights in self._filters)
+        if len(self._filters) == 1:
+            return next(responses)
+        return cp.sqrt(sum(response * response for response in responses)) * self._scale
+
+    def _in_one_pass(self, image: Array, dtype: np.dtype, mode: str, cval: float) -> Array:
+        if image.dtype not in self._names:
+            extent = (1, 1, *self._filters.shape[1:])[-3:]
+            arguments = image.dtype, dtype, *extent, _ROWS, *self._used
+            self._names[image.dtype] = template("SmallStencil", *arguments)
+        depth, height, width = shape = (1, 1, *image.shape)[-3:]
+        out = cp.empty(image.shape, dtype)
+        reals = self._filters.astype(dtype), np.array((cval, self._scale), dtype)
+        stencil = struct(*reals, np.array((*shape, border(mode)), np.int32))
+        kernel = _SOURCE.kernel("correlate_small", image.dtype, dtype, self._names[image.dtype])
+        kernel.over(depth * ceil_div(height, _ROWS) * width, image, out, stencil)
+        return out

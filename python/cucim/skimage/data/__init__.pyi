@@ -1,0 +1,3 @@
+from ._blobs import binary_blobs
+
+__all__ = ["binary_blobs"]

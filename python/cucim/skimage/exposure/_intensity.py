@@ -1,0 +1,132 @@
+"""Tone curves that are given, and do not depend on a histogram."""
+
+import functools
+import warnings
+from typing import Any
+
+import numpy as np
+import skimage.exposure
+from skimage.exposure.exposure import DTYPE_RANGE
+
+from cucim._gpu.arrays import Array, cp, device_constant, to_host
+from cucim._gpu.dispatch import dispatch
+from cucim._gpu.dtypes import float_type, intensity_range
+from cucim._gpu.pointwise import Operations, extremes, look_up
+from cucim.skimage import color
+
+OPERATIONS = Operations("exposure.cu", exact=True)
+
+
+@dispatch("image")
+def rescale_intensity(image: Array, in_range: Any = "image", out_range: Any = "dtype") -> Array:
+    """Stretch `in_range` onto `out_range`, and clip what lies outside.
+
+    A range is a pair, "image", "dtype", or a type's name such as "uint12". The result has the
+    type that `out_range` names, and is float for a pair.
+    """
+    in_range, out_range = to_host(in_range), to_host(out_range)
+    real, dtype = float_type(image.dtype), _type_of_range(out_range, image.dtype)
+    is_measured = isinstance(in_range, str) and in_range == "image"
+    low, high = (0, 0) if is_measured else _limits(in_range, image)
+    out_low, out_high = _limits(out_range, image)
+    if low != low or high != high or out_low != out_low or out_high != out_high:
+        warnings.warn("One or more intensity levels are NaN, and so is the result", stacklevel=3)
+    is_of_a_type = isinstance(out_range, str | type) and out_range != "image"
+    unsigned_low = 0 if is_of_a_type else out_low
+    spans = (
+        low,
+        high,
+        high - low,
+        out_low,
+        out_high - out_low,
+        unsigned_low,
+        out_high - unsigned_low,
+    )
+    measured = extremes(image) if is_measured else None
+    rescale = OPERATIONS("Rescale", image.dtype, real, fields=(measured, np.array(spans, real)))
+    return rescale.map(image, dtype=dtype)
+
+
+@dispatch("image")
+def adjust_gamma(image: Array, gamma: float = 1, gain: float = 1) -> Array:
+    """`gain * image ** gamma`, on the scale where white is 1."""
+    if gamma < 0:
+        raise ValueError("gamma must not be negative")
+    return _apply_curve(image, "adjust_gamma", "GammaCurve", gamma, gain)
+
+
+@dispatch("image")
+def adjust_log(image: Array, gain: float = 1, inv: bool = False) -> Array:
+    """`gain * log2(1 + image)`, or `gain * (2 ** image - 1)`, on the scale where white is 1."""
+    return _apply_curve(image, "adjust_log", "LogCurve", gain, inv)
+
+
+@dispatch("image")
+def adjust_sigmoid(image: Array, cutoff: float = 0.5, gain: float = 10, inv: bool = False) -> Array:
+    """An S-shaped curve of steepness `gain` about `cutoff`, on the scale where white is 1."""
+    return _apply_curve(image, "adjust_sigmoid", "SigmoidCurve", cutoff, gain, inv)
+
+
+@dispatch("image")
+def is_low_contrast(
+    image: Array,
+    fraction_threshold: float = 0.05,
+    lower_percentile: float = 1,
+    upper_percentile: float = 99,
+    method: str = "linear",
+) -> bool:
+    """Whether the two percentiles are closer than that fraction of the type's range."""
+    if image.dtype == bool:
+        return extremes(image).tolist() != [False, True]
+    if image.ndim == 3 and image.shape[2] in (3, 4):
+        image = color.rgb2gray(color.rgba2rgb(image) if image.shape[2] == 4 else image)
+    black, white = intensity_range(image.dtype)
+    low, high = cp.percentile(image.astype(float), [lower_percentile, upper_percentile]).tolist()
+    return high - low < fraction_threshold * (white - black)
+
+
+def every_value(dtype: np.dtype) -> np.ndarray | None:
+    """All values of an integer type that is small enough for a table."""
+    if dtype.kind not in "iu" or dtype.itemsize > 2:
+        return None
+    first, last = intensity_range(dtype)
+    return np.arange(first, last + 1).astype(dtype)
+
+
+def _limits(spec: Any, image: Array) -> tuple[float, float]:
+    if isinstance(spec, str | type):
+        if spec == "image":
+            spec = extremes(image).tolist()
+        elif spec == "dtype":
+            spec = intensity_range(image.dtype)
+        elif spec in DTYPE_RANGE:
+            spec = DTYPE_RANGE[spec]
+        else:
+            raise ValueError(f"{spec!r} is neither a pair of values nor a type of image")
+    low, high = spec
+    return float(low), float(high)
+
+
+def _type_of_range(spec: Any, own: np.dtype) -> np.dtype:
+    if not isinstance(spec, str | type):
+        return float_type(own)
+    if spec in ("uint10", "uint12", "uint14"):
+        return np.dtype(np.uint16)
+    return np.dtype(spec) if spec in DTYPE_RANGE else own
+
+
+def _apply_curve(image: Array, function: str, operation: str, *parameters: float) -> Array:
+    if image.dtype.kind in "if" and image.size and (image < 0).any():
+        raise ValueError("this curve needs an image without negative values: see rescale_intensity")
+    if image.dtype.kind != "f" and image.itemsize <= 2:
+        table = _curve_table(function, image.dtype, *map(float, parameters))
+        return look_up(device_constant(table), image)
+    real = float_type(image.dtype)
+    fields = np.array((intensity_range(image.dtype)[1], *parameters), real)
+    return OPERATIONS(operation, real, fields=(fields,)).map(image, dtype=image.dtype)
+
+
+@functools.lru_cache(maxsize=16)
+def _curve_table(function: str, dtype: np.dtype, *parameters: float) -> np.ndarray:
+    values = np.arange(intensity_range(dtype)[1] + 1).astype(dtype)
+    return getattr(skimage.exposure, function)(values, *parameters)

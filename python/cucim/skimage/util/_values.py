@@ -1,0 +1,33 @@
+"""Functions that replace each value of an image."""
+
+import numpy as np
+
+from cucim._gpu.arrays import Array, cp, deliver, to_gpu
+from cucim._gpu.dispatch import dispatch
+
+
+@dispatch("image")
+def invert(image: Array, signed_float: bool = False) -> Array:
+    """Swap black and white. Floats mirror about 0.5, or about 0 with `signed_float`."""
+    if image.dtype.kind != "f":
+        return ~image
+    return -image if signed_float else 1 - image
+
+
+@dispatch("input_arr")
+def map_array(
+    input_arr: Array, input_vals: Array, output_vals: Array, out: Array | None = None
+) -> Array:
+    """Replace each of `input_vals` by its partner in `output_vals`, and other values by 0."""
+    if input_arr.dtype.kind not in "iu":
+        raise TypeError(f"only integers can be mapped, not {input_arr.dtype}")
+    keys, values = to_gpu(input_vals).astype(input_arr.dtype), to_gpu(output_vals)
+    if keys.ndim != 1 or keys.shape != values.shape:
+        raise ValueError("input_vals and output_vals must be 1-D and equally long")
+    if keys.size == 0:
+        return deliver(cp.zeros(input_arr.shape, values.dtype), out)
+    order = cp.argsort(keys)  # stable on the GPU, so the last of equal keys wins
+    keys, values = keys[order], values[order]
+    nearest = cp.maximum(cp.searchsorted(keys, input_arr, side="right") - 1, 0)
+    zero = np.zeros((), values.dtype)[()]
+    return deliver(cp.where(keys[nearest] == input_arr, values[nearest], zero), out)
