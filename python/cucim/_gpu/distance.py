@@ -1,0 +1,114 @@
+"""The distance family: how far each pixel is from the background, and where that lies."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .arrays import Array, cp
+from .geometry import around_axis, coordinates
+from .lattice import WORD_BITS, as_bool, share
+from .launch import Source, ceil_div, struct, template
+
+_SOURCE = Source("lattice.cuh", "distance.cu", exact=True)
+_THREADS = 256
+_PIXELS_PER_BLOCK = 4 * _THREADS  # kPixelsPerThread
+_REFINEMENT_BITS = 4
+_LONGEST_AXIS = 2**31 - 2
+
+Spacing = float | Sequence[float] | None
+
+
+def distance_transform(
+    image: Array, spacing: Spacing, distances: Array | None, features: Array | None = None
+) -> None:
+    """Fill the contiguous `distances` (a float type) and `features` (int32), where given."""
+    real = np.float32 if distances is None else distances.dtype
+    _transform(image, spacing, False, template("TakeRoot", real), struct(distances), features)
+
+
+def dilate_by_distance(image: Array, radius: float, spacing: Spacing, erode: bool) -> Array:
+    """Whether each pixel is within `radius` of the foreground, or beyond it from the background."""
+    out = cp.empty(image.shape, bool)
+    _transform(image, spacing, not erode, "CompareRadius", struct(out, float(radius), not erode))
+    return out
+
+
+def _transform(
+    image: Array,
+    spacing: Spacing,
+    background: bool,
+    finish: str,
+    finish_fields: np.ndarray,
+    features: Array | None = None,
+) -> None:
+    if image.ndim == 0:
+        raise RuntimeError("the distance transform needs an image with at least one axis")
+    scales = _scales(spacing, image.ndim)
+    if max(image.shape) > _LONGEST_AXIS:
+        raise ValueError(f"the distance transform takes axes of up to {_LONGEST_AXIS} pixels")
+    if image.size == 0:
+        return
+    shape = image.shape
+    if image.ndim == 1:  # as one column
+        shape, scales = (*shape, 1), [*scales, 1.0]
+    is_whole = set(scales) == {1} and sum(size * size for size in shape) < 2**31
+    cost = np.uint32 if is_whole else np.float64
+    values = steps = _column_steps(as_bool(image), background)
+    places = None if features is None else cp.empty((len(shape) - 1, image.size), np.int32)
+    for axis in range(1, len(shape)):
+        is_last = axis == len(shape) - 1
+        squares = None if is_last else cp.empty(shape, cost)
+        lines = values, *around_axis(shape, axis), scales[axis], scales[0]
+        bounds = _bounds(lines, cost)
+        name = finish if is_last else template("KeepSquare", cost)
+        _SOURCE.kernel("find_nearest", values.dtype, cost, name)(
+            ceil_div(image.size, _PIXELS_PER_BLOCK),
+            _THREADS,
+            struct(*lines, bounds, _REFINEMENT_BITS),
+            finish_fields if is_last else struct(squares),
+            None if places is None else places[axis - 1],
+        )
+        values = squares
+    if features is not None:
+        traced = features if image.ndim > 1 else cp.empty((2, image.size), np.int32)
+        trace = _SOURCE.kernel("trace_features", steps.dtype, len(shape))
+        share(trace, image.size, steps, places, coordinates(shape), traced)
+        if traced is not features:
+            features[0] = traced[0]
+
+
+def _scales(spacing: Spacing, ndim: int) -> list[float]:
+    if spacing is None:
+        return [1.0] * ndim
+    scales = np.abs(np.asarray(spacing, float))
+    if scales.shape not in ((), (ndim,)):
+        raise RuntimeError(f"the spacing needs one value, or one for each of the {ndim} axes")
+    if not np.all(np.isfinite(scales) & (scales > 0)):
+        raise ValueError(f"the spacing must be finite and not zero, not {spacing}")
+    return np.broadcast_to(scales, ndim).tolist()
+
+
+def _column_steps(image: Array, background: bool) -> Array:
+    height, columns = image.shape[0], math.prod(image.shape[1:])
+    words = cp.empty(ceil_div(height, WORD_BITS) * columns, np.uint32)
+    found = cp.zeros(1, np.int32)
+    pack = _SOURCE.kernel("pack_columns")
+    share(pack, words.size, image, background, words, height, columns, found)
+    steps = cp.empty(image.shape, np.int16 if height < 2**15 - 1 else np.int32)
+    find = _SOURCE.kernel("column_steps", steps.dtype)
+    share(find, words.size, words, steps, height, columns, found)
+    return steps
+
+
+def _bounds(lines: tuple[Any, ...], cost: type) -> Array | None:
+    """The answers at every 16th place of the lines, found from those at every 256th, and so on."""
+    values, outer, length, inner, *_ = lines
+    kernel = _SOURCE.kernel("find_bounds", values.dtype, cost)
+    bounds = None
+    for shift in reversed(range(_REFINEMENT_BITS, (length // 4).bit_length(), _REFINEMENT_BITS)):
+        finer = cp.empty(outer * ceil_div(length, 1 << shift) * inner, np.int32)
+        share(kernel, finer.size, struct(*lines, bounds, shift + _REFINEMENT_BITS), finer, shift)
+        bounds = finer
+    return bounds

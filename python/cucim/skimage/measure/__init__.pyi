@@ -1,0 +1,3 @@
+from ._label import label
+
+__all__ = ["label"]

@@ -1,0 +1,5 @@
+"""Footprints, and operations on the shapes in binary and grey images."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,73 @@
+import math
+import warnings
+from typing import Any
+
+from cucim._gpu.arrays import Array, deliver
+from cucim._gpu.dispatch import dispatch
+from cucim._gpu.label import keep_components
+from cucim._gpu.lattice import as_bool
+from cucim._gpu.pointwise import count_values, extremes, look_up
+
+_DEFAULT_SIZE = 64
+
+
+class _Deprecated:
+    def __repr__(self) -> str:
+        return "<DEPRECATED>"
+
+
+_DEPRECATED: Any = _Deprecated()
+
+
+def _size_limit(image: Array, max_size: float, old_name: str, old_value: Any) -> int:
+    if image.dtype.kind not in "biu":
+        raise TypeError(f"the image must hold booleans or integers, not {image.dtype}")
+    if old_value is not _DEPRECATED:
+        message = f"{old_name} is deprecated, and acts as max_size: that size is removed too"
+        warnings.warn(message, FutureWarning, stacklevel=4)
+        if max_size != _DEFAULT_SIZE:
+            raise ValueError(f"give max_size or {old_name}, not both")
+        max_size = old_value
+    return math.floor(min(max_size, image.size))
+
+
+@dispatch("ar")
+def remove_small_objects(
+    ar: Array,
+    min_size: int = _DEPRECATED,
+    connectivity: int = 1,
+    *,
+    max_size: int = _DEFAULT_SIZE,
+    out: Array | None = None,
+) -> Array:
+    """Clear the objects of up to `max_size` pixels: components if boolean, else labels."""
+    limit = _size_limit(ar, max_size, "min_size", min_size)
+    if limit == 0:
+        return deliver(ar.copy(), out)
+    if (ar if out is None else out).dtype == bool:
+        return deliver(keep_components(ar, max(connectivity, 1), more_than=limit), out)
+    lowest, highest = map(int, extremes(ar).tolist())
+    if lowest < 0:
+        raise ValueError("labels must not be negative")
+    if highest == 1:
+        warnings.warn("the image holds only one label: should it be boolean?", stacklevel=3)
+    return deliver(ar * look_up(count_values(ar, 0, highest + 1) > limit, ar), out)
+
+
+@dispatch("ar")
+def remove_small_holes(
+    ar: Array,
+    area_threshold: int = _DEPRECATED,
+    connectivity: int = 1,
+    *,
+    max_size: int = _DEFAULT_SIZE,
+    out: Array | None = None,
+) -> Array:
+    """Fill the areas of background of up to `max_size` pixels. The result is boolean."""
+    limit = _size_limit(ar, max_size, "area_threshold", area_threshold)
+    if ar.dtype != bool:
+        warnings.warn("the labels of this image are lost: the result is boolean", stacklevel=3)
+    if out is not None and out.dtype != bool:
+        raise TypeError(f"out must be boolean, not {out.dtype}")
+    filled = keep_components(as_bool(ar), max(connectivity, 1), more_than=limit, of_background=True)
+    return deliver(filled, out)
