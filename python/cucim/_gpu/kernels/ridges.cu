@@ -1,0 +1,135 @@
+// Measures of ridges, from the eigenvalues of the Hessian.
+
+// Values that are equal by `in_order` keep their order.
+template <class F, int N, class InOrder>
+__device__ __forceinline__ Pixel<F, N> sorted(Pixel<F, N> values, InOrder in_order) {
+#pragma unroll
+  for (int step = 0; step < (N - 1) * (N - 1); ++step) {
+    const int i = step % greatest(N - 1, 1);
+    const F first = values[i], second = values[i + 1];
+    values[i] = in_order(first, second) ? first : second;
+    values[i + 1] = in_order(first, second) ? second : first;
+  }
+  return values;
+}
+
+// The eigenvalues of a symmetric matrix, given its upper triangle by rows. The greatest is first.
+template <int N, class F>
+__device__ __forceinline__ Pixel<F, N> eigenvalues(Pixel<F, N*(N + 1) / 2> upper) {
+  if constexpr (N == 2) {
+    const F middle = (upper[0] + upper[2]) / 2, half = (upper[0] - upper[2]) / 2;
+    const F radius = sqrt(upper[1] * upper[1] + half * half);
+    return {{middle + radius, middle - radius}};
+  } else {
+    // Jacobi's rotations, which stay accurate where eigenvalues nearly coincide.
+    F m[N][N];
+#pragma unroll
+    for (int i = 0; i < N * N; ++i) {
+      const int row = min(i / N, i % N), column = max(i / N, i % N);
+      m[i / N][i % N] = upper[row * (2 * N - 1 - row) / 2 + column];
+    }
+#pragma unroll 1
+    for (int sweep = 0; sweep < N + int(sizeof(F)) / 4; ++sweep) {
+#pragma unroll
+      for (int i = 0; i < N * N; ++i) {
+        const int p = i / N, q = i % N;
+        if (p >= q || m[p][q] == 0) continue;
+        const F cotangent = (m[q][q] - m[p][p]) / (2 * m[p][q]);
+        const F t = copysign(F(1), cotangent) / (fabs(cotangent) + sqrt(cotangent * cotangent + 1));
+        const F c = rsqrt(t * t + 1), s = t * c;
+        m[p][p] -= t * m[p][q];
+        m[q][q] += t * m[p][q];
+        m[p][q] = m[q][p] = 0;
+#pragma unroll
+        for (int r = 0; r < N; ++r) {
+          if (r == p || r == q) continue;
+          const F with_p = m[r][p], with_q = m[r][q];
+          m[r][p] = m[p][r] = c * with_p - s * with_q;
+          m[r][q] = m[q][r] = s * with_p + c * with_q;
+        }
+      }
+    }
+    Pixel<F, N> values;
+#pragma unroll
+    for (int i = 0; i < N; ++i) values[i] = m[i][i];
+    return sorted(values, [](F a, F b) { return a >= b; });
+  }
+}
+
+// Frobenius' norm, in two or three dimensions.
+template <class F>
+struct Norm {
+  template <int Entries>
+  __device__ F operator()(Pixel<F, Entries> upper) const {
+    constexpr int kN = Entries == 3 ? 2 : 3;
+    F squares = 0;
+#pragma unroll
+    for (int i = 0; i < Entries; ++i) {
+      const bool is_diagonal = i == 0 || i == kN || i == Entries - 1;
+      squares += (is_diagonal ? 1 : 2) * upper[i] * upper[i];
+    }
+    return sqrt(squares);
+  }
+};
+
+// Keeps the greater of an earlier scale's response and this one's.
+template <class Measure>
+struct Strongest {
+  Measure measure;
+  template <class F, class Hessian>
+  __device__ F operator()(F best, Hessian hessian) const {
+    return greatest(best, measure(hessian));
+  }
+};
+
+template <class F, int N>
+struct Frangi {
+  const F* greatest_norm;  // if not null, gamma is half of it
+  F alpha, beta, gamma;
+
+  static __device__ F falloff(F ratio, F width) {
+    return exp(-ratio * ratio / (2 * width * width));
+  }
+
+  template <class Hessian>
+  __device__ F operator()(Hessian hessian) const {
+    const auto by_size =
+        sorted(eigenvalues<N>(hessian), [](F a, F b) { return fabs(a) <= fabs(b); });
+    const F across = greatest(by_size[1], F(1e-10)), most = greatest(by_size[N - 1], F(1e-10));
+    const F scale = !greatest_norm ? gamma : *greatest_norm == 0 ? 1 : *greatest_norm / 2;
+    const F not_a_plate = N == 2 ? 1 : 1 - falloff(across / most, alpha);
+    const F not_a_blob = falloff(by_size[0] / (N == 2 ? across : sqrt(across * most)), beta);
+    return not_a_plate * not_a_blob * (1 - falloff(Norm<F>()(hessian), scale));
+  }
+};
+
+template <class F, int N>
+struct Sato {
+  F sigma_squared;
+  template <class Hessian>
+  __device__ F operator()(Hessian hessian) const {
+    const auto values = eigenvalues<N>(hessian);
+    const F first = greatest(values[0], F(0));
+    return sigma_squared * (N == 2 ? first : sqrt(first * greatest(values[1], F(0))));
+  }
+};
+
+template <class F, int N>
+struct Meijering {
+  const F* greatest_response;  // if not null, the response is divided by it
+  F alpha;
+  template <class Hessian>
+  __device__ F operator()(Hessian hessian) const {
+    const auto values = eigenvalues<N>(hessian);
+    F trace = 0, response = 0;
+#pragma unroll
+    for (int i = 0; i < N; ++i) trace += values[i];
+#pragma unroll
+    for (int i = 0; i < N; ++i) {
+      const F mixed = values[i] + alpha * (trace - values[i]);
+      if (!(fabs(mixed) <= fabs(response))) response = mixed;
+    }
+    const bool divides = greatest_response && *greatest_response > 0;
+    return greatest(response, F(0)) / (divides ? *greatest_response : 1);
+  }
+};

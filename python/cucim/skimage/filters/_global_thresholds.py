@@ -1,0 +1,192 @@
+"""One threshold for a whole image.
+
+Pixels are counted on the GPU. Choosing among a histogram's bins is serial work, for the host.
+"""
+
+import math
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import skimage.filters
+
+from cucim._gpu.arrays import Array, cp, is_on_gpu, to_gpu, to_host
+from cucim._gpu.dispatch import dispatch
+from cucim._gpu.dtypes import FLOAT64, float_type
+from cucim._gpu.pointwise import Operations, extremes, total
+from cucim.skimage.exposure._histogram import host_histogram
+
+_OPERATIONS = Operations("thresholds.cu")
+_MOST_LI_STEPS = 10_000
+
+
+def _by_histogram(name: str, image: Array | None, nbins: int, hist: Any, **options: Any) -> Array:
+    """scikit-image's choice, on the GPU if the image or the histogram is."""
+    select = getattr(skimage.filters, name)
+    parts = hist if isinstance(hist, tuple | list) else [hist]
+    if not any(map(is_on_gpu, [image, *parts])):
+        return select(image, nbins=nbins, hist=hist, **options)
+    if hist is None:
+        image = to_gpu(image)
+        counts, centers = hist = host_histogram(image, nbins)
+        if name == "threshold_otsu" and np.count_nonzero(counts) == 1:
+            return image[(0,) * image.ndim].copy()
+        if name == "threshold_multiotsu":
+            hist = counts / counts.sum(), centers
+    return cp.asarray(select(hist=to_host(hist), **options))
+
+
+def _warn_if_colour(image: Array | None) -> None:
+    shape = to_gpu(image).shape if is_on_gpu(image) else ()
+    if len(shape) > 2 and shape[-1] in (3, 4):
+        warnings.warn(f"thresholds are for grey images; {shape} looks like RGB", stacklevel=3)
+
+
+def threshold_otsu(image: Array | None = None, nbins: int = 256, *, hist: Any = None) -> Array:
+    """The threshold that sets the two classes' means farthest apart, by Otsu's criterion.
+
+    Here and in the other methods, `hist` (counts, or counts and centres) may replace the image.
+    """
+    _warn_if_colour(image)
+    return _by_histogram("threshold_otsu", image, nbins, hist)
+
+
+def threshold_multiotsu(
+    image: Array | None = None, classes: int = 3, nbins: int = 256, *, hist: Any = None
+) -> Array:
+    """The thresholds that part the image into `classes`, by Otsu's criterion."""
+    _warn_if_colour(image)
+    return _by_histogram("threshold_multiotsu", image, nbins, hist, classes=classes)
+
+
+def threshold_yen(image: Array | None = None, nbins: int = 256, *, hist: Any = None) -> Array:
+    """The threshold of greatest entropic correlation, by Yen's method."""
+    return _by_histogram("threshold_yen", image, nbins, hist)
+
+
+def threshold_isodata(
+    image: Array | None = None, nbins: int = 256, return_all: bool = False, *, hist: Any = None
+) -> Array:
+    """The lowest threshold, or all of them, that lies midway between its two classes' means."""
+    return _by_histogram("threshold_isodata", image, nbins, hist, return_all=return_all)
+
+
+def threshold_minimum(
+    image: Array | None = None, nbins: int = 256, max_num_iter: int = 10000, *, hist: Any = None
+) -> Array:
+    """The valley of the histogram, once that is smoothed until two peaks are left."""
+    return _by_histogram("threshold_minimum", image, nbins, hist, max_num_iter=max_num_iter)
+
+
+@dispatch("image")
+def threshold_mean(image: Array) -> Array:
+    """The mean intensity."""
+    return (total(image) / image.size).astype(image.dtype if image.dtype.kind == "f" else FLOAT64)
+
+
+@dispatch("image")
+def threshold_triangle(image: Array, nbins: int = 256) -> Array:
+    """The bin farthest below the line from the histogram's peak to the end of its longer tail."""
+    counts, centers = host_histogram(image, nbins)
+    first, last = np.flatnonzero(counts)[[0, -1]]
+    if first == last:
+        return image[(0,) * image.ndim].copy()
+    peak = counts.argmax()
+    tail = np.arange(last, peak, -1) if peak - first < last - peak else np.arange(first, peak)
+    depths = counts[peak] * np.arange(tail.size) - tail.size * counts[tail]
+    return cp.asarray(centers[tail[depths.argmax()]])
+
+
+@dispatch("image")
+def threshold_li(
+    image: Array,
+    *,
+    tolerance: float | None = None,
+    initial_guess: float | Callable[[Array], Any] | None = None,
+    iter_callback: Callable[[Any], object] | None = None,
+) -> Array:
+    """The threshold of least cross-entropy, by Li's iteration. Only finite values count.
+
+    It starts from the mean or from `initial_guess`, a value or a function of the values less
+    their minimum, and ends when a step is within `tolerance`.
+    """
+    is_float = image.dtype.kind == "f"
+    values = image[cp.isfinite(image)] if is_float else image.ravel()
+    if values.size == 0:
+        infinities = cp.unique(image[~cp.isnan(image)])
+        return (
+            infinities[0]
+            if infinities.size == 1
+            else cp.asarray(0.0 if infinities.size else np.nan)
+        )
+    least, greatest = extremes(values).tolist()
+    if least == greatest:
+        return values[0].copy()
+    real = float_type(image.dtype)
+    if not tolerance:
+        tolerance = float(cp.diff(cp.unique(values - least)).min()) / 2 if is_float else 0.5
+
+    def class_sums(threshold: float) -> list[float]:
+        split = _OPERATIONS("SplitAt", real, fields=(np.array([least, threshold], real),))
+        return split.reduce(values, combine="Sum", dtype=FLOAT64, count=4).tolist()
+
+    if initial_guess is None:
+        threshold = class_sums(math.inf)[1] / values.size
+    elif callable(initial_guess):
+        threshold = float(initial_guess(values - least))
+    elif not np.isscalar(initial_guess):
+        raise TypeError("initial_guess must be a number or a function")
+    elif least < initial_guess < greatest:
+        threshold = float(initial_guess - least if is_float else int(initial_guess - least))
+    else:
+        raise ValueError(f"initial_guess must lie between {least} and {greatest}")
+
+    report, previous = iter_callback or (lambda _: None), -2 * tolerance
+    report(threshold + least)
+    for _ in range(_MOST_LI_STEPS):
+        if abs(threshold - previous) <= tolerance:
+            break
+        low_count, low_sum, high_count, high_sum = class_sums(threshold)
+        if low_sum == 0 or high_count == 0:
+            break
+        low, high = low_sum / low_count, high_sum / high_count
+        previous, threshold = threshold, (high - low) / math.log(high / low)
+        report(threshold + least)
+    return cp.asarray(threshold + least, image.dtype if is_float else FLOAT64)
+
+
+@dispatch("image")
+def try_all_threshold(
+    image: Array, figsize: tuple[float, float] = (8, 5), verbose: bool = True
+) -> tuple[Any, Any]:
+    """A Matplotlib figure and its axes, showing the image under each global threshold."""
+    from matplotlib import pyplot
+
+    figure, grid = pyplot.subplots(4, 2, figsize=figsize, sharex=True, sharey=True)
+    original, *panels = axes = grid.ravel()
+    original.set_title("Original")
+    original.imshow(image.get(), cmap="gray")
+    for panel, method in zip(panels, _ALL_METHODS, strict=True):
+        panel.set_title(method.__name__.removeprefix("threshold_").title())
+        try:
+            panel.imshow((image > method(image)).get(), cmap="gray")
+        except (IndexError, RuntimeError, ValueError) as error:
+            panel.text(0.5, 0.5, type(error).__name__, ha="center", transform=panel.transAxes)
+        if verbose:
+            print(f"cucim.skimage.filters.{method.__name__}")
+    for panel in axes:
+        panel.axis("off")
+    figure.tight_layout()
+    return figure, axes
+
+
+_ALL_METHODS: tuple[Callable[..., Array], ...] = (
+    threshold_isodata,
+    threshold_li,
+    threshold_mean,
+    threshold_minimum,
+    threshold_otsu,
+    threshold_triangle,
+    threshold_yen,
+)
