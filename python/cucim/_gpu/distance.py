@@ -12,10 +12,9 @@ from .lattice import WORD_BITS, as_bool, share
 from .launch import Source, ceil_div, struct, template
 
 _SOURCE = Source("lattice.cuh", "distance.cu", exact=True)
-_THREADS = 256
-_PIXELS_PER_BLOCK = 4 * _THREADS  # kPixelsPerThread
+_PIXELS_PER_THREAD = 4  # kPixelsPerThread
 _REFINEMENT_BITS = 4
-_LONGEST_AXIS = 2**31 - 2
+_LONGEST_AXIS = 2**30 - 8
 
 Spacing = float | Sequence[float] | None
 
@@ -53,7 +52,9 @@ def _transform(
     shape = image.shape
     if image.ndim == 1:  # as one column
         shape, scales = (*shape, 1), [*scales, 1.0]
-    is_whole = set(scales) == {1} and sum(size * size for size in shape) < 2**31
+    is_whole = (
+        set(scales) == {1} and sum((size + _PIXELS_PER_THREAD) ** 2 for size in shape) < 2**31
+    )
     cost = np.uint32 if is_whole else np.float64
     values = steps = _column_steps(as_bool(image), background)
     places = None if features is None else cp.empty((len(shape) - 1, image.size), np.int32)
@@ -63,9 +64,9 @@ def _transform(
         lines = values, *around_axis(shape, axis), scales[axis], scales[0]
         bounds = _bounds(lines, cost)
         name = finish if is_last else template("KeepSquare", cost)
-        _SOURCE.kernel("find_nearest", values.dtype, cost, name)(
-            ceil_div(image.size, _PIXELS_PER_BLOCK),
-            _THREADS,
+        share(
+            _SOURCE.kernel("find_nearest", values.dtype, cost, name, places is not None),
+            image.size // shape[axis] * ceil_div(shape[axis], _PIXELS_PER_THREAD),
             struct(*lines, bounds, _REFINEMENT_BITS),
             finish_fields if is_last else struct(squares),
             None if places is None else places[axis - 1],
@@ -107,7 +108,7 @@ def _bounds(lines: tuple[Any, ...], cost: type) -> Array | None:
     values, outer, length, inner, *_ = lines
     kernel = _SOURCE.kernel("find_bounds", values.dtype, cost)
     bounds = None
-    for shift in reversed(range(_REFINEMENT_BITS, (length // 4).bit_length(), _REFINEMENT_BITS)):
+    for shift in reversed(range(_REFINEMENT_BITS, (length // 2).bit_length(), _REFINEMENT_BITS)):
         finer = cp.empty(outer * ceil_div(length, 1 << shift) * inner, np.int32)
         share(kernel, finer.size, struct(*lines, bounds, shift + _REFINEMENT_BITS), finer, shift)
         bounds = finer

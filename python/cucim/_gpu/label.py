@@ -8,13 +8,13 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from .arrays import Array, contiguous, cp
-from .geometry import coordinates
 from .lattice import WORD_BITS, Table, as_bool, as_rows, share
 from .launch import Source, ceil_div, struct
 
 _SOURCE = Source("lattice.cuh", "bit_rows.cuh", "label.cu")
 _THREADS = 256  # kThreads
-_PAINTED_WORDS = 128  # kWords
+_TILE_ROWS, _TILE_WORDS = 32, 8  # kTileRows, kTileWords
+_PAINTED_BYTES = 1024  # kWords times the size of a node
 _NARROW_NODES = 2**31
 
 
@@ -28,18 +28,15 @@ def label(
     labels = cp.empty(image.shape, dtype if image.size < _NARROW_NODES else np.int64)
     if image.size == 0:
         return labels, cp.zeros((), labels.dtype)
-    image = as_rows(contiguous(image))
-    forest = _Forest(image, labels, WORD_BITS, image.shape[-1])
-    forest.grow(connectivity, background)
+    forest = _Forest(as_rows(contiguous(image)), labels, background, halved=False)
+    forest.grow(connectivity)
     blocks = ceil_div(forest.words, _THREADS)
-    roots, in_block = cp.empty(forest.words, np.uint32), cp.empty(forest.words, np.uint16)
     totals = cp.empty(blocks + 1, labels.dtype)
-    census = struct(roots, in_block, totals)
-    _SOURCE.kernel("count_roots", forest.node)(blocks, _THREADS, forest.fields, census)
+    _SOURCE.kernel("rank_roots", *forest.types)(blocks, _THREADS, forest.fields, totals)
     _SOURCE.kernel("total_roots", forest.node)(1, _THREADS, totals, blocks)
-    paint = _SOURCE.kernel("paint_labels", forest.node)
-    paint(ceil_div(forest.words, _PAINTED_WORDS), _THREADS, forest.fields, census)
-    return labels, totals[blocks]
+    blocks = ceil_div(forest.words * labels.itemsize, _PAINTED_BYTES)
+    _SOURCE.kernel("paint_labels", *forest.types)(blocks, _THREADS, forest.fields, totals)
+    return labels, totals[-1]
 
 
 def keep_components(
@@ -58,43 +55,42 @@ def keep_components(
     if image.size == 0:
         return out
     image = as_rows(as_bool(image))
-    per_row = ceil_div(image.shape[-1], 2)  # runs have gaps between them
     node = np.uint32 if image.size < _NARROW_NODES else np.uint64
-    parents = cp.empty(image.size // image.shape[-1] * per_row, node)
-    weights = cp.empty_like(parents)
-    forest = _Forest(image, parents, WORD_BITS // 2, per_row)
-    forest.grow(connectivity, of_background, weights)
+    nodes = image.size // image.shape[-1] * ceil_div(image.shape[-1], 2)  # runs have gaps between
+    parents, weights = cp.empty(nodes, node), cp.empty(nodes, node)
+    forest = _Forest(image, parents, of_background, halved=True)
+    forest.grow(connectivity, weights)
     limit = node(min(max(more_than, 0), image.size))
     markers = None if markers is None else as_bool(markers)
-    forest.run("weigh_components", markers, weights, limit)
-    forest.run("keep_heavy", weights, limit, out, np.uint32((2**WORD_BITS - 1) * of_background))
+    weigh, keep = _SOURCE.kernel("weigh_components", node), _SOURCE.kernel("keep_heavy", node)
+    share(weigh, forest.words, forest.fields, markers, weights, limit)
+    share(keep, forest.words, forest.fields, weights, limit, out)
     return out
 
 
 class _Forest:
-    def __init__(self, image: Array, parents: Array, per_word: int, per_row: int) -> None:
+    def __init__(self, image: Array, parents: Array, background: Any, halved: bool) -> None:
         width = image.shape[-1]
-        rows, words_per_row = image.size // width, ceil_div(width, WORD_BITS)
-        self.image = image
+        self._image = image
+        self._rows, self._words_per_row = image.size // width, ceil_div(width, WORD_BITS)
+        self.words = self._rows * self._words_per_row
         self.node = np.uint32 if parents.itemsize == 4 else np.uint64
-        self.words = rows * words_per_row
-        self._filled = cp.empty(self.words, np.uint32)
-        self._starts = None if image.dtype == bool else cp.empty(self.words, np.uint32)
-        self.fields = struct(
-            parents, self._filled, self._starts, rows, width, words_per_row, per_word, per_row
-        )
+        self.types = image.dtype, self.node
+        self._stored = None if image.dtype == bool else cp.empty(self.words, np.uint64)
+        sizes = self._rows, width, self._words_per_row, ceil_div(width, 1 + halved), int(halved)
+        self.fields = struct(image, parents, self._stored, *sizes, image.dtype.type(background))
 
-    def grow(self, connectivity: int, background: Any, weights: Array | None = None) -> None:
-        image = self.image
-        find = _SOURCE.kernel("find_runs", image.dtype, self.node)
-        share(find, self.words, image, image.dtype.type(background), self.fields, weights)
-        contacts = _contacts(image.ndim - 1, connectivity)
-        join = _SOURCE.kernel("join_runs", image.dtype, self.node, image.ndim - 1)
-        rows = coordinates(image.shape[:-1])
-        share(join, self.words, image, self.fields, rows, contacts.gpu, np.int32(len(contacts)))
-
-    def run(self, name: str, *arguments: Any) -> None:
-        share(_SOURCE.kernel(name, self.node), self.words, self.fields, *arguments)
+    def grow(self, connectivity: int, weights: Array | None = None) -> None:
+        *row_axes, _ = self._image.shape
+        contacts = _contacts(len(row_axes), connectivity)
+        adjacency = struct(*row_axes, contacts.gpu, len(contacts))
+        down, across = ceil_div(self._rows, _TILE_ROWS), ceil_div(self._words_per_row, _TILE_WORDS)
+        join = _SOURCE.kernel("join_tiles", *self.types, len(row_axes))
+        join(down * across, _THREADS, self.fields, adjacency, weights)
+        flat_seams = down * self._words_per_row + self._rows * 2 * (across - 1)
+        count = flat_seams if len(row_axes) == 1 else self.words
+        join = _SOURCE.kernel("join_seams", *self.types, len(row_axes))
+        share(join, count, self.fields, adjacency, count)
 
 
 @functools.cache

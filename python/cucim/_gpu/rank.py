@@ -55,7 +55,8 @@ def rank_filter(
     image, mask = as_rows(contiguous(image)), None if mask is None else as_bool(mask)
     reach, whole, entering, leaving = _plan(footprint.as_rows(), image.shape)
     around = struct(image, mask, coordinates(image.shape), reach, *outside)
-    settings = struct(*map(float, statistic[2:]))
+    logarithms = _logarithms(len(whole.steps)).gpu if statistic.name == "Entropy" else None
+    settings = struct(*map(float, statistic[2:]), logarithms)
     names = out.dtype, statistic.name, statistic.part
     if histogram is None:
         sorts = statistic.name in _SORTING or statistic.part == "Percentiles"
@@ -72,6 +73,11 @@ def rank_filter(
     kernel = _SOURCE.kernel("slide", image.ndim, *names)
     kernel.over(threads, around, *taps, stretch, settings, out, threads=_HISTOGRAM_THREADS)
     return out
+
+
+@functools.lru_cache(maxsize=8)
+def _logarithms(highest: int) -> Table:
+    return Table(np.log2(np.arange(highest + 1).clip(1)), np.float64)
 
 
 class _Taps:

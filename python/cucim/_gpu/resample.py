@@ -15,13 +15,14 @@ from .lattice import Table, share
 from .launch import Source, ceil_div, struct
 
 _SOURCE = Source("lattice.cuh", "resample_axis.cu")
+_LANES, _LINES = 32, 4  # as in resample_axis
 _CONSTANT = -1
 _PADDING = {"nearest": 12, "constant": 12}  # samples that SciPy adds before it fits a spline
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class AxisMap:
-    """For each new sample, a row of old ones (-1 for the constant) and a row of their weights."""
+    """For each new sample, a row of old ones (-1 for the constant) and weights that add up to 1."""
 
     sources: np.ndarray
     weights: np.ndarray
@@ -46,7 +47,7 @@ class AxisMap:
         return cls.extending(places, taps, size, mode)
 
     def after(self, first: "AxisMap") -> "AxisMap":
-        """One map with the effect of both. The weights in each row of `first` add up to one."""
+        """One map with the effect of both."""
         is_constant = (self.sources == _CONSTANT)[..., None]
         sources = np.where(is_constant, _CONSTANT, first.sources[self.sources])
         weights = self.weights[..., None] * first.weights[self.sources]
@@ -61,15 +62,15 @@ class AxisMap:
         rows, found = np.divmod(keys, span)
         firsts = np.searchsorted(rows, np.arange(len(self.sources)))
         columns = np.arange(len(keys)) - firsts[rows]
-        sources = np.repeat(found[firsts, None] - 1, columns.max() + 1, axis=1)
+        sources = np.zeros((len(firsts), columns.max() + 1), np.int64)
         weights = np.zeros(sources.shape)
         sources[rows, columns] = found - 1
         weights[rows, columns] = np.bincount(merged, self.weights[used])
         return AxisMap(sources, weights)
 
     @functools.cached_property
-    def is_convex(self) -> bool:
-        return bool(np.all(self.weights >= 0))
+    def has_constant(self) -> bool:
+        return _CONSTANT in self.sources
 
     @functools.cached_property
     def single_table(self) -> Table:
@@ -80,9 +81,14 @@ class AxisMap:
         return self._table(np.dtype([("weight", "f8"), ("source", "i8")]))
 
     def _table(self, tap: np.dtype) -> Table:
-        table = np.empty(self.sources.T.shape, tap)
-        table["weight"], table["source"] = self.weights.T, self.sources.T
-        return Table(table, tap)
+        table = np.empty(self.sources.shape, tap)
+        table["weight"], table["source"] = self.weights, self.sources
+        rows, heaviest = np.arange(len(table)), self.weights.argmax(axis=1)
+        table[rows, 0], table[rows, heaviest] = table[rows, heaviest], table[rows, 0]
+        # An idle tap repeats the first. That adds nothing, and keeps an infinity from turning NaN.
+        idle = table["weight"] == 0
+        table[idle] = np.broadcast_to(table[:, :1], table.shape)[idle]
+        return Table(table.T, tap)
 
 
 def resample(
@@ -104,16 +110,22 @@ def resample(
         out = cp.empty((*image.shape[:axis], new, *image.shape[axis + 1 :]), dtype)
         real = float_type(out.dtype) if old < 2**31 else np.dtype(np.float64)
         table = axis_map.single_table if real == np.float32 else axis_map.double_table
-        width = 16 // real.itemsize
-        if inner % width or image.data.ptr % min(width * image.itemsize, 16):
-            width = 1
-        bundles = inner // width
-        lanes = bundles if bundles < 64 else 32
-        layout = struct(outer, old, new, bundles, lanes, taps, to_unit, axis_map.is_convex)
-        kernel = _SOURCE.kernel("resample_axis", image.dtype, real, out.dtype, width)
-        if out.size:
-            threads = outer * ceil_div(bundles, lanes) * new * lanes
-            share(kernel, threads, image, out, table.gpu, layout, real.type(cval))
+        is_wide = inner >= _LANES * _LINES // 2
+        if is_wide:
+            threads = outer * ceil_div(inner, _LANES * _LINES) * new * _LANES
+        else:
+            threads = ceil_div(outer, _LINES) * new * inner
+        types = image.dtype, real, out.dtype, is_wide, axis_map.has_constant
+        layout = struct(outer, old, new, inner, taps, to_unit)
+        share(
+            _SOURCE.kernel("resample_axis", *types),
+            threads,
+            image,
+            out,
+            table.gpu,
+            layout,
+            real.type(cval),
+        )
         image, to_unit = out, False
     return image
 

@@ -14,7 +14,8 @@ from .resample import resample, spline_fit, spline_padding
 
 _WARP = Source("warp.cu")
 _CLIP = Source("lattice.cuh", "order_keys.cuh", "clip_to_input.cu")
-_BLOCK = 8, 32  # a compact wave reads few cache lines at any angle
+_ROWS_PER_THREAD = 4  # kRowsPerThread
+_BLOCK = 16, 8  # a compact wave reads few cache lines at any angle
 _CLIP_THREADS, _CLIP_BLOCKS = 256, 1024
 _LONGEST_AXIS = 2**29
 CATMULL_ROM = -3
@@ -75,7 +76,7 @@ def warp(
     unrolled = channels if channels <= 4 else 0
     kernel = _WARP.kernel("warp", samples.dtype, out.dtype, mapping.name, interpolator, unrolled)
     block = _BLOCK if rows >= _BLOCK[1] else (256, 1)
-    blocks = ceil_div(columns, block[0]) * ceil_div(rows, block[1])
+    blocks = ceil_div(columns, block[0]) * ceil_div(rows, block[1] * _ROWS_PER_THREAD)
     # Once a blend of the image and `cval` shows `cval` itself, nothing can be out of range.
     shows_cval = state if is_convex else None
     kernel(blocks, block, samples, out, mapping.fields, sampling, float(cval), shows_cval)

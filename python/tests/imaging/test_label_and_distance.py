@@ -20,6 +20,8 @@ test_label = table(
     (case(label, CLASSES.reshape(3, 4, 70), connectivity=n) for n in (1, 2, 3)),
     (case(label, CLASSES, background) for background in (None, 1, -1)),
     case(label, CLASSES * 0.75),
+    case(label, noise((3, 20, 290)) < 0.15),
+    case(label, noise((35, 290), "uint8") % 3),
     case(label, MASK, 1),
     case(label, MASK[5]),
     case(label, noise((3, 4, 5, 6)) < 0.2, connectivity=2),
@@ -78,7 +80,7 @@ def test_distance_refuses_outputs_that_it_could_not_fill():
 
 @pytest.mark.sanitize
 @given(
-    shape=st.tuples(st.integers(1, 40), st.integers(1, 100)),
+    shape=st.tuples(st.integers(1, 70), st.sampled_from([1, 2, 31, 33, 100, 257, 530])),
     density=st.sampled_from([0.1, 0.5, 0.6, 0.9, 0.99]),
     connectivity=st.integers(1, 2),
     seed=st.integers(0, 99),

@@ -33,8 +33,9 @@ __device__ u32 border_bits(i64 word, i64 width, Outside outside, Pixel pixel) {
 
 __global__ void pack(const u8* image, u32* bits, PackedRows packed, Outside outside) {
   for (const i64 index : Share{packed.rows * packed.pitch}) {
-    const i64 word = index % packed.pitch - packed.margin;
-    const u8* row = image + index / packed.pitch * packed.width;
+    i64 row_number = index;
+    const i64 word = split_off(row_number, packed.pitch) - packed.margin;
+    const u8* row = image + row_number * packed.width;
     const i64 room = packed.width - word * kWordBits;
     u32 value = word >= 0 && room > 0 ? pack_word(row + word * kWordBits, room) : 0;
     if (word < 0 || room < kWordBits) {
@@ -81,8 +82,8 @@ template <int N>
 __global__ void sweep(const u32* __restrict__ bits, u32* out_bits, u8* out_pixels, Lattice<N> rows,
                       PackedRows packed, const Run<N>* __restrict__ runs, int run_count,
                       Outside outside, u32 flip) {
-  for (const i64 index : Share{packed.rows * packed.words()}) {
-    const i64 row = index / packed.words(), word = index % packed.words();
+  for (i64 row : Share{packed.rows * packed.words()}) {
+    const i64 word = split_off(row, packed.words());
     const Coordinates<N> here = rows.point(row);
     u32 hit = 0;
     for (int which = 0; which < run_count; ++which) {

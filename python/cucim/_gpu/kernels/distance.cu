@@ -76,6 +76,13 @@ struct Metric {
 
   __device__ Cost along(int step) const { return square(step, spacing); }
 
+  // No step longer than this costs as little as `cost`.
+  __device__ int reach(Cost cost, int length) const {
+    using Real = Choose<kIsFloat<Cost>, double, float>;
+    const Real steps = kIsFloat<Cost> ? sqrt(Real(cost)) / Real(spacing) : sqrt(Real(cost));
+    return min(steps + 1, Real(length));
+  }
+
   // What the earlier passes left: the first one's step, or a cost.
   template <class Earlier>
   __device__ Cost earlier(Earlier value) const {
@@ -84,10 +91,11 @@ struct Metric {
   }
 };
 
-template <class Cost>
+// The answers for `Count` neighbouring places on a line.
+template <class Cost, int Count>
 struct Nearest {
-  Cost cost;
-  int place;  // -1 if the line leads to no background
+  Cost cost[Count];
+  int place[Count];  // -1 if the line leads to no background
 };
 
 template <class Earlier, class Cost>
@@ -98,42 +106,59 @@ struct Lines {
   const int* bounds;  // the answers at every 2^bound_shift-th place, or null
   i64 bound_shift;
 
-  __device__ i64 samples(int shift) const { return ((length - 1) >> shift) + 1; }
+  __device__ int samples(int shift) const { return ((int(length) - 1) >> shift) + 1; }
 
-  __device__ Nearest<Cost> search(i64 line, int here, i64 across) const {
-    Nearest<Cost> best = {metric.unreached(), -1};
+  // The places from `first` on lie between the same two bounds.
+  template <int Count>
+  __device__ __forceinline__ Nearest<Cost, Count> search(i64 line, int first, i64 across) const {
+    const Earlier* start = values + line * length * inner + across;
+    Nearest<Cost, Count> best;
+    Cost dearest = 0;
     int low = 0, high = length - 1;
+#pragma unroll
+    for (int i = 0; i < Count; ++i) {
+      best.place[i] = min(first + i, high);
+      best.cost[i] = metric.earlier(start[best.place[i] * inner]);
+      dearest = max(dearest, best.cost[i]);
+    }
+    if (dearest == 0) return best;
+#pragma unroll
+    for (int i = 0; i < Count; ++i) best.cost[i] = metric.unreached(), best.place[i] = -1;
     if (bounds) {
-      const int sample = here >> bound_shift;
+      const int sample = first >> bound_shift;
       const int* bound = bounds + (line * samples(bound_shift) + sample) * inner + across;
       const int before = bound[0], after = sample + 1 < samples(bound_shift) ? bound[inner] : high;
       if (before < 0) return best;
       low = min(before, after);  // rounding may swap two places that all but tie
       high = max(before, after);
     }
-    const Earlier* start = values + line * length * inner + across;
-    // Outwards, until the step alone costs too much. Of equals the first wins, as in SciPy.
-    for (int left = clamp(here, low, high), right = left + 1;; --left, ++right) {
-      const Cost to_left = metric.along(here - left), to_right = metric.along(right - here);
-      const bool try_left = left >= low && to_left <= best.cost;
-      const bool try_right = right <= high && to_right < best.cost;
-      if (!try_left && !try_right) return best;
-      const Cost by_left =
-          try_left ? metric.earlier(start[left * inner]) + to_left : metric.unreached();
-      const Cost by_right =
-          try_right ? metric.earlier(start[right * inner]) + to_right : metric.unreached();
-      if (by_left <= best.cost && by_left < metric.unreached()) best = {by_left, left};
-      if (by_right < best.cost) best = {by_right, right};
+    if (dearest < metric.unreached()) {
+      const int reach = metric.reach(dearest, length);
+      low = max(low, first - reach);
+      high = min(high, first + Count - 1 + reach);
     }
+    // Of equals the first wins, as in SciPy.
+    const Earlier* candidate = start + low * inner;
+#pragma unroll 4
+    for (int place = low; place <= high; ++place, candidate += inner) {
+      const Cost earlier = metric.earlier(*candidate);
+#pragma unroll
+      for (int i = 0; i < Count; ++i) {
+        const Cost cost = earlier + metric.along(first + i - place);
+        if (cost < best.cost[i]) best.place[i] = place;
+        best.cost[i] = min(best.cost[i], cost);
+      }
+    }
+    return best;
   }
 };
 
 template <class Earlier, class Cost>
-__global__ void find_bounds(Lines<Earlier, Cost> lines, int* bounds, i64 shift) {
+__global__ void find_bounds(const Lines<Earlier, Cost> lines, int* bounds, i64 shift) {
   for (const i64 index : Share{lines.outer * lines.samples(shift) * lines.inner}) {
     i64 line = index;
     const i64 across = split_off(line, lines.inner), sample = split_off(line, lines.samples(shift));
-    bounds[index] = lines.search(line, sample << shift, across).place;
+    bounds[index] = lines.template search<1>(line, sample << shift, across).place[0];
   }
 }
 
@@ -141,15 +166,15 @@ __global__ void find_bounds(Lines<Earlier, Cost> lines, int* bounds, i64 shift) 
 template <class Cost>
 struct KeepSquare {
   Cost* out;
-  __device__ void operator()(i64 index, Cost cost) const { out[index] = cost; }
+  __device__ Cost operator()(Cost cost) const { return cost; }
 };
 
 template <class Real>
 struct TakeRoot {
-  Real* out;
+  Real* out;  // may be null
   template <class Cost>
-  __device__ void operator()(i64 index, Cost cost) const {
-    if (out) out[index] = sqrt(Choose<kIsFloat<Cost>, double, Real>(cost));
+  __device__ Real operator()(Cost cost) const {
+    return cost == 0 ? 0 : sqrt(Choose<kIsFloat<Cost>, double, Real>(cost));
   }
 };
 
@@ -158,34 +183,27 @@ struct CompareRadius {
   double radius;
   bool within;
   template <class Cost>
-  __device__ void operator()(i64 index, Cost cost) const {
-    out[index] = (sqrt(double(cost)) <= radius) == within;
+  __device__ bool operator()(Cost cost) const {
+    return ((cost == 0 ? 0 : sqrt(double(cost))) <= radius) == within;
   }
 };
 
-template <class Earlier, class Cost, class Finish>
-__global__ void find_nearest(Lines<Earlier, Cost> lines, Finish finish, int* places) {
-  const i64 count = lines.outer * lines.length * lines.inner;
-  const i64 first = i64(blockIdx.x) * blockDim.x * kPixelsPerThread + threadIdx.x;
-  u32 background = 0;
-#pragma unroll
-  for (int i = 0; i < kPixelsPerThread; ++i) {
-    background |= u32(lines.values[min(first + i * blockDim.x, count - 1)] == 0) << i;
-  }
-#pragma unroll 1
-  for (int i = 0; i < kPixelsPerThread; ++i) {
-    const i64 index = first + i * blockDim.x;
-    if (index >= count) return;
-    if (background >> i & 1 && !places) {
-      finish(index, Cost(0));
-      continue;
-    }
-    i64 line = index;
+template <class Earlier, class Cost, class Finish, bool kWithPlaces>
+__global__ void find_nearest(const Lines<Earlier, Cost> lines, const Finish finish, int* places) {
+  const i64 groups = (lines.length + kPixelsPerThread - 1) / kPixelsPerThread;
+  for (i64 line : Share{lines.outer * groups * lines.inner}) {
     const i64 across = lines.inner == 1 ? 0 : split_off(line, lines.inner);
-    const int here = split_off(line, lines.length);
-    const Nearest<Cost> nearest = lines.search(line, here, across);
-    finish(index, nearest.cost);
-    if (places) places[index] = nearest.place;
+    const int first = split_off(line, groups) * kPixelsPerThread, room = lines.length - first;
+    const auto nearest = lines.template search<kPixelsPerThread>(line, first, across);
+    const i64 index = (line * lines.length + first) * lines.inner + across;
+    Bundle<decltype(finish(Cost())), kPixelsPerThread> results;
+#pragma unroll
+    for (int i = 0; i < kPixelsPerThread; ++i) {
+      results[i] = finish(nearest.cost[i]);
+      if (kWithPlaces && i < room) places[index + i * lines.inner] = nearest.place[i];
+      if (lines.inner > 1 && i < room) finish.out[index + i * lines.inner] = results[i];
+    }
+    if (lines.inner == 1 && finish.out) store_bundle(finish.out + index, results, room);
   }
 }
 

@@ -1,94 +1,105 @@
-// Connected components by union-find over runs of pixels.
+// Connected components by union-find over runs of pixels: within tiles in shared memory first,
+// then across their seams.
 //
-// A node is a run within one 32-pixel word of a row. Nodes are numbered in raster order and a
-// parent never exceeds its child, so every walk ends, and a root is its component's first run
-// whatever order the threads ran in.
+// A node is a run within one 32-pixel word of a row, and is numbered by its first pixel. A parent
+// never exceeds its child, so every walk ends, and a root is its component's first run whatever
+// order the threads ran in.
 
 constexpr int kThreads = 256;
+constexpr int kTileWords = 8, kTileRows = kThreads / kTileWords;
+constexpr int kLastBit = kWordBits - 1;
 
-// `Node` is u32 or u64.
-template <class Node>
-struct Forest {
-  Node* parent;
-  u32* filled;  // per word, the foreground
-  u32* starts;  // per word, where runs begin; null for binary images, where `filled` tells
-  i64 rows, width, words_per_row;
-  i64 nodes_per_word, nodes_per_row;
+// `parent(node)` is an address. A root holds its own number, or a greater one.
+template <class Node, class Parent>
+__device__ Node find_root(Node node, Parent parent) {
+  for (Node above = load_fresh(parent(node)); above < node;) {
+    const Node next = load_fresh(parent(above));
+    if (next < above) atomicMin(parent(node), next);  // shortens the path for those who follow
+    node = above;
+    above = next;
+  }
+  return node;
+}
 
-  __device__ i64 words() const { return rows * words_per_row; }
+template <class Node, class Parent>
+__device__ void unite(Node a, Node b, Parent parent) {
+  for (a = find_root(a, parent), b = find_root(b, parent); a != b;) {
+    const Node low = min(a, b), high = max(a, b);
+    const Node seen = atomicCAS(parent(high), high, low);
+    if (seen == high) return;
+    a = find_root(seen, parent);
+    b = low;
+  }
+}
 
-  __device__ Node first_node(i64 row, i64 word) const {
-    return row * nodes_per_row + word * nodes_per_word;
+struct alignas(8) Runs {
+  u32 filled, starts;
+
+  __device__ bool has(int bit) const { return filled >> bit & 1; }
+  __device__ int start_of(int bit) const { return bit - __clz(starts << (kLastBit - bit)); }
+
+  __device__ u32 bits_from(int start) const {
+    const u32 stops = (~filled | starts) & ~1u << start;
+    return ((stops & -stops) - 1) & ~0u << start;
   }
 
-  __device__ u32 starts_of(i64 index, u32 bits) const {
-    return starts ? starts[index] : bits & ~(bits << 1);
-  }
-
-  // Halves the path on the way.
-  __device__ Node root(Node node) const {
-    for (Node above = load_fresh(parent + node); above != node;) {
-      const Node next = load_fresh(parent + above);
-      if (next != above) atomicMin(parent + node, next);
-      node = above;
-      above = next;
-    }
-    return node;
-  }
-
-  __device__ void unite(Node a, Node b) const {
-    for (a = root(a), b = root(b); a != b;) {
-      const Node low = min(a, b), high = max(a, b);
-      const Node seen = atomicCAS(parent + high, high, low);
-      if (seen == high) return;
-      a = root(seen);
-      b = low;
-    }
+  template <class Visit>
+  __device__ __forceinline__ void each_start(Visit visit) const {
+    for (u32 left = starts; left; left &= left - 1) visit(__ffs(left) - 1);
   }
 };
 
-// Which run of its word holds `bit`.
-__device__ __forceinline__ int run_at(u32 starts, int bit) {
-  return __popc(starts << (kWordBits - 1 - bit)) - 1;
-}
-
-// The bits of the run that starts at `bit`.
-__device__ __forceinline__ u32 run_from(u32 filled, u32 starts, int bit) {
-  const u32 stops = (~filled | starts) & ~1u << bit;
-  return ((stops & -stops) - 1) & ~0u << bit;
-}
-
-// T is bool for binary images, whose foreground is whatever differs from `background`.
+// T is bool for binary images, and `Node` is u32 or u64.
 template <class T, class Node>
-__global__ void find_runs(const T* __restrict__ image, T background, Forest<Node> forest,
-                          Node* weights) {
-  for (const i64 index : Share{forest.words()}) {
-    const i64 row = index / forest.words_per_row, word = index % forest.words_per_row;
-    const T* pixels = image + row * forest.width + word * kWordBits;
-    const int room = min(forest.width - word * kWordBits, i64(kWordBits));
-    u32 filled = 0, starts = 0;
-    if (forest.starts) {
-      T previous = background;
-      for (int bit = 0; bit < room; ++bit) {
-        const T value = pixels[bit];
-        filled |= u32(value != background) << bit;
-        starts |= u32(value != background && value != previous) << bit;
-        previous = value;
-      }
-      forest.starts[index] = starts;
-    } else {
-      filled = pack_word(reinterpret_cast<const u8*>(pixels), room);
-      if (background) filled ^= low_bits(room);
-      starts = filled & ~(filled << 1);
-    }
-    forest.filled[index] = filled;
-    const Node first = forest.first_node(row, word);
-    for (int run = 0; run < __popc(starts); ++run) {
-      forest.parent[first + run] = first + run;
-      if (weights) weights[first + run] = 0;
-    }
+struct Forest {
+  static constexpr bool kBinary = kSame<T, bool>;
+  const T* image;
+  Node* parents;
+  Runs* stored;  // per word; null for binary images, whose words are cheap to pack again
+  i64 rows, width, words_per_row;
+  i64 nodes_per_row, halved;  // if `halved` is 1, two pixels share a node number
+  T background;
+
+  __device__ i64 words() const { return rows * words_per_row; }
+  __device__ int room(i64 word) const { return min(width - word * kWordBits, i64(kWordBits)); }
+  __device__ i64 pixel(i64 row, i64 word) const { return row * width + word * kWordBits; }
+
+  __device__ Node node(i64 row, i64 word, int start) const {
+    return row * nodes_per_row + ((word * kWordBits + start) >> halved);
   }
-}
+
+  __device__ Runs scan(i64 row, i64 word) const {
+    const T* pixels = image + pixel(row, word);
+    Runs runs = {0, 0};
+    if constexpr (kBinary) {
+      runs.filled = pack_word(reinterpret_cast<const u8*>(pixels), room(word));
+      if (background) runs.filled ^= low_bits(room(word));
+      runs.starts = runs.filled & ~(runs.filled << 1);
+    } else {
+      T previous = background;
+      for (int bit = 0; bit < room(word); previous = pixels[bit++]) {
+        runs.filled |= u32(pixels[bit] != background) << bit;
+        runs.starts |= u32(pixels[bit] != background && pixels[bit] != previous) << bit;
+      }
+    }
+    return runs;
+  }
+
+  __device__ Runs runs(i64 row, i64 word) const {
+    return kBinary ? scan(row, word) : stored[row * words_per_row + word];
+  }
+
+  __device__ auto parent() const {
+    return [array = parents](Node node) { return array + node; };
+  }
+
+  // The root, to which the node then points directly.
+  __device__ Node settle(Node node) const {
+    const Node root = find_root(node, parent());
+    if (root != node) atomicMin(parents + node, root);
+    return root;
+  }
+};
 
 // An earlier row that touches this one; with `diagonal`, also one column to either side.
 template <int N>
@@ -97,111 +108,201 @@ struct Contact {
   int diagonal;
 };
 
-template <class T, class Node>
-struct Word {
-  u32 filled = 0, starts = 0;
-  Node first = 0;
-  const T* pixels = nullptr;
-
-  __device__ Word(const T* image, const Forest<Node>& forest, i64 row, i64 word) {
-    if (word < 0 || word >= forest.words_per_row) return;
-    const i64 index = row * forest.words_per_row + word;
-    filled = forest.filled[index];
-    starts = forest.starts_of(index, filled);
-    first = forest.first_node(row, word);
-    pixels = image + row * forest.width + word * kWordBits;
-  }
-
-  __device__ bool has(int bit) const { return filled >> bit & 1; }
-  __device__ Node node(int bit) const { return first + run_at(starts, bit); }
+template <int N>
+struct Adjacency {
+  Lattice<N> rows;
+  const Contact<N>* contacts;
+  i64 count;
 };
 
-template <class T, class Node, int N>
-__global__ void join_runs(const T* __restrict__ image, Forest<Node> forest, Lattice<N> rows,
-                          const Contact<N>* __restrict__ contacts, int contact_count) {
-  using Part = Word<T, Node>;
-  constexpr int kLast = kWordBits - 1;
-  for (const i64 index : Share{forest.words()}) {
-    if (!forest.filled[index]) continue;
-    const i64 row = index / forest.words_per_row, word = index % forest.words_per_row;
-    const Part mine(image, forest, row, word), left(image, forest, row, word - 1);
-    const auto join = [&](int bit, const Part& other, int other_bit) {
-      if (!mine.has(bit) || !other.has(other_bit)) return;
-      if (forest.starts && mine.pixels[bit] != other.pixels[other_bit]) return;
-      forest.unite(mine.node(bit), other.node(other_bit));
-    };
-    const bool binary = !forest.starts;
-    const Coordinates<N> here = rows.point(row);
-    for (int which = 0; which < contact_count; ++which) {
-      const Contact<N> contact = contacts[which];
-      const i64 other_row = rows.inside(here, contact.row_step);
-      if (other_row < 0) continue;
-      const Part above(image, forest, other_row, word);
-      const Part above_left(image, forest, other_row, word - 1);
-      // Two runs that overlap meet first where one of them starts.
-      u32 meetings = mine.filled & above.filled & (mine.starts | above.starts);
-      if (binary && left.has(kLast) && above_left.has(kLast)) meetings &= ~1u;  // joined there
-      for (; meetings; meetings &= meetings - 1) {
-        join(__ffs(meetings) - 1, above, __ffs(meetings) - 1);
+// The bits at which `mine` must be joined to the word above it: straight up, from the bit to the
+// one before it above, and from the bit before it to the one above.
+struct Meetings {
+  u32 straight, backward, forward;
+
+  __device__ Meetings(Runs mine, Runs above, bool diagonal) {
+    // Two runs that overlap meet first where one of them starts.
+    straight = mine.filled & above.filled & (mine.starts | above.starts);
+    // A corner matters only where both rows change between the two columns.
+    const u32 breaks = diagonal ? (mine.starts | ~mine.filled) & (above.starts | ~above.filled) : 0;
+    backward = breaks & mine.filled & above.filled << 1;
+    forward = breaks & above.filled & mine.filled << 1;
+  }
+
+  template <class Join>
+  __device__ __forceinline__ void each(Join join) {
+    while (straight | backward | forward) {
+      const int bit = __ffs(straight ? straight : backward ? backward : forward) - 1;
+      const bool is_forward = !straight && !backward, is_backward = !straight && backward;
+      if (straight) {
+        straight &= straight - 1;
+      } else if (backward) {
+        backward &= backward - 1;
+      } else {
+        forward &= forward - 1;
       }
-      if (!contact.diagonal) continue;
-      // A corner matters only where both rows change between the two columns.
-      const u32 breaks = (mine.starts | ~mine.filled) & (above.starts | ~above.filled);
-      for (u32 corners = breaks & mine.filled & above.filled << 1; corners;
-           corners &= corners - 1) {
-        join(__ffs(corners) - 1, above, __ffs(corners) - 2);
-      }
-      for (u32 corners = breaks & above.filled & mine.filled << 1; corners;
-           corners &= corners - 1) {
-        join(__ffs(corners) - 2, above, __ffs(corners) - 1);
-      }
-      if (!(binary && above.has(0))) join(0, above_left, kLast);
-      if (mine.has(kLast) && !(binary && above.has(kLast))) {
-        join(kLast, Part(image, forest, other_row, word + 1), 0);
-      }
+      join(bit - is_forward, bit - is_backward);
     }
-    join(0, left, kLast);
+  }
+};
+
+// Joins a word's runs to those of the earlier words around it for which `stage.covers(row, word)`.
+template <class T, class Node, int N, class Stage>
+__device__ __forceinline__ void join_word(const Forest<T, Node>& forest,
+                                          const Adjacency<N>& adjacency, i64 row, i64 word,
+                                          const Stage& stage) {
+  const T* pixels = forest.image + forest.pixel(row, word);
+  const Runs mine = stage.runs(row, word);
+  if (!mine.filled) return;
+  const Coordinates<N> here = adjacency.rows.point(row);
+#pragma unroll 1
+  for (int which = 0; which <= adjacency.count; ++which) {
+    const bool own_row = which == adjacency.count;
+    const i64 other_row =
+        own_row ? row : adjacency.rows.inside(here, adjacency.contacts[which].row_step);
+    if (other_row < 0) continue;
+    const bool diagonal = own_row || adjacency.contacts[which].diagonal;
+    const T* others = forest.image + forest.pixel(other_row, word);
+#pragma unroll 1
+    for (int side = diagonal ? -1 : 0; side <= (own_row ? -1 : int(diagonal)); ++side) {
+      const i64 other_word = word + side;
+      if (other_word < 0 || other_word >= forest.words_per_row ||
+          !stage.covers(other_row, other_word))
+        continue;
+      const int my_bit = side < 0 ? 0 : kLastBit, other_bit = kLastBit - my_bit;
+      // A corner is needless where the pixel beside it leads there too.
+      if (side && (!mine.has(my_bit) || pixels[my_bit] != others[my_bit + side] ||
+                   (!own_row && pixels[my_bit] == others[my_bit])))
+        continue;
+      const Runs other = stage.runs(other_row, other_word);
+      Meetings meetings(mine, other, diagonal);
+      if (side) meetings.straight = 1, meetings.backward = meetings.forward = 0;
+      // Where both runs go on from the word before, they were joined there.
+      if (!side && meetings.straight & 1 && word > 0 && pixels[-1] == pixels[0] &&
+          others[-1] == others[0])
+        meetings.straight &= ~1u;
+      meetings.each([&](int from, int to) {
+        if (side) from = my_bit, to = other_bit;
+        if (!forest.kBinary && pixels[from] != others[side * kWordBits + to]) return;
+        stage.unite(row, word, mine.start_of(from), other_row, other_word, other.start_of(to));
+      });
+    }
   }
 }
 
-// Counts the roots in front of any root: whole blocks of words, then words, then runs.
-template <class Node>
-struct Census {
-  u32* roots;      // per word, a bit for each run
-  u16* in_block;   // per word
-  Node* in_image;  // per block, and the total behind the last
+__device__ __forceinline__ bool share_tile(i64 row, i64 word, i64 other_row, i64 other_word) {
+  return u64(row ^ other_row) < kTileRows && u64(word ^ other_word) < kTileWords;
+}
 
-  __device__ Node label(const Forest<Node>& forest, Node root) const {
-    const Node row = root / Node(forest.nodes_per_row), rest = root % Node(forest.nodes_per_row);
-    const i64 index = row * forest.words_per_row + rest / kWordBits;
-    return in_image[index / kThreads] + in_block[index] + run_at(roots[index], rest % kWordBits) +
-           1;
+struct WithinTile {
+  i64 row, word;
+  const Runs* words;
+  u32* parents;
+
+  __device__ static int slot(i64 row, i64 word) {
+    return u32(row) % kTileRows * kTileWords + u32(word) % kTileWords;
+  }
+  __device__ bool covers(i64 other_row, i64 other_word) const {
+    return share_tile(row, word, other_row, other_word);
+  }
+  __device__ Runs runs(i64 row, i64 word) const { return words[slot(row, word)]; }
+
+  // The skew spreads the words' first runs over the banks.
+  __device__ auto parent() const {
+    return [array = parents](u32 node) { return array + node + node / kWordBits; };
+  }
+
+  __device__ void unite(i64 row, i64 word, int start, i64 other_row, i64 other_word,
+                        int other_start) const {
+    ::unite<u32>(slot(row, word) * kWordBits + start,
+                 slot(other_row, other_word) * kWordBits + other_start, parent());
   }
 };
 
-template <class Node>
-__global__ void __launch_bounds__(kThreads) count_roots(Forest<Node> forest, Census<Node> census) {
-  const i64 index = i64(blockIdx.x) * kThreads + threadIdx.x;
-  u32 roots = 0;
-  if (index < forest.words()) {
-    const int runs = __popc(forest.starts_of(index, forest.filled[index]));
-    const Node first =
-        forest.first_node(index / forest.words_per_row, index % forest.words_per_row);
-    for (int run = 0; run < runs; ++run) {
-      const Node root = forest.root(first + run);
-      if (root == first + run) {
-        roots |= 1u << run;
-      } else {
-        atomicMin(forest.parent + first + run, root);
-      }
+template <class T, class Node>
+struct AcrossSeams {
+  i64 row, word;
+  const Forest<T, Node>& forest;
+
+  __device__ bool covers(i64 other_row, i64 other_word) const {
+    return !share_tile(row, word, other_row, other_word);
+  }
+  __device__ Runs runs(i64 row, i64 word) const { return forest.runs(row, word); }
+
+  __device__ void unite(i64 row, i64 word, int start, i64 other_row, i64 other_word,
+                        int other_start) const {
+    ::unite(forest.node(row, word, start), forest.node(other_row, other_word, other_start),
+            forest.parent());
+  }
+};
+
+// Also clears the `weights` of the tile's roots, unless that is null.
+template <class T, class Node, int N>
+__global__ void __launch_bounds__(kThreads)
+    join_tiles(const Forest<T, Node> forest, const Adjacency<N> adjacency, Node* weights) {
+  __shared__ Runs words[kThreads];
+  __shared__ u32 parents[kThreads * (kWordBits + 1)];
+  i64 top = blockIdx.x;
+  const i64 left =
+      split_off(top, (forest.words_per_row + kTileWords - 1) / kTileWords) * kTileWords;
+  top *= kTileRows;
+  const i64 row = top + threadIdx.x / kTileWords, word = left + threadIdx.x % kTileWords;
+  const bool is_inside = row < forest.rows && word < forest.words_per_row;
+  const WithinTile tile = {row, word, words, parents};
+  const Runs mine = words[threadIdx.x] = is_inside ? forest.scan(row, word) : Runs{0, 0};
+  if (!forest.kBinary && is_inside) forest.stored[row * forest.words_per_row + word] = mine;
+  const u32 first = threadIdx.x * kWordBits;
+  mine.each_start([&](int start) { *tile.parent()(first + start) = first + start; });
+  __syncthreads();
+  join_word(forest, adjacency, row, word, tile);
+  __syncthreads();
+  mine.each_start([&](int start) {
+    const u32 root = find_root(first + start, tile.parent()), slot = root / kWordBits;
+    const Node node = forest.node(row, word, start);
+    forest.parents[node] =
+        forest.node(top + slot / kTileWords, left + slot % kTileWords, root % kWordBits);
+    if (weights && root == first + start) weights[node] = 0;
+  });
+}
+
+// The words on a flat image's seams, or else all words.
+template <class T, class Node, int N>
+__global__ void join_seams(const Forest<T, Node> forest, const Adjacency<N> adjacency, i64 count) {
+  const i64 top_words = (forest.rows + kTileRows - 1) / kTileRows * forest.words_per_row;
+  for (i64 row : Share{count}) {
+    i64 word;
+    if (N > 1 || row < top_words) {
+      word = split_off(row, forest.words_per_row);
+      if (N == 1) row *= kTileRows;
+    } else {
+      row -= top_words;
+      const i64 side = split_off(row, (forest.words_per_row - 1) / kTileWords * 2);
+      word = (side / 2 + 1) * kTileWords - side % 2;
     }
+    join_word(forest, adjacency, row, word, AcrossSeams<T, Node>{row, word, forest});
   }
-  const PrefixSum<int> sum = block_prefix_sum<kThreads>(__popc(roots));
-  if (roots) {
-    census.roots[index] = roots;
-    census.in_block[index] = sum.before;
+}
+
+// Marks a root that holds how many roots of its block of words come before it.
+template <class Node>
+constexpr Node kRanked = Node(1) << (8 * sizeof(Node) - 1);
+
+template <class T, class Node>
+__global__ void __launch_bounds__(kThreads) rank_roots(const Forest<T, Node> forest, Node* counts) {
+  i64 row = global_thread();
+  const i64 word = split_off(row, forest.words_per_row);
+  Runs roots = {0, 0};
+  if (row < forest.rows) {
+    forest.runs(row, word).each_start([&](int start) {
+      const Node node = forest.node(row, word, start);
+      roots.starts |= u32(forest.settle(node) == node) << start;
+    });
   }
-  if (threadIdx.x == 0) census.in_image[blockIdx.x] = sum.total;
+  PrefixSum<int> sum = block_prefix_sum<kThreads>(__popc(roots.starts));
+  roots.each_start([&](int start) {
+    forest.parents[forest.node(row, word, start)] = kRanked<Node> | sum.before++;
+  });
+  if (threadIdx.x == 0) counts[blockIdx.x] = sum.total;
 }
 
 // One block turns the counts into running totals.
@@ -221,81 +322,76 @@ __global__ void __launch_bounds__(kThreads) total_roots(Node* counts, i64 count)
   if (threadIdx.x == 0) counts[count] = sum.total;
 }
 
-// The forest lives in the label image, each word's nodes in that word's pixels. A block reads the
-// nodes of its own words, then paints over them.
-template <class Node>
-__global__ void __launch_bounds__(kThreads) paint_labels(Forest<Node> forest, Census<Node> census) {
-  constexpr int kWords = 128, kPixels = 16 / sizeof(Node), kThreadsPerWord = kWordBits / kPixels;
+// The forest lives in the label image, so labelling needs no memory of its own. A block reads the
+// nodes of its words and then paints over them. Another block's root may have been painted
+// already; it then holds the very label that is sought.
+template <class T, class Node>
+__global__ void __launch_bounds__(kThreads)
+    paint_labels(const Forest<T, Node> forest, const Node* totals) {
+  constexpr int kWords = 1024 / sizeof(Node);
+  constexpr int kPixels = 16 / sizeof(Node), kThreadsPerWord = kWordBits / kPixels;
   __shared__ Node labels[kWords][kWordBits + 1];
-  __shared__ Node first_pixel[kWords];
-  __shared__ u32 filled[kWords], starts[kWords];
-  __shared__ int room[kWords];
-  const i64 index = i64(blockIdx.x) * kWords + threadIdx.x;
-  if (threadIdx.x < kWords) room[threadIdx.x] = 0;
-  if (threadIdx.x < kWords && index < forest.words()) {
-    const int slot = threadIdx.x;
-    const i64 word = index % forest.words_per_row;
-    const Node first = first_pixel[slot] = forest.first_node(index / forest.words_per_row, word);
-    room[slot] = min(forest.width - word * kWordBits, i64(kWordBits));
-    filled[slot] = forest.filled[index];
-    starts[slot] = forest.starts_of(index, filled[slot]);
-    for (int run = 0; run < __popc(starts[slot]); ++run) {
-      labels[slot][run] = census.label(forest, forest.parent[first + run]);
-    }
+  __shared__ Node first_pixels[kWords];
+  __shared__ Runs words[kWords];
+  __shared__ int rooms[kWords];
+  if (threadIdx.x < kWords) {
+    i64 row = i64(blockIdx.x) * kWords + threadIdx.x;
+    const i64 word = split_off(row, forest.words_per_row);
+    const Node first = first_pixels[threadIdx.x] = forest.pixel(row, word);
+    const Runs mine = words[threadIdx.x] = row < forest.rows ? forest.runs(row, word) : Runs{0, 0};
+    rooms[threadIdx.x] = row < forest.rows ? forest.room(word) : 0;
+    mine.each_start([&](int start) {
+      const Node root = min(forest.parents[first + start], Node(first + start));
+      Node label = load_fresh(forest.parents + root);
+      if (label & kRanked<Node>) {
+        i64 root_row = root;
+        const i64 root_word = split_off(root_row, forest.width) / kWordBits;
+        label = totals[(root_row * forest.words_per_row + root_word) / kThreads] +
+                (label ^ kRanked<Node>)+1;
+      }
+      labels[threadIdx.x][start] = label;
+    });
   }
   __syncthreads();
   for (int part = threadIdx.x; part < kWords * kThreadsPerWord; part += kThreads) {
     const int slot = part / kThreadsPerWord, bit = part % kThreadsPerWord * kPixels;
-    if (bit >= room[slot]) continue;
+    const Runs runs = words[slot];
     Bundle<Node, kPixels> painted;
-    for (int i = 0; i < kPixels; ++i) {
-      painted[i] = filled[slot] >> (bit + i) & 1 ? labels[slot][run_at(starts[slot], bit + i)] : 0;
-    }
-    store_bundle(forest.parent + first_pixel[slot] + bit, painted, room[slot] - bit);
+    for (int i = 0; i < kPixels; ++i)
+      painted[i] = runs.has(bit + i) ? labels[slot][runs.start_of(bit + i)] : 0;
+    store_bundle(forest.parents + first_pixels[slot] + bit, painted, rooms[slot] - bit);
   }
-}
-
-// Calls visit(node, bits) for each run of a word of a binary image.
-template <class Node, class Visit>
-__device__ __forceinline__ void each_run(const Forest<Node>& forest, i64 row, i64 word,
-                                         Visit visit) {
-  const u32 filled = forest.filled[row * forest.words_per_row + word];
-  const u32 starts = filled & ~(filled << 1);
-  Node node = forest.first_node(row, word);
-  for (u32 left = starts; left; left &= left - 1)
-    visit(node++, run_from(filled, starts, __ffs(left) - 1));
 }
 
 // Adds up each component's pixels, or its marked pixels, until they exceed `limit`.
 template <class Node>
-__global__ void weigh_components(Forest<Node> forest, const u8* markers, Node* weights,
+__global__ void weigh_components(const Forest<bool, Node> forest, const u8* markers, Node* weights,
                                  Node limit) {
-  for (const i64 index : Share{forest.words()}) {
-    if (!forest.filled[index]) continue;
-    const i64 row = index / forest.words_per_row, word = index % forest.words_per_row;
-    const i64 column = word * kWordBits;
-    const u32 counted =
-        markers ? pack_word(markers + row * forest.width + column, forest.width - column) : ~0u;
-    each_run(forest, row, word, [&](Node node, u32 bits) {
-      const Node root = forest.root(node);
-      if (root != node) atomicMin(forest.parent + node, root);
-      if (bits & counted && load_fresh(weights + root) <= limit) {
-        atomicAdd(weights + root, Node(__popc(bits & counted)));
-      }
+  for (i64 row : Share{forest.words()}) {
+    const i64 word = split_off(row, forest.words_per_row);
+    const Runs runs = forest.runs(row, word);
+    const u32 counted = markers && runs.filled
+                            ? pack_word(markers + forest.pixel(row, word), forest.room(word))
+                            : ~0u;
+    runs.each_start([&](int start) {
+      const Node root = forest.settle(forest.node(row, word, start));
+      const Node weight = __popc(runs.bits_from(start) & counted);
+      if (weight && load_fresh(weights + root) <= limit) atomicAdd(weights + root, weight);
     });
   }
 }
 
 template <class Node>
-__global__ void keep_heavy(Forest<Node> forest, const Node* weights, Node limit, u8* out,
-                           u32 flip) {
-  for (const i64 index : Share{forest.words()}) {
-    const i64 row = index / forest.words_per_row, word = index % forest.words_per_row;
+__global__ void keep_heavy(const Forest<bool, Node> forest, const Node* weights, Node limit,
+                           u8* out) {
+  for (i64 row : Share{forest.words()}) {
+    const i64 word = split_off(row, forest.words_per_row);
+    const Runs runs = forest.runs(row, word);
     u32 kept = 0;
-    each_run(forest, row, word, [&](Node node, u32 bits) {
-      if (weights[forest.parent[node]] > limit) kept |= bits;
+    runs.each_start([&](int start) {
+      if (weights[forest.parents[forest.node(row, word, start)]] > limit)
+        kept |= runs.bits_from(start);
     });
-    const i64 column = word * kWordBits;
-    unpack_word(kept ^ flip, out + row * forest.width + column, forest.width - column);
+    unpack_word(forest.background ? ~kept : kept, out + forest.pixel(row, word), forest.room(word));
   }
 }

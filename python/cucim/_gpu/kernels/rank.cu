@@ -3,6 +3,7 @@
 struct Settings {
   double low, high;  // two fractions of the population, or two distances from the centre's value
   double top;        // the brightest level
+  const double* log2_of;  // every count, for the entropy
 };
 
 template <class T, class Window>
@@ -197,12 +198,11 @@ STATISTIC(Modal) {
 }
 
 STATISTIC(Entropy) {
+  const double* log2_of = sample.settings.log2_of;
+  const double whole = log2_of[sample.population];
   double bits = 0;
-  sample.window.ascending([&](auto, int count) {
-    const double share = double(count) / sample.population;
-    bits -= share * log2(share);
-  });
-  return bits;
+  sample.window.ascending([&](auto, int count) { bits += count * (whole - log2_of[count]); });
+  return bits / sample.population;
 }
 
 // Integer results wrap round, as in scikit-image.

@@ -131,8 +131,12 @@ struct Histogram {
   __device__ void ascending(Visit visit) const {
     for (int first = 0; first < kBins; first += kGroup) {
       if (!group(first / kGroup)) continue;
-      for (int value = first; value < first + kGroup; ++value) {
-        if (bin(value)) visit(u8(value), bin(value));
+      u32 occupied = 0;
+#pragma unroll
+      for (int i = 0; i < kGroup; ++i) occupied |= u32(bin(first + i) != 0) << i;
+      for (; occupied; occupied &= occupied - 1) {
+        const int value = first + __ffs(occupied) - 1;
+        visit(u8(value), bin(value));
       }
     }
   }

@@ -1,4 +1,6 @@
-// A sparse matrix applied along one axis: each new sample is a weighted sum of a few old ones.
+// A sparse matrix applied along one axis: each new sample is a weighted mean of a few old ones.
+
+constexpr int kLines = 4;  // that a thread works on, so that they share the look-up of a tap
 
 template <class Real>
 struct alignas(2 * sizeof(Real)) Tap {
@@ -7,43 +9,55 @@ struct alignas(2 * sizeof(Real)) Tap {
 };
 
 struct AxisLayout {
-  i64 outer, old_length, new_length;
-  i64 inner;  // in bundles
-  i64 lanes;  // how many bundles neighbouring threads take before they move along the axis
+  i64 outer, old_length, new_length, inner;
   i64 taps;
   bool to_unit;  // whether integers are scaled as by img_as_float
-  bool convex;   // whether a result lies between the values it is made of, rounding aside
 };
 
-template <class T, class Real, class Out, int Width>
-__global__ void resample_axis(const Bundle<T, Width>* __restrict__ image,
-                              Bundle<Out, Width>* __restrict__ out,
-                              const Tap<Real>* __restrict__ table, AxisLayout layout, Real cval) {
-  const i64 chunks = (layout.inner + layout.lanes - 1) / layout.lanes;
-  for (i64 line : Share{layout.outer * chunks * layout.new_length * layout.lanes}) {
-    const i64 lane = split_off(line, layout.lanes), place = split_off(line, layout.new_length);
-    const i64 across = split_off(line, chunks) * layout.lanes + lane;
-    if (across >= layout.inner) continue;
-    const Bundle<T, Width>* start = image + line * layout.old_length * layout.inner + across;
-    Real sum[Width], low[Width], high[Width];
-    for (int i = 0; i < Width; ++i) sum[i] = 0, low[i] = highest<Real>(), high[i] = lowest<Real>();
-#pragma unroll 4
-    for (int which = 0; which < layout.taps; ++which) {
-      const Tap<Real> tap = table[which * layout.new_length + place];
-      const Bundle<T, Width> samples = start[(tap.source < 0 ? 0 : tap.source) * layout.inner];
+// With `kWide`, a thread's lines lie 32 apart on the inner axes; otherwise they follow each other
+// on the outer ones.
+//
+// The first tap is the heaviest, and the others add their lead over it. So rounding cannot carry
+// a mean with positive weights beyond the values that it is made of.
+template <class T, class Real, class Out, bool kWide, bool kHasConstant>
+__global__ void resample_axis(const T* __restrict__ image, Out* __restrict__ out,
+                              const Tap<Real>* __restrict__ table, const AxisLayout layout,
+                              Real cval) {
+  const i64 inner = layout.inner, lanes = kWide ? 32 : inner;
+  const i64 chunks = kWide ? (inner + 32 * kLines - 1) / (32 * kLines) : 1;
+  const i64 groups = kWide ? layout.outer : (layout.outer + kLines - 1) / kLines;
+  for (i64 line : Share{groups * chunks * layout.new_length * lanes}) {
+    i64 across = split_off(line, lanes);
+    const i64 place = split_off(line, layout.new_length);
+    if (kWide) across += split_off(line, chunks) * 32 * kLines;
+    if (!kWide) line *= kLines;
+    const int count = min(kWide ? (inner - across + 31) / 32 : layout.outer - line, i64(kLines));
+    const T* start = image + line * layout.old_length * inner + across;
+    const i64 step = kWide ? 32 : layout.old_length * inner;
+    const auto read = [&](i64 source, int i) {
+      if (i >= count || (kHasConstant && source < 0)) return cval;
+      const T sample = start[source * inner + i * step];
+      return layout.to_unit ? as_unit<Real>(sample) : convert<Real>(sample);
+    };
+    const Tap<Real>* taps = table + place;
+    Real base[kLines], lead[kLines];
 #pragma unroll
-      for (int i = 0; i < Width; ++i) {
-        const Real sample = layout.to_unit ? as_unit<Real>(samples[i]) : convert<Real>(samples[i]);
-        const Real value = tap.source < 0 ? cval : sample;
-        sum[i] += tap.weight * value;
-        low[i] = min(low[i], value);
-        high[i] = max(high[i], value);
-      }
+    for (int i = 0; i < kLines; ++i) {
+      const Real value = read(taps->source, i);
+      base[i] = isfinite(value) ? value : 0;
+      lead[i] = value - base[i];
     }
-    Bundle<Out, Width> result;
-    for (int i = 0; i < Width; ++i) {
-      result[i] = convert<Out>(layout.convex ? clamp(sum[i], low[i], high[i]) : sum[i]);
+#pragma unroll 4
+    for (int which = 1; which < int(layout.taps); ++which) {
+      const Tap<Real> tap = *(taps += layout.new_length);
+#pragma unroll
+      for (int i = 0; i < kLines; ++i) lead[i] += tap.weight * (read(tap.source, i) - base[i]);
     }
-    out[(line * layout.new_length + place) * layout.inner + across] = result;
+    Out* target = out + (line * layout.new_length + place) * inner + across;
+#pragma unroll
+    for (int i = 0; i < kLines; ++i) {
+      if (i < count)
+        target[i * (kWide ? 32 : layout.new_length * inner)] = convert<Out>(base[i] + lead[i]);
+    }
   }
 }

@@ -169,7 +169,29 @@ struct Support {
   }
 };
 
-// `Channels` is 0 if only `sampling` knows. `shows_cval`, unless null, is set if a result is
+// The common case in few instructions and no branch: all four neighbours lie inside and are finite.
+// Returns whether that was so; if not, `values` mean nothing.
+template <int Channels, class F, class Read>
+__device__ __forceinline__ bool try_bilinear(const Pixel<F, 2>& position,
+                                             const Sampling<2>& sampling, Read read, F* values) {
+  const F y = position[0], x = position[1], top = floor(y), left = floor(x);
+  bool valid = y >= 0 && x >= 0 && y < sampling.size[0] - 1 && x < sampling.size[1] - 1;
+  const i64 upper = valid ? (i64(int(top)) * sampling.size[1] + int(left)) * Channels : 0;
+  const i64 lower = upper + i64(sampling.size[1]) * Channels;
+#pragma unroll
+  for (int channel = 0; channel < Channels; ++channel) {
+    const F a = read(upper, channel), b = read(upper, Channels + channel);
+    const F c = read(lower, channel), d = read(lower, Channels + channel);
+    const F above = a + (x - left) * (b - a), below = c + (x - left) * (d - c);
+    values[channel] = above + (y - top) * (below - above);
+    valid &= isfinite(values[channel]);
+  }
+  return valid;
+}
+
+constexpr int kRowsPerThread = 4;
+
+// `Channels` is 0 if only `sampling` knows. `shows_cval`, unless null, may be set if a result is
 // `cval`.
 template <class T, class Out, class Map, class Interpolator, int Channels>
 __global__ void warp(const T* __restrict__ image, Out* __restrict__ out, const Map map,
@@ -177,19 +199,46 @@ __global__ void warp(const T* __restrict__ image, Out* __restrict__ out, const M
   using F = typename Map::Real;
   const u32 across = (sampling.columns + blockDim.x - 1) / blockDim.x;
   const int column = blockIdx.x % across * blockDim.x + threadIdx.x;
-  const int row = blockIdx.x / across * blockDim.y + threadIdx.y;
-  if (column >= sampling.columns || row >= sampling.rows) return;
-  const Support<Interpolator, F, Map::kAxes> support(map(row, column), sampling);
+  const int top = blockIdx.x / across * blockDim.y * kRowsPerThread + threadIdx.y;
+  if (column >= sampling.columns || top >= sampling.rows) return;
   const int channels = Channels ? Channels : sampling.channels;
-  Out* pixel = out + (i64(row) * sampling.columns + column) * channels;
+  const auto read = [&](i64 offset, int more) {
+    const T sample = (image + offset)[more];
+    return sampling.to_unit ? as_unit<F>(sample) : convert<F>(sample);
+  };
+  const auto pixel = [&](int row) {
+    return out + (i64(row) * sampling.columns + column) * channels;
+  };
+  u32 done = 0;
+  if constexpr (Interpolator::kTaps == 2 && Map::kAxes == 2 && Channels > 0) {
+    if (sampling.size[0] > 1 && sampling.size[1] > 1) {
+      F values[kRowsPerThread][Channels];
+#pragma unroll
+      for (int i = 0; i < kRowsPerThread; ++i) {
+        const int row = min(int(top + i * blockDim.y), sampling.rows - 1);
+        done |= u32(try_bilinear<Channels>(map(row, column), sampling, read, values[i])) << i;
+      }
+#pragma unroll
+      for (int i = 0; i < kRowsPerThread; ++i) {
+        const int row = top + i * blockDim.y;
+        if (row >= sampling.rows || !(done >> i & 1)) continue;
+        for (int channel = 0; channel < Channels; ++channel)
+          pixel(row)[channel] = convert<Out>(values[i][channel]);
+      }
+    }
+  }
   bool shown = false;
-  for (int channel = 0; channel < channels; ++channel) {
-    const F value = support.template blend<0>(channel, false, [&](i64 offset, bool outside) {
-      if (outside) return F(cval);
-      return sampling.to_unit ? as_unit<F>(image[offset]) : convert<F>(image[offset]);
-    });
-    pixel[channel] = convert<Out>(value);
-    shown |= value == F(cval);
+#pragma unroll 1
+  for (int i = 0, row = top; i < kRowsPerThread && row < sampling.rows; ++i, row += blockDim.y) {
+    if (done >> i & 1) continue;
+    const Support<Interpolator, F, Map::kAxes> support(map(row, column), sampling);
+    for (int channel = 0; channel < channels; ++channel) {
+      const F value = support.template blend<0>(channel, false, [&](i64 offset, bool outside) {
+        return outside ? F(cval) : read(offset, 0);
+      });
+      pixel(row)[channel] = convert<Out>(value);
+      shown |= value == F(cval);
+    }
   }
   if (shown && shows_cval && !*shows_cval) *shows_cval = 1;
 }

@@ -89,7 +89,9 @@ def _resize_maps(
 ) -> _Maps:
     """Blurring, fitting and interpolation act on one axis each, so they merge axis by axis."""
     maps = []
-    for axis in sorted(range(len(old_shape)), key=lambda axis: new_shape[axis] / old_shape[axis]):
+    # The last axis is the dearest to work along, so its turn comes while the image is small.
+    growth = np.divide(new_shape, old_shape)
+    for axis in sorted(range(len(growth)), key=lambda a: (growth[a], -a if growth[a] > 1 else a)):
         old, new, stages = old_shape[axis], new_shape[axis], []
         if sigmas[axis] > 0:
             stages.append(AxisMap.filtering(gaussian_taps(sigmas[axis]), old, mode))
