@@ -7,7 +7,7 @@ import itertools
 from collections.abc import Callable, Collection
 from typing import Any, ParamSpec, TypeVar
 
-from .arrays import is_on_gpu, to_gpu, to_host
+from .arrays import cp, is_on_gpu, to_gpu, to_host
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -41,7 +41,8 @@ def dispatch(
     def decorate(on_gpu: Callable[P, R]) -> Callable[P, R]:
         signature = inspect.signature(on_gpu)
         positional = [name for name, p in signature.parameters.items() if p.kind is _POSITIONAL]
-        arrays = (*images, "out") if "out" in signature.parameters else images
+        has_out = "out" in signature.parameters
+        arrays = (*images, "out") if has_out else images
 
         def on_host(given: dict[str, Any]) -> R:
             kept = {name: to_host(value) for name, value in given.items() if name not in gpu_only}
@@ -52,21 +53,25 @@ def dispatch(
 
         @functools.wraps(on_gpu)
         def function(*args: P.args, **kwargs: P.kwargs) -> R:
-            given = dict(zip(positional, args, strict=False), **kwargs)
+            given = dict(zip(positional, args), **kwargs)  # noqa: B905, as `strict` takes time
             if len(given) != len(args) + len(kwargs):
                 signature.bind(*args, **kwargs)  # raises: too many arguments, or one given twice
-            first = next((name for name in arrays if is_on_gpu(given.get(name))), None)
-            if first is None:
+            for first in arrays:
+                if is_on_gpu(leader := given.get(first)):
+                    break
+            else:
                 signature.bind(*args, **kwargs)
                 return on_host(given)
-            if given.get("out") is not None and not is_on_gpu(given["out"]):
+            if has_out and given.get("out") is not None and not is_on_gpu(given["out"]):
                 raise TypeError("out must be on the GPU, as the image is")
-            leader = given[first] = to_gpu(given[first])
-            with leader.device:
-                for name in arrays:
-                    if name != first and given.get(name) is not None:
-                        given[name] = to_gpu(given[name])
-                return on_gpu(**given)  # type: ignore[call-arg]
+            leader = given[first] = to_gpu(leader)
+            if leader.data.device_id != cp.cuda.runtime.getDevice():
+                with leader.device:
+                    return function(**given)  # type: ignore[call-arg]
+            for name in arrays:
+                if name != first and given.get(name) is not None:
+                    given[name] = to_gpu(given[name])
+            return on_gpu(**given)  # type: ignore[call-arg]
 
         function.runs_on_gpu = True  # type: ignore[attr-defined]
         return function

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from .launch import struct
+from .launch import struct_of_words
 
 _BORDERS = {
     "constant": 0,
@@ -29,7 +29,7 @@ def border(mode: str) -> np.int32:
 
 def coordinates(values: Sequence[int]) -> np.ndarray:
     """A `Coordinates<N>`: a shape, a position or strides."""
-    return struct(np.array(values, np.int64))
+    return struct_of_words(*values)
 
 
 def around_axis(shape: Sequence[int], axis: int) -> tuple[int, int, int]:

@@ -2,7 +2,6 @@
 
 import functools
 import struct as binary
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -58,23 +57,36 @@ def struct(*fields: Any) -> np.ndarray:
     """
     data, widest = b"", 1
     for field in fields:
-        if isinstance(field, np.ndarray | np.generic):
-            packed, alignment = field.tobytes(), field.dtype.alignment
-        elif isinstance(field, bool):
+        kind = type(field)
+        if kind is int or kind is float:
+            packed, alignment = binary.pack("q" if kind is int else "d", field), 8
+        elif kind is np.ndarray or isinstance(field, np.generic):
+            dtype = field.dtype
+            packed = field.tobytes()
+            alignment = dtype.metadata["alignment"] if dtype.metadata else dtype.alignment
+        elif kind is bool:
             packed, alignment = bytes([field]), 1
-        elif isinstance(field, int | float):
-            packed, alignment = binary.pack("q" if isinstance(field, int) else "d", field), 8
         else:
             packed, alignment = binary.pack("Q", 0 if field is None else field.data.ptr), 8
         data += bytes(-len(data) % alignment) + packed
-        widest = max(widest, alignment)
+        if alignment > widest:
+            widest = alignment
     data = data + bytes(-len(data) % widest) or bytes(widest)  # C++ has no empty struct
     return np.frombuffer(data, _struct_dtype(len(data), widest))
 
 
+def struct_of_words(*words: int) -> np.ndarray:
+    """`struct` of integers alone, in a fraction of the time."""
+    return np.frombuffer(binary.pack(f"{len(words)}q", *words), _struct_dtype(8 * len(words), 8))
+
+
 @functools.cache
 def _struct_dtype(size: int, alignment: int) -> np.dtype:
-    return np.dtype([("words", f"u{alignment}", (size // alignment,))], align=True)
+    """Has no fields, because CuPy would spend microseconds on describing them at each launch."""
+    return np.dtype(f"V{size}", metadata={"alignment": alignment})
+
+
+NO_FIELDS = struct()
 
 
 def ceil_div(count: int, step: int) -> int:
@@ -89,16 +101,17 @@ class Kernel:
         self._function = module.get_function(name)
 
     def __call__(
-        self, grid: int | Sequence[int], block: int | Sequence[int], *args: Any, shared: int = 0
+        self, grid: int | tuple[int, ...], block: int | tuple[int, ...], *args: Any, shared: int = 0
     ) -> None:
         """Enqueue it on the current stream. An empty grid does nothing.
 
         Arguments follow the rules of `struct`. Only the grid's first size may exceed 65,535.
         """
-        grid = tuple(grid) if isinstance(grid, tuple | list) else (grid,)
-        block = tuple(block) if isinstance(block, tuple | list) else (block,)
+        grid = grid if type(grid) is tuple else (grid,)
         if 0 not in grid:
-            self._function(grid, block, args, shared_mem=shared)
+            self._function(
+                grid, block if type(block) is tuple else (block,), args, shared_mem=shared
+            )
 
     def over(self, count: int, *args: Any, threads: int = 256) -> None:
         """Enqueue at least `count` threads; each finds its number with `global_thread()`."""
@@ -117,7 +130,7 @@ class Source:
         self._kernels: dict[str, Kernel] = {}
 
     def kernel(self, name: str, *template_arguments: Any) -> Kernel:
-        name = _cached_template(name, *template_arguments)
+        name = cached_template(name, *template_arguments)
         if name not in self._kernels:
             self._kernels[name] = Kernel(self._text(), name, self._options())
         return self._kernels[name]
@@ -132,4 +145,4 @@ class Source:
         return ("-std=c++17", unfused) if self._exact else ("-std=c++17",)
 
 
-_cached_template = functools.lru_cache(maxsize=None, typed=True)(template)
+cached_template = functools.lru_cache(maxsize=None, typed=True)(template)

@@ -12,11 +12,20 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from .arrays import Array, contiguous, cp
-from .launch import Kernel, Source, ceil_div, struct, template
+from .launch import (
+    NO_FIELDS,
+    Kernel,
+    Source,
+    cached_template,
+    ceil_div,
+    struct,
+    struct_of_words,
+    template,
+)
 
 _THREADS = 256  # kPointwiseThreads
 _ACCESS_BYTES = 16
-_MOST_BLOCKS = 1024  # not taken from the device, so that a sum is the same on every one
+_MOST_BLOCKS = 768  # not taken from the device, so that a sum is the same on every one
 _SHARED_BINS = 8192
 
 
@@ -36,7 +45,7 @@ class Operation(NamedTuple):
 
     def then(self, following: "Operation") -> "Operation":
         """One operation that feeds this one's result to `following`, in whose source it runs."""
-        name = _name("Chain", self.name, following.name)
+        name = cached_template("Chain", self.name, following.name)
         return Operation(following.source, name, struct(self.parameters, following.parameters))
 
     def map(
@@ -46,21 +55,17 @@ class Operation(NamedTuple):
 
         An operation that returns a `Pixel` has its `channels` placed along `axis`.
         """
-        shape, views = _views(inputs)
-        if channels:
-            axis %= len(shape) + 1
-            out = cp.empty((*shape[:axis], channels, *shape[axis:]), dtype)
-            target = _View(out, channels, math.prod(shape[axis:]))
-        else:
-            out = cp.empty(shape, dtype)
-            target = _View(out, 0, 1)
-        self._map_into(target, views, math.prod(shape))
+        arrays, layouts = _gather(inputs)
+        plan, shape = _map_plan(self.source, self.name, layouts, dtype, channels, axis)
+        out = cp.ndarray(shape, dtype)
+        plan.kernel(plan.blocks, _THREADS, self.parameters, plan.operands(*arrays, out))
         return out
 
     def update(self, array: Array, *inputs: Array | Channels) -> Array:
         """Replace each value of the contiguous `array`, which is also the first input."""
-        shape, views = _views((array, *inputs))
-        self._map_into(_View(array, 0, 1), views, math.prod(shape))
+        arrays, layouts = _gather((array, *inputs))
+        plan, _ = _map_plan(self.source, self.name, layouts, array.dtype, 0, -1)
+        plan.kernel(plan.blocks, _THREADS, self.parameters, plan.operands(*arrays, array))
         return array
 
     def reduce(
@@ -71,47 +76,35 @@ class Operation(NamedTuple):
         `combine` is "Sum", "Greatest" or "Extremes" (the least of the even results, the greatest
         of the odd ones). The order of a sum depends on the number of pixels alone.
         """
-        shape, views = _views(inputs)
-        pixels = math.prod(shape)
-        if pixels == 0:
+        arrays, layouts = _gather(inputs)
+        result = combine, np.dtype(dtype), count
+        plan = _plan(self.source, "reduce_pixels", self.name, layouts, *result)
+        if plan.pixels == 0:
             if combine != "Sum":
                 raise ValueError("an empty array has no least or greatest value")
             return cp.zeros(count, dtype)
-        dtype = np.dtype(dtype)
-        kernel, run = self._kernel("reduce_pixels", views, combine, dtype, count)
-        blocks = min(ceil_div(pixels, 4 * run * _THREADS), _MOST_BLOCKS)
-        partials = cp.empty((blocks, count), dtype)
-        kernel(blocks, _THREADS, self.parameters, _pack(views, pixels, run), partials)
+        blocks = min(ceil_div(plan.blocks, 4), _MOST_BLOCKS)
+        partials = cp.ndarray(blocks * count, dtype)
+        plan.kernel(blocks, _THREADS, self.parameters, plan.operands(*arrays), partials)
         if blocks == 1:
-            return partials[0]
-        total = cp.empty(count, dtype)
-        _basic.source.kernel("reduce_partials", combine, dtype, count)(
-            1, _THREADS, partials, blocks, total
-        )
+            return partials
+        total = cp.ndarray(count, dtype)
+        _basic.source.kernel("reduce_partials", *result)(1, _THREADS, partials, blocks, total)
         return total
 
     def count(self, *inputs: Array | Channels, bins: int) -> Array:
-        """How often the operation returns each of 0 to `bins` - 1. Other results are skipped."""
-        shape, views = _views(inputs)
-        pixels = math.prod(shape)
+        """How often the operation returns each of 0 to `bins` - 1. Other results are skipped.
+
+        If it returns a `Pixel`, each channel counts.
+        """
+        arrays, layouts = _gather(inputs)
         counts = cp.zeros(bins, np.int64)
         copies = min(32, 1 << (_SHARED_BINS // bins).bit_length() >> 1)
-        kernel, run = self._kernel("count_pixels", views, copies > 0)
-        blocks = min(ceil_div(pixels, 8 * run * _THREADS), _MOST_BLOCKS)
-        arguments = self.parameters, _pack(views, pixels, run), counts, bins, np.int32(copies)
-        kernel(blocks, _THREADS, *arguments, shared=4 * bins * copies)
+        plan = _plan(self.source, "count_pixels", self.name, layouts, copies > 0)
+        blocks = min(ceil_div(plan.blocks, 8), _MOST_BLOCKS)
+        arguments = self.parameters, plan.operands(*arrays), counts, bins, np.int32(copies)
+        plan.kernel(blocks, _THREADS, *arguments, shared=4 * bins * copies)
         return counts
-
-    def _map_into(self, target: "_View", views: list["_View"], pixels: int) -> None:
-        views = [*views, target]
-        kernel, run = self._kernel("map_pixels", views)
-        kernel(
-            ceil_div(pixels, run * _THREADS), _THREADS, self.parameters, _pack(views, pixels, run)
-        )
-
-    def _kernel(self, name: str, views: list["_View"], *more: Any) -> tuple[Kernel, int]:
-        kinds = tuple((view.array.dtype, view.channels, view.plane != 1) for view in views)
-        return _instantiate(self.source, name, self.name, kinds, more)
 
 
 class Operations:
@@ -122,31 +115,44 @@ class Operations:
 
     def __call__(self, name: str, *template_arguments: Any, fields: tuple = ()) -> Operation:
         """The struct `name<template_arguments...>`, filled with `fields` as by `struct`."""
-        parameters = struct(*fields) if fields else _NO_FIELDS
-        return Operation(self.source, _name(name, *template_arguments), parameters)
+        parameters = struct(*fields) if fields else NO_FIELDS
+        return Operation(self.source, cached_template(name, *template_arguments), parameters)
 
 
-class _View(NamedTuple):
-    array: Array
-    channels: int  # 0 for plain values
-    plane: int  # samples from one channel of a pixel to the next
+_Layout = tuple[tuple[int, ...], np.dtype, int | None]  # shape, type and channel axis
 
 
-def _views(inputs: tuple[Array | Channels, ...]) -> tuple[tuple[int, ...], list[_View]]:
-    """The shape of the pixel grid and a contiguous view of each input, broadcast to it."""
-    shapes, views = [], []
+class _Plan(NamedTuple):
+    """All of a launch that does not depend on where the arrays are. Most calls repeat one."""
+
+    kernel: Kernel
+    pixels: int
+    blocks: int  # if each thread takes one run
+    planes: tuple[int, ...]  # for each operand, the samples from one channel to the next
+    run_bytes: tuple[int, ...]
+    splits_runs: bool  # a run may cross the end of a plane
+
+    def operands(self, *arrays: Array) -> np.ndarray:
+        """The `Operands` struct."""
+        words, is_unaligned = [], self.splits_runs
+        for i, array in enumerate(arrays):
+            address = array.data.ptr
+            is_unaligned = is_unaligned or address % self.run_bytes[i]
+            words += address, self.planes[i]
+        return struct_of_words(self.pixels, not is_unaligned, *words)
+
+
+def _gather(inputs: tuple[Array | Channels, ...]) -> tuple[list[Array], tuple[_Layout, ...]]:
+    """The inputs, contiguous and broadcast to one grid of pixels, and their layouts."""
+    arrays, layouts = [], []
     for item in inputs:
-        if isinstance(item, Channels):
-            shape, axis = item.array.shape, item.axis % item.array.ndim
-            shapes.append(shape[:axis] + shape[axis + 1 :])
-            views.append(_View(contiguous(item.array), shape[axis], math.prod(shape[axis + 1 :])))
-        else:
-            shapes.append(item.shape)
-            views.append(_View(contiguous(item), 0, 1))
-    if shapes.count(shapes[0]) == len(shapes):
-        return shapes[0], views
-    grid = np.broadcast_shapes(*shapes)
-    return _views(tuple(_broadcast(item, grid) for item in inputs))
+        array, axis = item if type(item) is Channels else (item, None)
+        arrays.append(contiguous(array))
+        layouts.append((array.shape, array.dtype, axis))
+    if len(inputs) > 1 and len(grids := {_split(layout)[0] for layout in layouts}) > 1:
+        grid = np.broadcast_shapes(*grids)
+        return _gather(tuple(_broadcast(item, grid) for item in inputs))
+    return arrays, tuple(layouts)
 
 
 def _broadcast(item: Array | Channels, grid: tuple[int, ...]) -> Array | Channels:
@@ -156,36 +162,57 @@ def _broadcast(item: Array | Channels, grid: tuple[int, ...]) -> Array | Channel
     return Channels(cp.broadcast_to(last, (*grid, last.shape[-1])))
 
 
-@functools.cache
-def _instantiate(
-    source: Source, kernel: str, operation: str, kinds: tuple, more: tuple
-) -> tuple[Kernel, int]:
-    """The kernel, and how many neighbouring pixels each of its threads takes."""
-    run = _ACCESS_BYTES // max(dtype.itemsize for dtype, _, _ in kinds)
-    if any(channels > 1 for _, channels, _ in kinds):
+def _split(layout: _Layout) -> tuple[tuple[int, ...], int, int]:
+    """The grid of pixels, the channels (0 for plain values), and the samples between channels."""
+    shape, _, axis = layout
+    if axis is None:
+        return shape, 0, 1
+    axis %= len(shape)
+    return shape[:axis] + shape[axis + 1 :], shape[axis], math.prod(shape[axis + 1 :])
+
+
+@functools.lru_cache(maxsize=1024)
+def _plan(
+    source: Source, kernel: str, operation: str, layouts: tuple[_Layout, ...], *more: Any
+) -> _Plan:
+    dtypes = [dtype for _, dtype, _ in layouts]
+    grids, channels, planes = zip(*map(_split, layouts), strict=True)
+    run = _ACCESS_BYTES // max(dtype.itemsize for dtype in dtypes)
+    if max(channels) > 1:
         run = min(run, 4)  # longer runs of whole pixels only add registers and compile time
+    kinds = zip(dtypes, channels, (plane != 1 for plane in planes), strict=True)
     operands = template("Operands", run, *(template("Operand", *kind) for kind in kinds))
-    return source.kernel(kernel, operation, operands, *more), run
+    pixels = math.prod(grids[0])
+    return _Plan(
+        source.kernel(kernel, operation, operands, *more),
+        pixels,
+        ceil_div(pixels, run * _THREADS),
+        planes,
+        tuple(run * dtype.itemsize for dtype in dtypes),
+        any(plane != 1 and plane % run for plane in planes),
+    )
 
 
-def _pack(views: list[_View], pixels: int, run: int) -> np.ndarray:
-    """The `Operands` struct."""
-    words, aligned = [], True
-    for array, _, plane in views:
-        address = array.data.ptr
-        aligned &= address % (run * array.itemsize) == 0 and (plane == 1 or plane % run == 0)
-        words += address, plane
-    return np.array((pixels, aligned, *words), np.int64).view(_opaque(len(words) + 2))
+@functools.lru_cache(maxsize=1024)
+def _map_plan(
+    source: Source,
+    operation: str,
+    layouts: tuple[_Layout, ...],
+    dtype: DTypeLike,
+    channels: int,
+    axis: int,
+) -> tuple[_Plan, tuple[int, ...]]:
+    """The plan, and the shape of the result."""
+    shape = _split(layouts[0])[0]
+    if channels:
+        axis %= len(shape) + 1
+        shape = *shape[:axis], channels, *shape[axis:]
+    output = shape, np.dtype(dtype), axis if channels else None
+    return _plan(source, "map_pixels", operation, (*layouts, output)), shape
 
 
-@functools.cache
-def _opaque(words: int) -> np.dtype:
-    return np.dtype([("words", np.int64, (words,))])
-
-
-_NO_FIELDS = struct()
-_name = functools.lru_cache(maxsize=None, typed=True)(template)
 _basic = Operations()
+_twice = _basic("Twice")
 
 
 def cast(array: Array, dtype: DTypeLike) -> Array:
@@ -201,7 +228,7 @@ def to_real(dtype: np.dtype, unit_scale: bool) -> Operation:
 
 def extremes(array: Array) -> Array:
     """The least and the greatest value, as two elements on the GPU; NaN if there is one."""
-    return _basic("Twice").reduce(array, combine="Extremes", dtype=array.dtype, count=2)
+    return _twice.reduce(array, combine="Extremes", dtype=array.dtype, count=2)
 
 
 def total(array: Array, dtype: DTypeLike = np.float64) -> Array:

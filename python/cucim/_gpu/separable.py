@@ -2,21 +2,21 @@
 
 import functools
 import math
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from .arrays import Array, contiguous, cp, device_constant
 from .geometry import around_axis, border, coordinates
-from .launch import ceil_div, struct
+from .launch import NO_FIELDS, Source, ceil_div, struct
 from .pointwise import Channels, Operation, Operations, to_real
 
 _THREADS = 256  # kSeparableThreads
 _MOST_PLANE_TAPS = 129  # kMostPlaneTaps; also the widest span of a row's taps, in samples
 _MOST_CHANNELS = 4
-_COLUMN_BYTES = 128  # of sums that a thread keeps
+_COLUMN_WORDS = 6  # of 16 bytes: the sums that a thread keeps in registers
 _AXIS_ROWS = 16
 _MOST_TAPS = 2**24
 _NO_FILTER = np.ones(1)
@@ -55,32 +55,20 @@ def correlate_separable(
     The result has the float type `dtype`. `unit_scale` first brings integers to scikit-image's
     float scale. `out`, if given, is contiguous and apart from the image.
     """
-    image, dtype = contiguous(image), np.dtype(dtype)
-    axes = _axes(taps, mode)
-    prepare = to_real(dtype, unit_scale and image.dtype.kind != "f")
-    plane = _plane_axis(image.shape, axes)
-    singly = [i for i, axis in enumerate(axes[:plane]) if axis.taps is not _NO_FILTER]
-    if plane is None and not singly:
-        if image.ndim == 0:
-            return prepare.map(image, dtype=dtype)
-        singly = [0]
-    for i in singly:
-        is_last = plane is None and i == singly[-1]
-        target = out if is_last and out is not None else cp.empty(image.shape, dtype)
-        _filter_axis(image, target, i, axes[i], cval, prepare)
-        image, prepare = target, to_real(dtype, False)
-    if plane is None:
-        return image
-    out = cp.empty(image.shape, dtype) if out is None else out
-    _filter_plane(image, out, plane, axes, cval, dtype, prepare, _OPERATIONS("Filtered"), 1)
-    return out
+    image = contiguous(image)
+    *early, last = _passes(
+        image.shape, image.dtype, _key(taps, mode), float(cval), dtype, unit_scale
+    )
+    for one in early:
+        image = one(image, cp.ndarray(image.shape, dtype))
+    return last(image, cp.ndarray(image.shape, dtype) if out is None else out)
 
 
 def correlate_between(
     prepare: Operation,
     image: Array,
     taps: AxisTaps,
-    mode: Modes,
+    mode: str,
     finish: Operation,
     *,
     lanes: int,
@@ -92,15 +80,12 @@ def correlate_between(
     `prepare` makes `lanes` values of each sample, and each lane is filtered in `sum_dtype`.
     `finish`, whose source includes `separable.cuh`, gets their `Pixel` and the sample.
     """
-    image, axes = contiguous(image), _axes(taps, mode)
-    plane = _plane_axis(image.shape, axes)
-    if plane is not None and all(axis.taps is _NO_FILTER for axis in axes[:plane]):
-        out = cp.empty(image.shape, dtype)
-        _filter_plane(image, out, plane, axes, 0, sum_dtype, prepare, finish, lanes)
-        return out
-    modes = mode if isinstance(mode, str) else ["nearest", *mode]
+    stages = _Stages(finish.source, prepare.name, finish.name, lanes, image.dtype, sum_dtype, dtype)
+    if fused := _only_pass(image.shape, _key(taps, mode), stages):
+        out = cp.ndarray(image.shape, dtype)
+        return fused(contiguous(image), out, prepare.parameters, finish.parameters)
     sums = prepare.map(image, dtype=sum_dtype, channels=lanes, axis=0)
-    sums = correlate_separable(sums, [None, *taps], modes, 0, sum_dtype)
+    sums = correlate_separable(sums, [None, *taps], mode, 0, sum_dtype)
     return finish.map(Channels(sums, 0), image, dtype=dtype)
 
 
@@ -108,26 +93,80 @@ class _Axis(NamedTuple):
     taps: np.ndarray
     border: np.int32
 
-    def fields(self, dtype: np.dtype) -> tuple[Array, np.int32, np.int32]:
-        """Those of `Taps`."""
-        return device_constant(self.taps.astype(dtype)), np.int32(self.taps.size), self.border
+    @property
+    def is_filtered(self) -> bool:
+        return self.taps is not _NO_FILTER
 
 
-def _axes(taps: AxisTaps, mode: Modes) -> list[_Axis]:
-    modes = [mode] * len(taps) if isinstance(mode, str) else mode
-    if len(modes) != len(taps):
-        raise RuntimeError(f"{len(taps)} axes need as many modes, not {len(modes)}")
+class _Stages(NamedTuple):
+    """What a kernel does around the filter, and the types of the image, the sums and the result."""
+
+    source: Source
+    prepare: str
+    finish: str
+    lanes: int
+    stored: np.dtype
+    real: np.dtype
+    result: np.dtype
+
+
+_Key = tuple[tuple[bytes | None, ...], str | tuple[str, ...]]
+_Pass = Callable[..., Array]
+
+
+def _key(taps: AxisTaps, mode: Modes) -> _Key:
+    """Launches are planned once for each shape and filter, since that takes longer than most."""
+    rows = [None if row is None else np.asarray(row, float).tobytes() for row in taps]
+    return tuple(rows), mode if isinstance(mode, str) else tuple(mode)
+
+
+def _axes(key: _Key) -> list[_Axis]:
+    rows, mode = key
+    modes = [mode] * len(rows) if isinstance(mode, str) else mode
+    if len(modes) != len(rows):
+        raise RuntimeError(f"{len(rows)} axes need as many modes, not {len(modes)}")
     return [
-        _Axis(_NO_FILTER if row is None else row, border(name))
-        for row, name in zip(taps, modes, strict=True)
+        _Axis(_NO_FILTER if row is None else np.frombuffer(row), border(name))
+        for row, name in zip(rows, modes, strict=True)
     ]
+
+
+@functools.lru_cache(maxsize=256)
+def _passes(
+    shape: tuple[int, ...],
+    stored: np.dtype,
+    key: _Key,
+    cval: float,
+    dtype: DTypeLike,
+    unit_scale: bool,
+) -> list[_Pass]:
+    real = np.dtype(dtype)
+    shape, axes = shape or (1,), _axes(key) or [_Axis(_NO_FILTER, border("nearest"))]
+    plane = _plane_axis(shape, axes)
+    singly = [i for i, axis in enumerate(axes[:plane]) if axis.is_filtered]
+    passes: list[_Pass] = []
+    for index in (singly or [0]) if plane is None else [*singly, plane]:
+        prepare = to_real(real, unit_scale and stored.kind != "f").name
+        stages = _Stages(_OPERATIONS.source, prepare, "Filtered", 1, stored, real, real)
+        passes.append(
+            (_plane_pass if index == plane else _axis_pass)(shape, index, axes, cval, stages)
+        )
+        stored = real
+    return passes
+
+
+@functools.lru_cache(maxsize=256)
+def _only_pass(shape: tuple[int, ...], key: _Key, stages: _Stages) -> _Pass | None:
+    axes = _axes(key)
+    plane = _plane_axis(shape, axes)
+    if plane is None or any(axis.is_filtered for axis in axes[:plane]):
+        return None
+    return _plane_pass(shape, plane, axes, 0, stages)
 
 
 def _plane_axis(shape: tuple[int, ...], axes: list[_Axis]) -> int | None:
     """The first of the two axes that `filter_plane` can take, if the last filtered one is such."""
-    last = len(axes) - 1
-    while last >= 0 and axes[last].taps is _NO_FILTER:
-        last -= 1
+    last = max((i for i, axis in enumerate(axes) if axis.is_filtered), default=0)
     channels = math.prod(shape[last + 1 :])
     fits = (
         last >= 1
@@ -135,62 +174,54 @@ def _plane_axis(shape: tuple[int, ...], axes: list[_Axis]) -> int | None:
         and axes[last - 1].taps.size <= _MOST_PLANE_TAPS
         and (axes[last].taps.size - 1) * channels < _MOST_PLANE_TAPS
         and max(shape[last - 1], shape[last] * channels) < 2**29
+        and math.prod(shape[last - 1 :]) < 2**32
     )
     return last - 1 if fits else None
 
 
-def _filter_axis(
-    image: Array, out: Array, index: int, axis: _Axis, cval: float, prepare: Operation
-) -> None:
-    outer, size, inner = shape = around_axis(image.shape, index)
-    kernel = _OPERATIONS.source.kernel(
-        "filter_axis", image.dtype, out.dtype, _AXIS_ROWS, prepare.name
+def _axis_pass(
+    shape: tuple[int, ...], index: int, axes: list[_Axis], cval: float, stages: _Stages
+) -> _Pass:
+    outer, size, inner = around_axis(shape, index)
+    kernel = stages.source.kernel(
+        "filter_axis", stages.stored, stages.real, _AXIS_ROWS, stages.prepare
     )
-    fields = axis.fields(out.dtype)
-    arguments = coordinates(shape), struct(*fields), out.dtype.type(cval), prepare.parameters
-    kernel.over(outer * ceil_div(size, _AXIS_ROWS) * inner, image, out, *arguments)
+    threads, layout = outer * ceil_div(size, _AXIS_ROWS) * inner, coordinates((outer, size, inner))
+    taps, constant = axes[index].taps.astype(stages.real), stages.real.type(cval)
+
+    def run(image: Array, out: Array) -> Array:
+        weights = device_constant(taps)
+        line = struct(weights, np.int32(taps.size), axes[index].border)
+        kernel.over(threads, image, out, layout, line, constant)
+        return out
+
+    return run
 
 
-def _filter_plane(
-    image: Array,
-    out: Array,
-    index: int,
-    axes: list[_Axis],
-    cval: float,
-    dtype: np.dtype,
-    prepare: Operation,
-    finish: Operation,
-    lanes: int,
-) -> None:
-    planes, height, width = around_axis(image.shape, index)
-    channels = math.prod(image.shape[index + 2 :])
+def _plane_pass(
+    shape: tuple[int, ...], index: int, axes: list[_Axis], cval: float, stages: _Stages
+) -> _Pass:
+    planes, height, width = around_axis(shape, index)
+    channels, real = math.prod(shape[index + 2 :]), stages.real
     down, across = axes[index : index + 2]
-    run = 16 // dtype.itemsize
-    rows = max(_COLUMN_BYTES // (lanes * 16), 1) * run
+    rows = max(_COLUMN_WORDS // stages.lanes, 1) * (16 // real.itemsize)
     step = math.lcm(8, channels)  # tiles start on a whole pixel and a whole memory sector
     tile_width = (_THREADS - (across.taps.size - 1) * channels) // step * step
     tiles = ceil_div(height, rows), ceil_div(width, tile_width)
-    fields = *down.fields(dtype), *across.fields(dtype)
+    lines = (
+        struct(np.resize(taps, _MOST_PLANE_TAPS).astype(real), np.int32(taps.size), edge)
+        for taps, edge in (down, across)
+    )
     layout = struct(
-        *fields, np.array((height, width, tile_width, *tiles), np.int32), dtype.type(cval)
+        *lines, np.array((height, width, tile_width, *tiles), np.int32), real.type(cval)
     )
-    kernel = finish.source.kernel(
-        "filter_plane",
-        image.dtype,
-        dtype,
-        out.dtype,
-        channels,
-        lanes,
-        rows,
-        prepare.name,
-        finish.name,
-    )
-    kernel(
-        planes * math.prod(tiles),
-        _THREADS,
-        image,
-        out,
-        layout,
-        prepare.parameters,
-        finish.parameters,
-    )
+    types = stages.stored, real, stages.result
+    sizes = channels, stages.lanes, rows, down.border == border("constant")
+    kernel = stages.source.kernel("filter_plane", *types, *sizes, stages.prepare, stages.finish)
+    blocks = planes * math.prod(tiles)
+
+    def run(image: Array, out: Array, prepare: Any = NO_FIELDS, finish: Any = NO_FIELDS) -> Array:
+        kernel(blocks, _THREADS, image, out, layout, prepare, finish)
+        return out
+
+    return run

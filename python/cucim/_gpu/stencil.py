@@ -1,5 +1,6 @@
 """The stencil family: correlation with weights that need not be separable."""
 
+import functools
 import math
 
 import numpy as np
@@ -7,12 +8,13 @@ import numpy as np
 from .arrays import Array, contiguous, cp, device_constant
 from .dtypes import float_type
 from .geometry import border, coordinates
-from .launch import Source, ceil_div, struct, template
+from .launch import Kernel, Source, ceil_div, struct, template
 from .pointwise import to_real
 
 _SOURCE = Source("stencil.cu")
 _MOST_SMALL_WEIGHTS = 27
 _ROWS = 8
+_THREADS = 256
 
 
 def correlate(image: Array, weights: np.ndarray, mode: str, cval: float, dtype: np.dtype) -> Array:
@@ -47,12 +49,15 @@ class Stencil:
         first = filters[0]
         self._is_small = first.ndim <= 3 and first.size <= _MOST_SMALL_WEIGHTS and len(filters) <= 3
         self._used = [sum(1 << int(i) for i in np.flatnonzero(weights)) for weights in filters]
-        self._names: dict[np.dtype, str] = {}
+        self._plan = functools.lru_cache(maxsize=64)(self._plan_one_pass)
 
     def __call__(self, image: Array, mode: str = "reflect", cval: float = 0) -> Array:
         dtype = float_type(image.dtype)
-        if self._is_small and max(image.shape) < 2**29:
-            return self._in_one_pass(contiguous(image), dtype, mode, cval)
+        if self._is_small and max(math.prod(image.shape[:-1]), image.shape[-1]) < 2**29:
+            kernel, blocks, stencil = self._plan(image.shape, image.dtype, mode, float(cval))
+            out = cp.ndarray(image.shape, dtype)
+            kernel(blocks, _THREADS, contiguous(image), out, stencil)
+            return out
         if image.dtype.kind != "f":
             image = to_real(dtype, True).map(image, dtype=dtype)
         responses = (correlate(image, weights, mode, cval, dtype) for weights in self._filters)
@@ -60,15 +65,16 @@ class Stencil:
             return next(responses)
         return cp.sqrt(sum(response * response for response in responses)) * self._scale
 
-    def _in_one_pass(self, image: Array, dtype: np.dtype, mode: str, cval: float) -> Array:
-        if image.dtype not in self._names:
-            extent = (1, 1, *self._filters.shape[1:])[-3:]
-            arguments = image.dtype, dtype, *extent, _ROWS, *self._used
-            self._names[image.dtype] = template("SmallStencil", *arguments)
-        depth, height, width = shape = (1, 1, *image.shape)[-3:]
-        out = cp.empty(image.shape, dtype)
-        reals = self._filters.astype(dtype), np.array((cval, self._scale), dtype)
-        stencil = struct(*reals, np.array((*shape, border(mode)), np.int32))
-        kernel = _SOURCE.kernel("correlate_small", image.dtype, dtype, self._names[image.dtype])
-        kernel.over(depth * ceil_div(height, _ROWS) * width, image, out, stencil)
-        return out
+    def _plan_one_pass(
+        self, shape: tuple[int, ...], stored: np.dtype, mode: str, cval: float
+    ) -> tuple[Kernel, int, np.ndarray]:
+        real, has_constant = float_type(stored), border(mode) == border("constant")
+        extent = (1, 1, *self._filters.shape[1:])[-3:]
+        name = template("SmallStencil", stored, real, *extent, _ROWS, has_constant, *self._used)
+        depth, height, width = volume = (1, 1, *shape)[-3:]
+        reals = self._filters.astype(real), np.array((cval, self._scale), real)
+        return (
+            _SOURCE.kernel("correlate_small", stored, real, name),
+            ceil_div(depth * ceil_div(height, _ROWS) * width, _THREADS),
+            struct(*reals, np.array((*volume, border(mode)), np.int32)),
+        )

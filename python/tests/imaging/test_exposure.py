@@ -36,7 +36,7 @@ test_equalize_and_match = table(
     case(exposure.match_histograms, SIGNED, GREY),
     [
         case(exposure.match_histograms, blobs((3, 9, 8), t), noise((3, 5, 6), t), channel_axis=0)
-        for t in ("u1", "f2")
+        for t in ("u1", "f4")
     ],
     case(exposure.match_histograms, GREY, GREY[0], raises=ValueError),
     case(exposure.match_histograms, GREY, GREY[:2], channel_axis=0, raises=ValueError),

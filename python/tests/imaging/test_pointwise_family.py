@@ -41,4 +41,4 @@ def test_struct_has_the_layout_of_c():
     inner = struct(np.int16(2), True)
     packed = struct(np.uint8(1), inner, 3, np.float32([4]))
     layout = np.dtype([("a", "u1"), ("b", "i2"), ("c", "?"), ("d", "i8"), ("e", "f4")], align=True)
-    assert packed.view(layout).tolist() == [(1, 2, True, 3, 4.0)]
+    assert np.frombuffer(packed.tobytes(), layout).tolist() == [(1, 2, True, 3, 4.0)]

@@ -103,6 +103,9 @@ class ndarray:
     device = Device()
     largest_download = 0  # in elements; lets a test see an image go to the host
 
+    def __new__(cls, shape, dtype=float):
+        return empty(shape, dtype)
+
     @classmethod
     def _around(cls, host):
         if host.dtype.kind not in "biufc":
@@ -116,7 +119,7 @@ class ndarray:
 
     @property
     def data(self):
-        return types.SimpleNamespace(ptr=self._host.ctypes.data)
+        return types.SimpleNamespace(ptr=self._host.ctypes.data, device_id=0)
 
     @property
     def __cuda_array_interface__(self):

@@ -5,12 +5,6 @@ using Color = Pixel<F, 3>;
 
 constexpr double kPi = 3.14159265358979323846;
 
-// The hardware's approximations are good to a few units in the last place on colours' range.
-__device__ __forceinline__ float quick_pow(float base, float power) { return __powf(base, power); }
-__device__ __forceinline__ double quick_pow(double base, double power) { return pow(base, power); }
-__device__ __forceinline__ float quick_log(float value) { return __logf(value); }
-__device__ __forceinline__ double quick_log(double value) { return log(value); }
-
 template <class F>
 __device__ __forceinline__ F square(F value) {
   return value * value;

@@ -13,6 +13,27 @@ __device__ __forceinline__ T channel_of(const Pixel<T, N>& pixel, int channel) {
   return pixel[channel];
 }
 
+// Applies `function` to a value, or to each channel of a pixel.
+template <class T, class Function>
+__device__ __forceinline__ auto each(T value, Function function) {
+  return function(value);
+}
+
+template <class T, int N, class Function>
+__device__ __forceinline__ auto each(Pixel<T, N> pixel, Function function) {
+  Pixel<decltype(function(pixel[0])), N> result;
+#pragma unroll
+  for (int c = 0; c < N; ++c) result[c] = function(pixel[c]);
+  return result;
+}
+
+// The hardware's approximations are good to a few units in the last place on the range of
+// intensities.
+__device__ __forceinline__ float quick_pow(float base, float power) { return __powf(base, power); }
+__device__ __forceinline__ double quick_pow(double base, double power) { return pow(base, power); }
+__device__ __forceinline__ float quick_log(float value) { return __logf(value); }
+__device__ __forceinline__ double quick_log(double value) { return log(value); }
+
 struct Address {
   void* data;
   i64 plane;  // samples from one channel of a pixel to the next
@@ -30,6 +51,7 @@ template <class T, int Channels, bool Planar>
 struct Operand {
   using Sample = T;
   static constexpr int kChannels = Channels ? Channels : 1;
+  static constexpr bool kIsInterleaved = !Planar && Channels > 1 && Channels <= 8;
 
   template <int Run>
   struct Samples {
@@ -97,6 +119,22 @@ struct Operand {
       for (int c = 0; c < kChannels; ++c) start[Planar ? c * address.plane : c] = samples.at(i, c);
     }
   }
+
+  // Threads trade words so that neighbours store neighbouring ones, which is twice as fast.
+  template <int Run>
+  static __device__ __forceinline__ void store_as_block(Address address, i64 block_first,
+                                                        const Samples<Run>& samples) {
+    __shared__ Wide<T, Run> words[kPointwiseThreads * kChannels];
+#pragma unroll
+    for (int c = 0; c < kChannels; ++c) words[threadIdx.x * kChannels + c] = samples.words[c];
+    __syncthreads();
+    T* start = locate(address, block_first);
+#pragma unroll
+    for (int c = 0; c < kChannels; ++c) {
+      const int word = c * kPointwiseThreads + threadIdx.x;
+      store_wide<Run>(start + word * Run, words[word]);
+    }
+  }
 };
 
 template <int I, class First, class... Rest>
@@ -153,15 +191,22 @@ __global__ void __launch_bounds__(kPointwiseThreads)
     map_pixels(const Operation operation, const Arrays arrays) {
   constexpr int kInputs = Arrays::kCount - 1;
   using Output = typename Arrays::template Kind<kInputs>;
-  if (global_thread() * Arrays::kRun >= arrays.pixels) return;
+  constexpr int kRun = Arrays::kRun;
+  if (global_thread() * kRun >= arrays.pixels) return;
   const Span span = arrays.span(global_thread());
-  typename Output::template Samples<Arrays::kRun> results;
+  typename Output::template Samples<kRun> results;
   arrays.template apply<kInputs>(operation, span, [&](int i, auto result) {
 #pragma unroll
     for (int c = 0; c < Output::kChannels; ++c) {
       results.at(i, c) = convert<typename Output::Sample>(channel_of(result, c));
     }
   });
+  if constexpr (Output::kIsInterleaved) {
+    const i64 block_size = kPointwiseThreads * kRun, block_first = blockIdx.x * block_size;
+    if (arrays.aligned && block_first + block_size <= arrays.pixels) {
+      return Output::store_as_block(arrays.addresses[kInputs], block_first, results);
+    }
+  }
   Output::store(arrays.addresses[kInputs], span, results);
 }
 
@@ -262,14 +307,20 @@ template <class Operation, class Arrays, bool InShared>
 __global__ void __launch_bounds__(kPointwiseThreads)
     count_pixels(const Operation operation, const Arrays arrays, u64* counts, i64 bins,
                  int copies) {
+  const auto tally = [&](auto add_one) {
+    arrays.sweep(operation, [&](auto result) {
+      each(result, [&](i64 bin) {
+        if (u64(bin) < u64(bins)) add_one(bin);
+        return bin;
+      });
+    });
+  };
   if constexpr (InShared) {
     u32* local = dynamic_shared<u32>();
     for (int i = threadIdx.x; i < bins * copies; i += kPointwiseThreads) local[i] = 0;
     __syncthreads();
     u32* own = local + (threadIdx.x & (copies - 1));
-    arrays.sweep(operation, [&](i64 bin) {
-      if (u64(bin) < u64(bins)) atomicAdd(own + int(bin) * copies, 1u);
-    });
+    tally([&](u32 bin) { atomicAdd(own + bin * copies, 1u); });
     __syncthreads();
     for (int bin = threadIdx.x; bin < bins; bin += kPointwiseThreads) {
       u64 count = 0;
@@ -277,9 +328,7 @@ __global__ void __launch_bounds__(kPointwiseThreads)
       if (count) atomicAdd(counts + bin, count);
     }
   } else {
-    arrays.sweep(operation, [&](i64 bin) {
-      if (u64(bin) < u64(bins)) atomicAdd(counts + bin, 1ull);
-    });
+    tally([&](i64 bin) { atomicAdd(counts + bin, 1ull); });
   }
 }
 
@@ -299,20 +348,6 @@ struct Chain {
     return second(first(inputs...));
   }
 };
-
-// Applies `function` to a value, or to each channel of a pixel.
-template <class T, class Function>
-__device__ __forceinline__ auto each(T value, Function function) {
-  return function(value);
-}
-
-template <class T, int N, class Function>
-__device__ __forceinline__ auto each(Pixel<T, N> pixel, Function function) {
-  Pixel<decltype(function(pixel[0])), N> result;
-#pragma unroll
-  for (int c = 0; c < N; ++c) result[c] = function(pixel[c]);
-  return result;
-}
 
 template <class F>
 struct AsReal {

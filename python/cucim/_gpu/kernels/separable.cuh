@@ -6,9 +6,9 @@ constexpr int kTapChunk = 8;
 constexpr int kMostPlaneTaps = 129;
 
 // One axis of a filter. Tap `count / 2` lies on the output sample.
-template <class F>
+template <class Weights>
 struct Taps {
-  const F* weights;
+  Weights weights;
   int count;
   Border border;
 
@@ -23,29 +23,33 @@ struct Taps {
 };
 
 // `Rows` consecutive outputs of a line whose samples are read(0), read(1), ...
-template <int Rows, int Lanes, class F, class Read>
-__device__ __forceinline__ void filter_line(const Taps<F>& taps, Read read,
+template <int Rows, int Lanes, class F, class Weights, class Read>
+__device__ __forceinline__ void filter_line(const Taps<Weights>& taps, Read read,
                                             Pixel<F, Lanes> (&sums)[Rows]) {
   Pixel<F, Lanes> window[Rows - 1 + kTapChunk] = {};
 #pragma unroll
   for (int i = 0; i < Rows - 1; ++i) window[i] = read(i);
-  taps.in_chunks([&](int first, int count) {
-    F weights[kTapChunk] = {};
+  Pixel<F, Lanes> coming[kTapChunk] = {};  // read a chunk ahead, to hide the memory's delay
+  const auto read_chunk = [&](int first) {
 #pragma unroll
     for (int tap = 0; tap < kTapChunk; ++tap) {
-      if (tap < count) {
-        window[Rows - 1 + tap] = read(Rows - 1 + first + tap);
-        weights[tap] = __ldg(taps.weights + first + tap);
-      }
+      if (first + tap < taps.count) coming[tap] = read(Rows - 1 + first + tap);
     }
+  };
+  read_chunk(0);
+  taps.in_chunks([&](int first, int count) {
+#pragma unroll
+    for (int tap = 0; tap < kTapChunk; ++tap) window[Rows - 1 + tap] = coming[tap];
+    read_chunk(first + kTapChunk);
 #pragma unroll
     for (int tap = 0; tap < kTapChunk; ++tap) {
       if (tap >= count) return;
+      const F weight = taps.weights[first + tap];
 #pragma unroll
       for (int i = 0; i < Rows; ++i) {
 #pragma unroll
         for (int lane = 0; lane < Lanes; ++lane) {
-          sums[i][lane] += weights[tap] * window[i + tap][lane];
+          sums[i][lane] += weight * window[i + tap][lane];
         }
       }
     }
@@ -58,7 +62,8 @@ __device__ __forceinline__ void filter_line(const Taps<F>& taps, Read read,
 template <class T, class F, int Rows, class Prepare>
 __global__ void __launch_bounds__(kSeparableThreads)
     filter_axis(const T* __restrict__ image, F* __restrict__ out, const Coordinates<3> shape,
-                const Taps<F> taps, F constant, const Prepare prepare) {
+                const Taps<const F*> taps, F constant) {
+  const Prepare prepare = {};
   const i64 size = shape[1], step = shape[2];
   i64 outer = global_thread();
   const i64 inner = split_off(outer, step);
@@ -78,7 +83,7 @@ __global__ void __launch_bounds__(kSeparableThreads)
       const F sample = at < 0 ? constant : prepare(image[line + at * step]);
 #pragma unroll
       for (int row = 0; row < Rows; ++row) {
-        if (u32(i - row) < u32(taps.count)) sums[row][0] += __ldg(taps.weights + i - row) * sample;
+        if (u32(i - row) < u32(taps.count)) sums[row][0] += taps.weights[i - row] * sample;
       }
     }
   }
@@ -88,10 +93,13 @@ __global__ void __launch_bounds__(kSeparableThreads)
   }
 }
 
+template <class F>
+using PlaneTaps = Taps<Pixel<F, kMostPlaneTaps>>;
+
 // A stack of planes, each cut into tiles. Widths count samples, not pixels.
 template <class F>
 struct PlaneFilter {
-  Taps<F> down, across;
+  PlaneTaps<F> down, across;
   int height, width;
   int tile_width;
   int tiles_down, tiles_across;
@@ -116,7 +124,7 @@ __device__ __forceinline__ Pixel<F, Lanes> as_lanes(Value value) {
 
 // A run of neighbouring outputs in each of `Rows` rows of a tile in shared memory.
 template <int Channels, int Rows, int Run, class F>
-__device__ __forceinline__ void filter_across(const Taps<F>& taps, const F* tile,
+__device__ __forceinline__ void filter_across(const PlaneTaps<F>& taps, const F* tile,
                                               F (&sums)[Rows][Run]) {
   constexpr int kWords = ((kTapChunk - 1) * Channels + 2 * Run - 1) / Run;
   taps.in_chunks([&](int first, int count) {
@@ -125,7 +133,7 @@ __device__ __forceinline__ void filter_across(const Taps<F>& taps, const F* tile
 #pragma unroll
     for (int tap = 0; tap < kTapChunk; ++tap) {
       if (tap >= count) return;
-      const F weight = __ldg(taps.weights + first + tap);
+      const F weight = taps.weights[first + tap];
 #pragma unroll
       for (; loaded * Run < tap * Channels + Run; ++loaded) {
 #pragma unroll
@@ -149,15 +157,16 @@ __device__ __forceinline__ void filter_across(const Taps<F>& taps, const F* tile
 // Both axes of a plane in one pass. Each thread filters a column of the tile and its margins
 // straight from the image into shared memory; then the block filters the rows.
 // `prepare` makes `Lanes` values of a sample, and `finish` one result of their sums and the sample.
-template <class T, class F, class Out, int Channels, int Lanes, int Rows, class Prepare,
-          class Finish>
-__global__ void __launch_bounds__(kSeparableThreads)
+template <class T, class F, class Out, int Channels, int Lanes, int Rows, bool ConstantRows,
+          class Prepare, class Finish>
+__global__ void __launch_bounds__(kSeparableThreads, Lanes == 1 ? 3 : 2)
     filter_plane(const T* __restrict__ image, Out* __restrict__ out, const PlaneFilter<F> filter,
                  const Prepare prepare, const Finish finish) {
   constexpr int kRun = 16 / sizeof(F), kRunsAcross = kSeparableThreads / kRun;
+  constexpr u32 kOutside = ~0u;
   constexpr int kOwnRows = Rows / kRun;
   __shared__ Wide<F, kRun> tile_words[Lanes * Rows * kRunsAcross];
-  __shared__ int source_rows[Rows + kMostPlaneTaps];
+  __shared__ u32 row_starts[Rows + kMostPlaneTaps];
   F* tile = reinterpret_cast<F*>(tile_words);
 
   const int thread = threadIdx.x;
@@ -167,8 +176,9 @@ __global__ void __launch_bounds__(kSeparableThreads)
   const i64 plane = i64(tile_row / filter.tiles_down) * filter.height * filter.width;
 
   if (thread < Rows + filter.down.count - 1) {
-    const int row = top + thread - filter.down.count / 2;
-    source_rows[thread] = border_index(row, filter.height, filter.down.border);
+    const int row =
+        border_index(top + thread - filter.down.count / 2, filter.height, filter.down.border);
+    row_starts[thread] = row < 0 ? kOutside : u32(row) * filter.width;
   }
   __syncthreads();
 
@@ -181,9 +191,9 @@ __global__ void __launch_bounds__(kSeparableThreads)
     if (x >= 0) {
       const T* column = image + plane + x * Channels + sample % Channels;
       const auto read = [&](int i) {
-        const int row = source_rows[i];
-        const Computed<T> value = column[u64(u32(max(row, 0))) * u32(filter.width)];
-        return row < 0 ? constant : as_lanes<Lanes, F>(prepare(value));
+        const bool is_outside = ConstantRows && row_starts[i] == kOutside;
+        const Computed<T> value = column[is_outside ? 0 : row_starts[i]];
+        return is_outside ? constant : as_lanes<Lanes, F>(prepare(value));
       };
       filter_line(filter.down, read, sums);
     }

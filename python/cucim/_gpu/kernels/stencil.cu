@@ -4,7 +4,8 @@
 // Up to three small filters of one shape, over a volume. A thread walks down `Rows` outputs of a
 // column, so that each sample it loads serves several of them. Bit i of a filter's entry in `Used`
 // says that its weight i is not zero. Several filters give the scaled length of their vector.
-template <class T, class F, int Depth, int Height, int Width, int Rows, u32... Used>
+template <class T, class F, int Depth, int Height, int Width, int Rows, bool HasConstant,
+          u32... Used>
 struct SmallStencil {
   static constexpr int kFilters = sizeof...(Used);
   F weights[kFilters][Depth][Height][Width];
@@ -19,36 +20,32 @@ struct SmallStencil {
     const int top = int(split_off(z, (height + Rows - 1) / Rows)) * Rows;
     if (z >= depth) return;
 
-    F sums[Rows][kFilters] = {};
-    const auto gather = [&](auto sample_at) {
-#pragma unroll
-      for (int i = 0; i < Depth * (Rows + Height - 1) * Width; ++i) {
-        const int dx = i % Width, line = i / Width % (Rows + Height - 1);
-        const int dz = i / Width / (Rows + Height - 1);
-        const F sample = sample_at(dz - Depth / 2, line - Height / 2, dx - Width / 2);
-#pragma unroll
-        for (int dy = 0; dy < Height; ++dy) {
-#pragma unroll
-          for (int f = 0; f < kFilters; ++f) {
-            const bool used = kUsed[f] >> ((dz * Height + dy) * Width + dx) & 1;
-            if (used && line >= dy && line - dy < Rows) {
-              sums[line - dy][f] += weights[f][dz][dy][dx] * sample;
-            }
-          }
-        }
-      }
-    };
     int planes[Depth], rows[Rows + Height - 1], columns[Width];
     locate(int(z) - Depth / 2, depth, planes);
     locate(top - Height / 2, height, rows);
     locate(x - Width / 2, width, columns);
-    gather([&](int dz, int dy, int dx) {
-      const int plane = planes[dz + Depth / 2], row = rows[dy + Height / 2];
-      const int column = columns[dx + Width / 2];
-      if ((plane | row | column) < 0) return constant;
-      return as_unit<F>(
-          image[(u64(u32(plane)) * u32(height) + u32(row)) * u32(width) + u32(column)]);
-    });
+    const auto inside = [](int index) { return u32(HasConstant ? max(index, 0) : index); };
+
+    F sums[Rows][kFilters] = {};
+#pragma unroll
+    for (int i = 0; i < Depth * (Rows + Height - 1); ++i) {
+      const int dz = i / (Rows + Height - 1), line = i % (Rows + Height - 1);
+      const T* samples = image + u64(inside(planes[dz]) * height + inside(rows[line])) * u32(width);
+#pragma unroll
+      for (int dx = 0; dx < Width; ++dx) {
+        const F loaded = as_unit<F>(samples[inside(columns[dx])]);
+        const bool is_outside = HasConstant && (planes[dz] | rows[line] | columns[dx]) < 0;
+        const F sample = is_outside ? constant : loaded;
+#pragma unroll
+        for (int j = 0; j < Height * kFilters; ++j) {
+          const int dy = j / kFilters, f = j % kFilters;
+          const bool used = kUsed[f] >> ((dz * Height + dy) * Width + dx) & 1;
+          if (used && line >= dy && line - dy < Rows) {
+            sums[line - dy][f] += weights[f][dz][dy][dx] * sample;
+          }
+        }
+      }
+    }
 
 #pragma unroll
     for (int row = 0; row < Rows; ++row) {

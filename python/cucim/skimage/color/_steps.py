@@ -40,14 +40,20 @@ def convert(
 
     `channels` are those of the image and of the result, where 0 means no channel axis.
     """
-    axis = normalize_axis_index(channel_axis, image.ndim)
-    if image.shape[axis] != channels[0]:
-        raise ValueError(f"expected {channels[0]} channels along axis {axis}, not {image.shape}")
-    real = float_type(image.dtype)
-    chain = _chain(recipe, real, options)
+    chain, real, axis = _plan(image.shape, image.dtype, channel_axis, channels[0], recipe, options)
     return chain.map(Channels(image, axis), dtype=dtype or real, channels=channels[1], axis=axis)
 
 
 @functools.lru_cache(maxsize=256)
-def _chain(recipe: Recipe, real: np.dtype, options: tuple) -> Operation:
-    return functools.reduce(Operation.then, recipe(real, *options), to_real(real, True))
+def _plan(
+    shape: tuple[int, ...],
+    stored: np.dtype,
+    axis: int,
+    channels: int,
+    recipe: Recipe,
+    options: tuple,
+) -> tuple[Operation, np.dtype, int]:
+    axis, real = normalize_axis_index(axis, len(shape)), float_type(stored)
+    if shape[axis] != channels:
+        raise ValueError(f"expected {channels} channels along axis {axis}, not {shape}")
+    return functools.reduce(Operation.then, recipe(real, *options), to_real(real, True)), real, axis

@@ -5,7 +5,7 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index
+from numpy.lib.array_utils import normalize_axis_tuple
 from skimage.filters import edges
 from skimage.restoration.uft import laplacian
 
@@ -172,12 +172,13 @@ def _apply(
 
 
 def _gradient(name: str, ndim: int, axis: Axes) -> Stencil:
-    axes = range(ndim) if axis is None else np.atleast_1d(axis)
-    return _gradient_along(name, ndim, tuple(normalize_axis_index(one, ndim) for one in axes))
+    return _gradient_along(
+        name, ndim, range(ndim) if axis is None else normalize_axis_tuple(axis, ndim)
+    )
 
 
 @functools.cache
-def _gradient_along(name: str, ndim: int, axes: tuple[int, ...]) -> Stencil:
+def _gradient_along(name: str, ndim: int, axes: Sequence[int]) -> Stencil:
     across, along = _GRADIENTS[name]
     factors = ([across if i == axis else along for i in range(ndim)] for axis in axes)
     return Stencil([functools.reduce(np.multiply.outer, taps) for taps in factors], ndim**-0.5)
