@@ -1,0 +1,3 @@
+from . import transform
+
+__all__ = ["transform"]

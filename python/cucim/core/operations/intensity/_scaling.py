@@ -1,0 +1,49 @@
+"""Linear and arctangent scaling of intensities."""
+
+import math
+
+import numpy as np
+
+from cucim._gpu.arrays import Array, is_on_gpu
+from cucim._gpu.pointwise import Operations
+
+from .._batches import as_array
+
+_OPERATIONS = Operations("augmentation.cu", exact=True)
+
+
+def scale_intensity_range(
+    img: Array, b_max: float, b_min: float, a_max: float, a_min: float, clip: bool = False
+) -> Array:
+    """Map `a_min`..`a_max` linearly onto `b_min`..`b_max`, as float32; `clip` keeps it within."""
+    image = as_array(img)
+    ends = sorted((b_min, b_max)) if clip else (-math.inf, math.inf)
+    fields = np.array([a_min, (b_max - b_min) / _span(a_min, a_max), b_min, *ends], np.float32)
+    if is_on_gpu(image):
+        return _OPERATIONS("ScaleRange", fields=(fields,)).map(image, dtype=np.float32)
+    start, gain, offset, low, high = fields
+    return np.clip((image.astype(np.float32) - start) * gain + offset, low, high)
+
+
+def normalize_data(
+    img: Array, norm_constant: float, min_value: float, max_value: float, type: str = "range"
+) -> Array:
+    """`(img - min_value) * norm_constant / (max_value - min_value)`, as float32.
+
+    The type "atan" takes the arctangent of the first bracket.
+    """
+    if type == "range":
+        return scale_intensity_range(img, norm_constant, 0, max_value, min_value)
+    if type != "atan":
+        raise ValueError(f"type must be 'range' or 'atan', not {type!r}")
+    image = as_array(img)
+    fields = np.array([min_value, norm_constant / _span(min_value, max_value)], np.float32)
+    if is_on_gpu(image):
+        return _OPERATIONS("ScaleArctangent", fields=(fields,)).map(image, dtype=np.float32)
+    return np.arctan(image.astype(np.float32) - fields[0]) * fields[1]
+
+
+def _span(least: float, greatest: float) -> float:
+    if least == greatest:
+        raise ValueError(f"the input's range is empty: both of its ends are {least}")
+    return float(greatest) - float(least)
