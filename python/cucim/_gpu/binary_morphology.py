@@ -41,7 +41,7 @@ def binary_passes(image: Array, passes: Sequence[Pass]) -> Array:
     sweeps, margin, lattice, packed = _plan(image.shape, tuple(passes))
     rows, words = image.size // image.shape[-1], ceil_div(image.shape[-1], WORD_BITS)
     bits = cp.empty(rows * (words + 2 * margin), np.uint32)
-    spare = cp.empty_like(bits) if len(sweeps) > 1 else None
+    spare = cp.empty(bits.size, np.uint32) if len(sweeps) > 1 else None
     share(_SOURCE.kernel("pack"), bits.size, image, bits, packed, sweeps[0].outside)
     kernel = _SOURCE.kernel("sweep", image.ndim - 1)
     for number, sweep in enumerate(sweeps, 1):

@@ -139,7 +139,7 @@ def _separated(footprint: Footprint) -> list[Footprint]:
     low, sides = steps.min(axis=0), np.ptp(steps, axis=0) + 1
     if len(steps) < sides.prod() or len(steps) < 200:
         return [footprint]
-    axes = np.eye(footprint.ndim, dtype=bool)[sides > 1]
+    axes = np.eye(footprint.ndim, dtype=bool)[(sides > 1) | (low != 0)]
     return [Footprint.of(np.ones(np.where(on, sides, 1)), (-low * on).tolist()) for on in axes]
 
 

@@ -1,5 +1,6 @@
 """The resample family at any positions, and the clipping of its results."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import NamedTuple, Self
@@ -15,6 +16,7 @@ from .resample import resample, spline_fit, spline_padding
 _WARP = Source("warp.cu")
 _CLIP = Source("lattice.cuh", "order_keys.cuh", "clip_to_input.cu")
 _ROWS_PER_THREAD = 4  # kRowsPerThread
+_THREADS = 128  # kThreads
 _BLOCK = 16, 8  # a compact wave reads few cache lines at any angle
 _CLIP_THREADS, _CLIP_BLOCKS = 256, 1024
 _LONGEST_AXIS = 2**29
@@ -69,13 +71,13 @@ def warp(
         fits = [(axis, spline_fit(image.shape[axis], order, mode)) for axis in range(axes)]
         samples = resample(image, fits, np.float64, cval=cval, to_unit=to_unit)
     sizes = *samples.shape[:axes], channels, rows, columns, spline_padding(order, mode)
-    sampling = struct(np.array(sizes, np.int32), border(mode), to_unit)
+    sampling = _sampling(sizes, mode, to_unit)
     is_convex = order in (0, 1)
     state = _clip_state() if clip and (mode == "constant" or not is_convex) else None
     interpolator = "CatmullRom" if order == CATMULL_ROM else template("Spline", order)
     unrolled = channels if channels <= 4 else 0
     kernel = _WARP.kernel("warp", samples.dtype, out.dtype, mapping.name, interpolator, unrolled)
-    block = _BLOCK if rows >= _BLOCK[1] else (256, 1)
+    block = _BLOCK if rows >= _BLOCK[1] else (_THREADS, 1)
     blocks = ceil_div(columns, block[0]) * ceil_div(rows, block[1] * _ROWS_PER_THREAD)
     # Once a blend of the image and `cval` shows `cval` itself, nothing can be out of range.
     shows_cval = state if is_convex else None
@@ -83,6 +85,11 @@ def warp(
     if state is not None:
         clip_to_input(out, image, mode, cval, to_unit, state)
     return out
+
+
+@functools.lru_cache(maxsize=16)
+def _sampling(sizes: tuple[int, ...], mode: str, to_unit: bool) -> np.ndarray:
+    return struct(np.array(sizes, np.int32), border(mode), to_unit)
 
 
 def clip_to_input(

@@ -34,6 +34,7 @@ test_grey = table(
     case(m.opening, MASK, SEQUENCE),
     case(m.erosion, noise((40, 70), "uint8"), reference.disk(15)),
     case(m.erosion, noise((40, 70), "float64"), np.ones((18, 31)), mode="constant", cval=0.01),
+    case(m.erosion, noise((9, 300), "uint8"), np.pad(np.ones((1, 201)), ((0, 2), (0, 0)))),
     case(m.dilation, noise((30, 150)) > 0.998, np.ones((3, 81))),
     (case(m.dilation, image[0], np.ones(4)) for image in (BYTES, MASK)),
     (case(m.closing, noise((5, 6, 20), t), reference.ball(2)) for t in ("uint8", bool)),

@@ -116,6 +116,7 @@ test_warp = table(
     (case(t.warp_coords, shifted, shape, np.float32) for shape in ((4, 5), (4, 5, 3))),
     (case(t.rotate, image, 30) for image in (GREY, SINGLE, BYTES, MASK)),
     case(t.rotate, GREY, 90, True, order=0),
+    case(t.rotate, GREY[:8, :13], 90, order=0, mode="reflect"),
     case(t.rotate, GREY, 1, cval=np.nan),
     case(t.rotate, BYTES, -70, True, (3, 4), **OPTIONS),
     case(t.swirl, GREY),

@@ -110,7 +110,8 @@ __device__ F fold(F x, int size, Border border) {
   if ((x >= 0 && x <= size - 1) || size == 1) return x;
   if (border != Border::mirror && border != Border::reflect) return x;
   const int repeats_edge = border == Border::reflect;
-  const F period = 2 * (F(size) - 1 + repeats_edge), turn = x - period * floor(x / period);
+  const F period = 2 * (F(size) - 1 + repeats_edge),
+          turn = fmod(x < 0 ? -x - repeats_edge : x, period);
   return turn >= size || (x < 0 && turn > size - 1) ? period - turn - repeats_edge : turn;
 }
 
@@ -121,6 +122,15 @@ struct Sampling {
   int padding;                  // samples in front of the image, on each axis
   Border border;
   bool to_unit;  // whether integers are scaled as by img_as_float
+
+  template <class F>
+  __device__ bool sees_only_constant(const Pixel<F, N>& position, int taps) const {
+    bool beyond = false;
+    for (int axis = 0; axis < N; ++axis) {
+      beyond |= position[axis] < -padding - taps || position[axis] > size[axis] + taps;
+    }
+    return beyond && border == Border::constant;
+  }
 };
 
 template <class Interpolator, class F, int N>
@@ -189,26 +199,15 @@ __device__ __forceinline__ bool try_bilinear(const Pixel<F, 2>& position,
   return valid;
 }
 
+constexpr int kThreads = 128;
 constexpr int kRowsPerThread = 4;
 
-// `Channels` is 0 if only `sampling` knows. `shows_cval`, unless null, may be set if a result is
-// `cval`.
-template <class T, class Out, class Map, class Interpolator, int Channels>
-__global__ void warp(const T* __restrict__ image, Out* __restrict__ out, const Map map,
-                     const Sampling<Map::kAxes> sampling, double cval, u64* shows_cval) {
+// Calls write(i, channel, value) for the pixels of a column that lie in rows top + i * blockDim.y.
+template <class Interpolator, int Channels, class Map, class Read, class Write>
+__device__ __forceinline__ void sample_column(const Map& map, const Sampling<Map::kAxes>& sampling,
+                                              int top, int column, typename Map::Real cval,
+                                              Read read, Write write) {
   using F = typename Map::Real;
-  const u32 across = (sampling.columns + blockDim.x - 1) / blockDim.x;
-  const int column = blockIdx.x % across * blockDim.x + threadIdx.x;
-  const int top = blockIdx.x / across * blockDim.y * kRowsPerThread + threadIdx.y;
-  if (column >= sampling.columns || top >= sampling.rows) return;
-  const int channels = Channels ? Channels : sampling.channels;
-  const auto read = [&](i64 offset, int more) {
-    const T sample = (image + offset)[more];
-    return sampling.to_unit ? as_unit<F>(sample) : convert<F>(sample);
-  };
-  const auto pixel = [&](int row) {
-    return out + (i64(row) * sampling.columns + column) * channels;
-  };
   u32 done = 0;
   if constexpr (Interpolator::kTaps == 2 && Map::kAxes == 2 && Channels > 0) {
     if (sampling.size[0] > 1 && sampling.size[1] > 1) {
@@ -220,25 +219,69 @@ __global__ void warp(const T* __restrict__ image, Out* __restrict__ out, const M
       }
 #pragma unroll
       for (int i = 0; i < kRowsPerThread; ++i) {
-        const int row = top + i * blockDim.y;
-        if (row >= sampling.rows || !(done >> i & 1)) continue;
-        for (int channel = 0; channel < Channels; ++channel)
-          pixel(row)[channel] = convert<Out>(values[i][channel]);
+        if (int(top + i * blockDim.y) >= sampling.rows || !(done >> i & 1)) continue;
+        for (int channel = 0; channel < Channels; ++channel) write(i, channel, values[i][channel]);
       }
     }
   }
-  bool shown = false;
+  const int channels = Channels ? Channels : sampling.channels;
 #pragma unroll 1
   for (int i = 0, row = top; i < kRowsPerThread && row < sampling.rows; ++i, row += blockDim.y) {
     if (done >> i & 1) continue;
-    const Support<Interpolator, F, Map::kAxes> support(map(row, column), sampling);
-    for (int channel = 0; channel < channels; ++channel) {
-      const F value = support.template blend<0>(channel, false, [&](i64 offset, bool outside) {
-        return outside ? F(cval) : read(offset, 0);
-      });
-      pixel(row)[channel] = convert<Out>(value);
-      shown |= value == F(cval);
+    const auto position = map(row, column);
+    if (sampling.sees_only_constant(position, Interpolator::kTaps)) {
+      for (int channel = 0; channel < channels; ++channel) write(i, channel, cval);
+      continue;
     }
+    const Support<Interpolator, F, Map::kAxes> support(position, sampling);
+    const auto sample = [&](i64 offset, bool outside) { return outside ? cval : read(offset, 0); };
+    for (int channel = 0; channel < channels; ++channel)
+      write(i, channel, support.template blend<0>(channel, false, sample));
+  }
+}
+
+// `Channels` is 0 if only `sampling` knows. `shows_cval`, unless null, is set if a result is
+// `cval`.
+template <class T, class Out, class Map, class Interpolator, int Channels>
+__global__ void __launch_bounds__(kThreads)
+    warp(const T* __restrict__ image, Out* __restrict__ out, const Map map,
+         const Sampling<Map::kAxes> sampling, double cval, u64* shows_cval) {
+  using F = typename Map::Real;
+  // Colours pass through shared memory, so that neighbouring threads store neighbouring samples.
+  constexpr bool kStaged = Channels > 1;
+  __shared__ Out staged[kRowsPerThread][kStaged ? kThreads * Channels : 1];
+  const u32 across = (sampling.columns + blockDim.x - 1) / blockDim.x;
+  const int left = blockIdx.x % across * blockDim.x, column = left + threadIdx.x;
+  const int top = blockIdx.x / across * blockDim.y * kRowsPerThread + threadIdx.y;
+  const int channels = Channels ? Channels : sampling.channels;
+  const i64 row_step = i64(blockDim.y) * sampling.columns * channels;
+  Out* const corner = out + (i64(top) * sampling.columns + left) * channels;
+  const int slot = threadIdx.y * blockDim.x * channels;
+  bool shown = false;
+  const auto read = [&](i64 offset, int more) {
+    const T sample = (image + offset)[more];
+    return sampling.to_unit ? as_unit<F>(sample) : convert<F>(sample);
+  };
+  const auto write = [&](int i, int channel, F value) {
+    Out* row = kStaged ? staged[i] + slot : corner + i * row_step;
+    row[i64(threadIdx.x) * channels + channel] = convert<Out>(value);
+    shown |= value == F(cval);
+  };
+  if (column < sampling.columns && top < sampling.rows) {
+    sample_column<Interpolator, Channels>(map, sampling, top, column, F(cval), read, write);
   }
   if (shown && shows_cval && !*shows_cval) *shows_cval = 1;
+  if constexpr (kStaged) {
+    __syncthreads();
+    const int samples = min(int(blockDim.x), sampling.columns - left) * Channels;
+#pragma unroll
+    for (int i = 0; i < kRowsPerThread; ++i) {
+      if (int(top + i * blockDim.y) >= sampling.rows) break;
+#pragma unroll
+      for (int part = 0; part < Channels; ++part) {
+        const int sample = threadIdx.x + part * blockDim.x;
+        if (sample < samples) corner[i * row_step + sample] = staged[i][slot + sample];
+      }
+    }
+  }
 }

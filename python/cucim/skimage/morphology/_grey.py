@@ -1,8 +1,9 @@
+import functools
 from typing import Any
 
 import numpy as np
 
-from cucim._gpu.arrays import Array, deliver
+from cucim._gpu.arrays import Array, deliver, to_host
 from cucim._gpu.binary_morphology import Pass, binary_passes
 from cucim._gpu.dispatch import dispatch
 from cucim._gpu.lattice import Footprint, wrapped_scalar
@@ -20,16 +21,28 @@ def _apply(image: Array, footprint: Any, mode: str, cval: float, *minima: bool) 
         raise ValueError(f"mode must be one of {', '.join(_MODES)}, not {mode!r}")
     if image.dtype.kind == "c":
         raise TypeError("complex numbers have no order")
-    footprints = [_centred_early(one) for one in footprints_in_turn(footprint, image.ndim)]
-    passes = []
-    for second, minimum in enumerate(minima):
-        outside = _outside(mode, cval, minimum, image.dtype)
-        passes += [Pass(one.mirrored() if second else one, minimum, *outside) for one in footprints]
+    footprints = footprints_in_turn(footprint, image.ndim)
+    passes = _passes(footprints, minima, mode, np.asarray(to_host(cval)).item(), image.dtype)
     if image.dtype == bool:
         return binary_passes(image, passes)
     for one in passes:
         image = extremum(image, *one)
     return image
+
+
+@functools.lru_cache(maxsize=64)
+def _passes(
+    footprints: tuple[Footprint, ...],
+    minima: tuple[bool, ...],
+    mode: str,
+    cval: float,
+    dtype: np.dtype,
+) -> tuple[Pass, ...]:
+    centred, passes = [_centred_early(one) for one in footprints], []
+    for second, minimum in enumerate(minima):
+        outside = _outside(mode, cval, minimum, dtype)
+        passes += [Pass(one.mirrored() if second else one, minimum, *outside) for one in centred]
+    return tuple(passes)
 
 
 def _centred_early(footprint: Footprint) -> Footprint:

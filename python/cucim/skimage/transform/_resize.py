@@ -10,6 +10,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from cucim._gpu.arrays import Array, to_host
 from cucim._gpu.dispatch import dispatch
 from cucim._gpu.dtypes import float_type
+from cucim._gpu.lattice import wrapped_scalar
 from cucim._gpu.pointwise import cast
 from cucim._gpu.resample import AxisMap, resample, spline_fit, spline_padding, spline_weights
 from cucim._gpu.separable import gaussian_taps
@@ -141,11 +142,13 @@ def downscale_local_mean(
     image: Array, factors: int | Sequence[int], cval: float = 0, clip: bool = True
 ) -> Array:
     """The mean of each block of `factors`, filled up with `cval` at the edge; `clip` is unused."""
-    sides = to_host(factors) if np.ndim(to_host(factors)) else [factors] * image.ndim
+    given = to_host(factors)
+    sides = given if np.ndim(given) else [given] * image.ndim
     if len(sides) != image.ndim or min(sides) < 1:
         raise ValueError(f"give one factor of at least 1, or one for each of the {image.ndim} axes")
     maps = _block_maps(image.shape, tuple(map(int, sides)))
-    means = resample(image, maps, float_type(image.dtype), cval=np.array(cval).astype(image.dtype))
+    fill = wrapped_scalar(cval, image.dtype).item()
+    means = resample(image, maps, float_type(image.dtype), cval=fill)
     return cast(means, image.dtype) if image.dtype.kind == "f" else means
 
 

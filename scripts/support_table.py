@@ -1,0 +1,42 @@
+"""Rewrite the support table in docs/image-processing.md from the code."""
+
+import inspect
+from collections.abc import Iterator
+from pathlib import Path
+from types import ModuleType
+
+import cucim
+
+PAGE = Path(__file__).resolve().parents[1] / "docs" / "image-processing.md"
+MARKER = "<!-- Below this line, scripts/support_table.py writes the page. -->\n"
+
+
+def where(member: object) -> str:
+    if inspect.isclass(member):
+        return "classes, for points on either side"
+    if hasattr(member, "runs_on_gpu"):
+        return "GPU and CPU" if member.runs_on_gpu else "CPU only"
+    return "make arrays or take no image"
+
+
+def rows(module: ModuleType) -> Iterator[str]:
+    members = {name: getattr(module, name) for name in sorted(module.__all__)}
+    groups: dict[str, list[str]] = {}
+    for name, member in members.items():
+        if callable(member):
+            groups.setdefault(where(member), []).append(f"`{name}`")
+    for place, names in sorted(groups.items()):
+        yield f"| `{module.__name__.removeprefix('cucim.')}` | {place} | {', '.join(names)} |\n"
+    for member in members.values():
+        if inspect.ismodule(member):
+            yield from rows(member)
+
+
+def current_page() -> str:
+    guide, _ = PAGE.read_text("utf-8").split(MARKER)
+    header = "\n| Module | Runs on | Names |\n|---|---|---|\n"
+    return "".join([guide, MARKER, header, *rows(cucim.skimage), *rows(cucim.core)])
+
+
+if __name__ == "__main__":
+    PAGE.write_text(current_page(), "utf-8")
