@@ -12,11 +12,9 @@ MARKER = "<!-- Below this line, scripts/support_table.py writes the page. -->\n"
 
 
 def where(member: object) -> str:
-    if inspect.isclass(member):
-        return "classes, for points on either side"
-    if hasattr(member, "runs_on_gpu"):
-        return "GPU and CPU" if member.runs_on_gpu else "CPU only"
-    return "make arrays or take no image"
+    if not hasattr(member, "runs_on_gpu") and not inspect.isclass(member):
+        return "Takes no image"
+    return "GPU and CPU" if getattr(member, "runs_on_gpu", True) else "CPU only"
 
 
 def rows(module: ModuleType) -> Iterator[str]:

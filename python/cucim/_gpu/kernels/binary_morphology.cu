@@ -24,8 +24,8 @@ __device__ u32 border_bits(i64 word, i64 width, Outside outside, Pixel pixel) {
   u32 wanted = within_reach & ~(word < 0 ? 0u : low_bits(width - first));
   if (outside.border == Border::constant) return wanted & outside.constant;
   u32 bits = 0;
-  for (; wanted; wanted &= wanted - 1) {
-    const int bit = __ffs(wanted) - 1;
+  while (wanted) {
+    const int bit = take_lowest(wanted);
     bits |= u32(pixel(border_index(first + bit, width, outside.border))) << bit;
   }
   return bits;

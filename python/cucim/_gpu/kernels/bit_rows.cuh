@@ -7,6 +7,13 @@ __device__ __forceinline__ u32 low_bits(i64 count) {
   return count >= kWordBits ? ~0u : count <= 0 ? 0u : (1u << count) - 1;
 }
 
+// Clears the lowest set bit, and tells which it was.
+__device__ __forceinline__ int take_lowest(u32& bits) {
+  const int bit = __ffs(bits) - 1;
+  bits &= bits - 1;
+  return bit;
+}
+
 // One bit for each byte that is not zero.
 __device__ __forceinline__ u32 nibble_of(u32 bytes) {
   const u32 tops = (((bytes & 0x7f7f7f7fu) + 0x7f7f7f7fu) | bytes) & 0x80808080u;

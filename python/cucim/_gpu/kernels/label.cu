@@ -45,7 +45,7 @@ struct alignas(8) Runs {
 
   template <class Visit>
   __device__ __forceinline__ void each_start(Visit visit) const {
-    for (u32 left = starts; left; left &= left - 1) visit(__ffs(left) - 1);
+    for (u32 left = starts; left;) visit(take_lowest(left));
   }
 };
 
@@ -115,79 +115,72 @@ struct Adjacency {
   i64 count;
 };
 
-// The bits at which `mine` must be joined to the word above it: straight up, from the bit to the
-// one before it above, and from the bit before it to the one above.
-struct Meetings {
-  u32 straight, backward, forward;
+// Joins one word's runs to those of the earlier words around it that the stage covers.
+template <class T, class Node, class Stage>
+struct Joiner {
+  const Forest<T, Node>& forest;
+  const Stage& stage;
+  i64 row, word;
+  Runs mine;
 
-  __device__ Meetings(Runs mine, Runs above, bool diagonal) {
-    // Two runs that overlap meet first where one of them starts.
-    straight = mine.filled & above.filled & (mine.starts | above.starts);
+  __device__ const T* pixels(i64 of_row) const { return forest.image + forest.pixel(of_row, word); }
+
+  __device__ __forceinline__ void join_above(i64 other_row, bool diagonal) const {
+    if (!stage.covers(other_row, word)) return;
+    const Runs other = stage.runs(other_row, word);
+    const T *own = pixels(row), *others = pixels(other_row);
+    // Two runs that overlap meet first where one of them starts, unless that was a word earlier.
+    u32 straight = mine.filled & other.filled & (mine.starts | other.starts);
+    if (straight & 1 && word > 0 && own[-1] == own[0] && others[-1] == others[0]) straight ^= 1;
     // A corner matters only where both rows change between the two columns.
-    const u32 breaks = diagonal ? (mine.starts | ~mine.filled) & (above.starts | ~above.filled) : 0;
-    backward = breaks & mine.filled & above.filled << 1;
-    forward = breaks & above.filled & mine.filled << 1;
+    const u32 breaks = diagonal ? (mine.starts | ~mine.filled) & (other.starts | ~other.filled) : 0;
+    u32 backward = breaks & mine.filled & other.filled << 1;
+    u32 forward = breaks & other.filled & mine.filled << 1;
+    while (straight | backward | forward) {
+      int from, to;
+      if (straight) {
+        from = to = take_lowest(straight);
+      } else if (backward) {
+        from = take_lowest(backward), to = from - 1;
+      } else {
+        to = take_lowest(forward), from = to - 1;
+      }
+      if (!forest.kBinary && own[from] != others[to]) continue;
+      stage.unite(row, word, mine.start_of(from), other_row, word, other.start_of(to));
+    }
   }
 
-  template <class Join>
-  __device__ __forceinline__ void each(Join join) {
-    while (straight | backward | forward) {
-      const int bit = __ffs(straight ? straight : backward ? backward : forward) - 1;
-      const bool is_forward = !straight && !backward, is_backward = !straight && backward;
-      if (straight) {
-        straight &= straight - 1;
-      } else if (backward) {
-        backward &= backward - 1;
-      } else {
-        forward &= forward - 1;
-      }
-      join(bit - is_forward, bit - is_backward);
-    }
+  // Across the word's left (-1) or right (1) end.
+  __device__ __forceinline__ void join_beside(i64 other_row, int side) const {
+    const int end = side < 0 ? 0 : kLastBit;
+    if (!mine.has(end) || u64(word + side) >= u64(forest.words_per_row)) return;
+    if (!stage.covers(other_row, word + side)) return;
+    const T value = pixels(row)[end], *others = pixels(other_row);
+    if (value != others[end + side]) return;
+    if (other_row != row && value == others[end]) return;  // that pixel leads there too
+    const int start = stage.runs(other_row, word + side).start_of(kLastBit - end);
+    stage.unite(row, word, mine.start_of(end), other_row, word + side, start);
   }
 };
 
-// Joins a word's runs to those of the earlier words around it for which `stage.covers(row, word)`.
 template <class T, class Node, int N, class Stage>
 __device__ __forceinline__ void join_word(const Forest<T, Node>& forest,
                                           const Adjacency<N>& adjacency, i64 row, i64 word,
                                           const Stage& stage) {
-  const T* pixels = forest.image + forest.pixel(row, word);
-  const Runs mine = stage.runs(row, word);
-  if (!mine.filled) return;
+  const Joiner<T, Node, Stage> joiner = {forest, stage, row, word, stage.runs(row, word)};
+  if (!joiner.mine.filled) return;
   const Coordinates<N> here = adjacency.rows.point(row);
 #pragma unroll 1
-  for (int which = 0; which <= adjacency.count; ++which) {
-    const bool own_row = which == adjacency.count;
-    const i64 other_row =
-        own_row ? row : adjacency.rows.inside(here, adjacency.contacts[which].row_step);
+  for (int which = 0; which < adjacency.count; ++which) {
+    const Contact<N> contact = adjacency.contacts[which];
+    const i64 other_row = adjacency.rows.inside(here, contact.row_step);
     if (other_row < 0) continue;
-    const bool diagonal = own_row || adjacency.contacts[which].diagonal;
-    const T* others = forest.image + forest.pixel(other_row, word);
+    joiner.join_above(other_row, contact.diagonal);
+    if (!contact.diagonal) continue;
 #pragma unroll 1
-    for (int side = diagonal ? -1 : 0; side <= (own_row ? -1 : int(diagonal)); ++side) {
-      const i64 other_word = word + side;
-      if (other_word < 0 || other_word >= forest.words_per_row ||
-          !stage.covers(other_row, other_word))
-        continue;
-      const int my_bit = side < 0 ? 0 : kLastBit, other_bit = kLastBit - my_bit;
-      // A corner is needless where the pixel beside it leads there too.
-      if (side && (!mine.has(my_bit) || pixels[my_bit] != others[my_bit + side] ||
-                   (!own_row && pixels[my_bit] == others[my_bit])))
-        continue;
-      const Runs other = stage.runs(other_row, other_word);
-      Meetings meetings(mine, other, diagonal);
-      if (side) meetings.straight = 1, meetings.backward = meetings.forward = 0;
-      // Where both runs go on from the word before, they were joined there.
-      if (!side && meetings.straight & 1 && word > 0 && pixels[-1] == pixels[0] &&
-          others[-1] == others[0])
-        meetings.straight &= ~1u;
-      meetings.each([&](int from, int to) {
-        if (side) from = my_bit, to = other_bit;
-        if (!forest.kBinary && pixels[from] != others[side * kWordBits + to]) return;
-        stage.unite(row, word, mine.start_of(from), other_row, other_word, other.start_of(to));
-      });
-    }
+    for (int side = -1; side <= 1; side += 2) joiner.join_beside(other_row, side);
   }
+  joiner.join_beside(row, -1);
 }
 
 __device__ __forceinline__ bool share_tile(i64 row, i64 word, i64 other_row, i64 other_word) {
