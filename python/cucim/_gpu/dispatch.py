@@ -25,6 +25,12 @@ def scikit_image_twin(function: Callable[..., Any]) -> Callable[..., Any]:
     return getattr(module, function.__name__)
 
 
+def on_either_side(function: Callable[P, R]) -> Callable[P, R]:
+    """Mark a public function that takes images on the GPU and on the host."""
+    function.runs_on_gpu = True  # type: ignore[attr-defined]
+    return function
+
+
 def dispatch(
     *images: str, host: Callable[..., Any] | None = None, gpu_only: Collection[str] = ()
 ) -> Callable[[Callable[P, R]], Callable[P, R]]:
@@ -53,7 +59,7 @@ def dispatch(
 
         @functools.wraps(on_gpu)
         def function(*args: P.args, **kwargs: P.kwargs) -> R:
-            given = dict(zip(positional, args), **kwargs)  # noqa: B905, as `strict` takes time
+            given: Any = dict(zip(positional, args), **kwargs)  # noqa: B905 (`strict` is slow)
             if len(given) != len(args) + len(kwargs):
                 signature.bind(*args, **kwargs)  # raises: too many arguments, or one given twice
             for first in arrays:
@@ -73,7 +79,6 @@ def dispatch(
                     given[name] = to_gpu(given[name])
             return on_gpu(**given)  # type: ignore[call-arg]
 
-        function.runs_on_gpu = True  # type: ignore[attr-defined]
-        return function
+        return on_either_side(function)
 
     return decorate

@@ -23,5 +23,6 @@ def intensity_range(dtype: DTypeLike) -> tuple[int, int]:
     """The values that stand for black (or its negative) and white."""
     dtype = np.dtype(dtype)
     if dtype.kind in "iu":
-        return np.iinfo(dtype).min, np.iinfo(dtype).max
+        limits = np.iinfo(dtype.name)
+        return limits.min, limits.max
     return (False, True) if dtype.kind == "b" else (-1, 1)

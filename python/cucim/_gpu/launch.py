@@ -107,10 +107,10 @@ class Kernel:
 
         Arguments follow the rules of `struct`. Only the grid's first size may exceed 65,535.
         """
-        grid = grid if type(grid) is tuple else (grid,)
+        grid = grid if isinstance(grid, tuple) else (grid,)
         if 0 not in grid:
             self._function(
-                grid, block if type(block) is tuple else (block,), args, shared_mem=shared
+                grid, block if isinstance(block, tuple) else (block,), args, shared_mem=shared
             )
 
     def over(self, count: int, *args: Any, threads: int = 256) -> None:

@@ -4,6 +4,7 @@ An operation is a C++ struct. Its fields are its parameters, and its call operat
 pixel of each input: a plain value, or a `Pixel<T, N>` from an input wrapped in `Channels`.
 """
 
+import dataclasses
 import functools
 import math
 from typing import Any, NamedTuple
@@ -36,7 +37,8 @@ class Channels(NamedTuple):
     axis: int = -1
 
 
-class Operation(NamedTuple):
+@dataclasses.dataclass(slots=True)
+class Operation:
     """An operation of some source file, with its parameters."""
 
     source: Source
@@ -56,7 +58,7 @@ class Operation(NamedTuple):
         An operation that returns a `Pixel` has its `channels` placed along `axis`.
         """
         arrays, layouts = _gather(inputs)
-        plan, shape = _map_plan(self.source, self.name, layouts, dtype, channels, axis)
+        plan, shape = _map_plan(self.source, self.name, layouts, np.dtype(dtype), channels, axis)
         out = cp.ndarray(shape, dtype)
         plan.kernel(plan.blocks, _THREADS, self.parameters, plan.operands(*arrays, out))
         return out
@@ -134,10 +136,11 @@ class _Plan(NamedTuple):
 
     def operands(self, *arrays: Array) -> np.ndarray:
         """The `Operands` struct."""
-        words, is_unaligned = [], self.splits_runs
+        words: list[int] = []
+        is_unaligned = self.splits_runs
         for i, array in enumerate(arrays):
             address = array.data.ptr
-            is_unaligned = is_unaligned or address % self.run_bytes[i]
+            is_unaligned = is_unaligned or address % self.run_bytes[i] != 0
             words += address, self.planes[i]
         return struct_of_words(self.pixels, not is_unaligned, *words)
 
@@ -146,7 +149,7 @@ def _gather(inputs: tuple[Array | Channels, ...]) -> tuple[list[Array], tuple[_L
     """The inputs, contiguous and broadcast to one grid of pixels, and their layouts."""
     arrays, layouts = [], []
     for item in inputs:
-        array, axis = item if type(item) is Channels else (item, None)
+        array, axis = item if isinstance(item, Channels) else (item, None)
         arrays.append(contiguous(array))
         layouts.append((array.shape, array.dtype, axis))
     if len(inputs) > 1 and len(grids := {_split(layout)[0] for layout in layouts}) > 1:
@@ -198,7 +201,7 @@ def _map_plan(
     source: Source,
     operation: str,
     layouts: tuple[_Layout, ...],
-    dtype: DTypeLike,
+    dtype: np.dtype,
     channels: int,
     axis: int,
 ) -> tuple[_Plan, tuple[int, ...]]:
@@ -207,7 +210,7 @@ def _map_plan(
     if channels:
         axis %= len(shape) + 1
         shape = *shape[:axis], channels, *shape[axis:]
-    output = shape, np.dtype(dtype), axis if channels else None
+    output = shape, dtype, axis if channels else None
     return _plan(source, "map_pixels", operation, (*layouts, output)), shape
 
 

@@ -15,6 +15,7 @@ from .pointwise import Channels, Operation, Operations, to_real
 
 _THREADS = 256  # kSeparableThreads
 _MOST_PLANE_TAPS = 129  # kMostPlaneTaps; also the widest span of a row's taps, in samples
+_MOST_PLANE_SAMPLES = 2**29  # so that offsets in bytes fit 32 bits
 _MOST_CHANNELS = 4
 _COLUMN_WORDS = 6  # of 16 bytes: the sums that a thread keeps in registers
 _AXIS_ROWS = 16
@@ -55,7 +56,7 @@ def correlate_separable(
     The result has the float type `dtype`. `unit_scale` first brings integers to scikit-image's
     float scale. `out`, if given, is contiguous and apart from the image.
     """
-    image = contiguous(image)
+    image, dtype = contiguous(image), np.dtype(dtype)
     *early, last = _passes(
         image.shape, image.dtype, _key(taps, mode), float(cval), dtype, unit_scale
     )
@@ -137,10 +138,9 @@ def _passes(
     stored: np.dtype,
     key: _Key,
     cval: float,
-    dtype: DTypeLike,
+    real: np.dtype,
     unit_scale: bool,
 ) -> list[_Pass]:
-    real = np.dtype(dtype)
     shape, axes = shape or (1,), _axes(key) or [_Axis(_NO_FILTER, border("nearest"))]
     plane = _plane_axis(shape, axes)
     singly = [i for i, axis in enumerate(axes[:plane]) if axis.is_filtered]
@@ -170,11 +170,10 @@ def _plane_axis(shape: tuple[int, ...], axes: list[_Axis]) -> int | None:
     channels = math.prod(shape[last + 1 :])
     fits = (
         last >= 1
-        and 0 < channels <= _MOST_CHANNELS
+        and channels <= _MOST_CHANNELS
         and axes[last - 1].taps.size <= _MOST_PLANE_TAPS
         and (axes[last].taps.size - 1) * channels < _MOST_PLANE_TAPS
-        and max(shape[last - 1], shape[last] * channels) < 2**29
-        and math.prod(shape[last - 1 :]) < 2**32
+        and 0 < math.prod(shape[last - 1 :]) < _MOST_PLANE_SAMPLES
     )
     return last - 1 if fits else None
 

@@ -166,7 +166,7 @@ __global__ void __launch_bounds__(kSeparableThreads, Lanes == 1 ? 3 : 2)
   constexpr u32 kOutside = ~0u;
   constexpr int kOwnRows = Rows / kRun;
   __shared__ Wide<F, kRun> tile_words[Lanes * Rows * kRunsAcross];
-  __shared__ u32 row_starts[Rows + kMostPlaneTaps];
+  __shared__ u32 row_starts[Rows + kMostPlaneTaps];  // in bytes
   F* tile = reinterpret_cast<F*>(tile_words);
 
   const int thread = threadIdx.x;
@@ -178,7 +178,7 @@ __global__ void __launch_bounds__(kSeparableThreads, Lanes == 1 ? 3 : 2)
   if (thread < Rows + filter.down.count - 1) {
     const int row =
         border_index(top + thread - filter.down.count / 2, filter.height, filter.down.border);
-    row_starts[thread] = row < 0 ? kOutside : u32(row) * filter.width;
+    row_starts[thread] = row < 0 ? kOutside : u32(row) * filter.width * u32(sizeof(T));
   }
   __syncthreads();
 
@@ -189,10 +189,12 @@ __global__ void __launch_bounds__(kSeparableThreads, Lanes == 1 ? 3 : 2)
     const auto constant = as_lanes<Lanes, F>(filter.constant);
     Pixel<F, Lanes> sums[Rows] = {};
     if (x >= 0) {
-      const T* column = image + plane + x * Channels + sample % Channels;
+      const u8* column =
+          reinterpret_cast<const u8*>(image + plane + x * Channels + sample % Channels);
       const auto read = [&](int i) {
         const bool is_outside = ConstantRows && row_starts[i] == kOutside;
-        const Computed<T> value = column[is_outside ? 0 : row_starts[i]];
+        const Computed<T> value =
+            *reinterpret_cast<const T*>(column + (is_outside ? 0 : row_starts[i]));
         return is_outside ? constant : as_lanes<Lanes, F>(prepare(value));
       };
       filter_line(filter.down, read, sums);

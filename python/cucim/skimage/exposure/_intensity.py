@@ -1,6 +1,7 @@
 """Tone curves that are given, and do not depend on a histogram."""
 
 import functools
+import math
 import warnings
 from typing import Any
 
@@ -27,9 +28,10 @@ def rescale_intensity(image: Array, in_range: Any = "image", out_range: Any = "d
     in_range, out_range = to_host(in_range), to_host(out_range)
     real, dtype = float_type(image.dtype), _type_of_range(out_range, image.dtype)
     is_measured = isinstance(in_range, str) and in_range == "image"
+    measured = extremes(image) if is_measured else None  # these stay on the GPU
     low, high = (0, 0) if is_measured else _limits(in_range, image)
     out_low, out_high = _limits(out_range, image)
-    if low != low or high != high or out_low != out_low or out_high != out_high:
+    if any(map(math.isnan, (low, high, out_low, out_high))):
         warnings.warn("One or more intensity levels are NaN, and so is the result", stacklevel=3)
     is_of_a_type = isinstance(out_range, str | type) and out_range != "image"
     unsigned_low = 0 if is_of_a_type else out_low
@@ -42,7 +44,6 @@ def rescale_intensity(image: Array, in_range: Any = "image", out_range: Any = "d
         unsigned_low,
         out_high - unsigned_low,
     )
-    measured = extremes(image) if is_measured else None
     rescale = OPERATIONS("Rescale", image.dtype, real, fields=(measured, np.array(spans, real)))
     return rescale.map(image, dtype=dtype)
 

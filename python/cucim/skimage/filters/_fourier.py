@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from cucim._gpu.arrays import Array, array_module, cp, is_on_gpu, to_gpu, to_host
-from cucim._gpu.dispatch import dispatch
+from cucim._gpu.dispatch import dispatch, on_either_side
 from cucim._gpu.dtypes import float_type
 
 from ._edges import require_2d
@@ -101,6 +101,7 @@ class LPIFilter2D:
         return self._latest[1]
 
 
+@on_either_side
 def filter_forward(
     data: Array,
     impulse_response: Response | None = None,
@@ -111,6 +112,7 @@ def filter_forward(
     return (predefined_filter or LPIFilter2D(impulse_response, **filter_params or {}))(data)
 
 
+@on_either_side
 def filter_inverse(
     data: Array,
     impulse_response: Response | None = None,
@@ -129,6 +131,7 @@ def filter_inverse(
     return blur._filter(data, inverse, undoes_delay=True)
 
 
+@on_either_side
 def wiener(
     data: Array,
     impulse_response: Response | None = None,

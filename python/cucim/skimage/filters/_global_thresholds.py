@@ -9,10 +9,10 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import skimage.filters
+from skimage.filters import thresholding
 
 from cucim._gpu.arrays import Array, cp, is_on_gpu, to_gpu, to_host
-from cucim._gpu.dispatch import dispatch
+from cucim._gpu.dispatch import dispatch, on_either_side
 from cucim._gpu.dtypes import FLOAT64, float_type
 from cucim._gpu.pointwise import Operations, extremes, total
 from cucim.skimage.exposure._histogram import host_histogram
@@ -23,7 +23,7 @@ _MOST_LI_STEPS = 10_000
 
 def _by_histogram(name: str, image: Array | None, nbins: int, hist: Any, **options: Any) -> Array:
     """scikit-image's choice, on the GPU if the image or the histogram is."""
-    select = getattr(skimage.filters, name)
+    select = getattr(thresholding, name)
     parts = hist if isinstance(hist, tuple | list) else [hist]
     if not any(map(is_on_gpu, [image, *parts])):
         return select(image, nbins=nbins, hist=hist, **options)
@@ -38,11 +38,12 @@ def _by_histogram(name: str, image: Array | None, nbins: int, hist: Any, **optio
 
 
 def _warn_if_colour(image: Array | None) -> None:
-    shape = to_gpu(image).shape if is_on_gpu(image) else ()
+    shape: tuple[int, ...] = to_gpu(image).shape if is_on_gpu(image) else ()
     if len(shape) > 2 and shape[-1] in (3, 4):
         warnings.warn(f"thresholds are for grey images; {shape} looks like RGB", stacklevel=3)
 
 
+@on_either_side
 def threshold_otsu(image: Array | None = None, nbins: int = 256, *, hist: Any = None) -> Array:
     """The threshold that sets the two classes' means farthest apart, by Otsu's criterion.
 
@@ -52,6 +53,7 @@ def threshold_otsu(image: Array | None = None, nbins: int = 256, *, hist: Any = 
     return _by_histogram("threshold_otsu", image, nbins, hist)
 
 
+@on_either_side
 def threshold_multiotsu(
     image: Array | None = None, classes: int = 3, nbins: int = 256, *, hist: Any = None
 ) -> Array:
@@ -60,11 +62,13 @@ def threshold_multiotsu(
     return _by_histogram("threshold_multiotsu", image, nbins, hist, classes=classes)
 
 
+@on_either_side
 def threshold_yen(image: Array | None = None, nbins: int = 256, *, hist: Any = None) -> Array:
     """The threshold of greatest entropic correlation, by Yen's method."""
     return _by_histogram("threshold_yen", image, nbins, hist)
 
 
+@on_either_side
 def threshold_isodata(
     image: Array | None = None, nbins: int = 256, return_all: bool = False, *, hist: Any = None
 ) -> Array:
@@ -72,6 +76,7 @@ def threshold_isodata(
     return _by_histogram("threshold_isodata", image, nbins, hist, return_all=return_all)
 
 
+@on_either_side
 def threshold_minimum(
     image: Array | None = None, nbins: int = 256, max_num_iter: int = 10000, *, hist: Any = None
 ) -> Array:

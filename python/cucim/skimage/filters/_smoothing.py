@@ -15,7 +15,7 @@ from cucim._gpu.separable import AxisTaps, correlate_between, correlate_separabl
 
 OPERATIONS = Operations("separable.cuh", "smoothing.cu")
 
-Sigma = float | Sequence[float]
+Sigma = float | Sequence[float] | np.ndarray
 
 
 @dispatch("image")

@@ -8,7 +8,7 @@ import numpy as np
 import skimage.util
 
 from cucim._gpu.arrays import Array, cp, is_on_gpu, to_gpu, to_host
-from cucim._gpu.dispatch import dispatch
+from cucim._gpu.dispatch import dispatch, on_either_side
 from cucim._gpu.launch import ceil_div
 from cucim.skimage import exposure
 
@@ -42,6 +42,7 @@ def _tile_numbers(size: int, tiles: int) -> tuple[Array, Array]:
     return positions // max(size // tiles, 1), positions < size // tiles * tiles
 
 
+@on_either_side
 def montage(
     arr_in: Array,
     fill: Any = "mean",
@@ -75,9 +76,6 @@ def montage(
         images = cp.stack([exposure.rescale_intensity(image) for image in images])
     sheet = _lay_out(images, fill, int(grid_shape[0]), int(grid_shape[1]), padding_width)
     return sheet[..., 0] if channel_axis is None else sheet
-
-
-montage.runs_on_gpu = True  # type: ignore[attr-defined]
 
 
 def _lay_out(images: Array, fill: Any, rows: int, columns: int, pad: int) -> Array:

@@ -12,7 +12,13 @@ from cucim._gpu.pointwise import extremes
 from ._dtype import img_as_float
 
 _MODES = ("gaussian", "localvar", "poisson", "salt", "pepper", "s&p", "speckle")
-_DEFAULTS = {"mean": 0.0, "var": 0.01, "local_vars": None, "amount": 0.05, "salt_vs_pepper": 0.5}
+_DEFAULTS: dict[str, Any] = {
+    "mean": 0.0,
+    "var": 0.01,
+    "local_vars": 0.01,
+    "amount": 0.05,
+    "salt_vs_pepper": 0.5,
+}
 
 
 def host_generator(rng: Any) -> np.random.Generator:
@@ -46,8 +52,8 @@ def random_noise(
         noise = draw.standard_normal(image.shape) * options["var"] ** 0.5 + options["mean"]
         noisy = image + (noise if mode == "gaussian" else image * noise)
     elif mode == "localvar":
-        variances = 0.01 if options["local_vars"] is None else options["local_vars"]
-        if options["local_vars"] is not None and (variances <= 0).any():
+        variances = cp.asarray(options["local_vars"])
+        if (variances <= 0).any():
             raise ValueError("every value of local_vars must be above 0")
         noisy = image + draw.standard_normal(image.shape) * variances**0.5
     elif mode == "poisson":

@@ -4,7 +4,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from cucim._gpu.arrays import Array, is_on_gpu
-from cucim._gpu.dtypes import float_type
+from cucim._gpu.dispatch import on_either_side
+from cucim._gpu.dtypes import float_type, intensity_range
 from cucim._gpu.pointwise import Operation, Operations
 
 from .._batches import as_array
@@ -12,6 +13,7 @@ from .._batches import as_array
 OPERATIONS = Operations("selection.cuh", "stains.cu")
 
 
+@on_either_side
 def image_to_absorbance(
     image: Array, source_intensity: float = 255.0, dtype: DTypeLike = np.float32
 ) -> Array:
@@ -31,6 +33,7 @@ def image_to_absorbance(
     return -np.log(light / brightest).astype(dtype, copy=False)
 
 
+@on_either_side
 def absorbance_to_image(
     absorbance: Array, source_intensity: float = 255, dtype: DTypeLike = np.uint8
 ) -> Array:
@@ -41,7 +44,7 @@ def absorbance_to_image(
         return light_of(source_intensity, real, dtype).map(absorbance, dtype=dtype)
     light = np.exp(-absorbance.astype(real)) * _positive(source_intensity)
     if dtype.kind in "iu":
-        light = np.rint(light, dtype=float).clip(0, np.iinfo(dtype).max)
+        light = np.rint(light, dtype=float).clip(0, intensity_range(dtype)[1])
     return light.astype(dtype, copy=False)
 
 

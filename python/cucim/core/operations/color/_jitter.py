@@ -8,6 +8,7 @@ import numpy as np
 from PIL import Image, ImageEnhance
 
 from cucim._gpu.arrays import Array, contiguous, cp, is_on_gpu
+from cucim._gpu.dispatch import on_either_side
 from cucim._gpu.launch import Source, ceil_div
 from cucim._gpu.pointwise import cast
 
@@ -36,6 +37,7 @@ _ENHANCERS = {
 }
 
 
+@on_either_side
 def color_jitter(
     img: Array,
     brightness: Spread = 0,
@@ -52,6 +54,7 @@ def color_jitter(
     return _jitter(_as_rgb(img), _ranges(brightness, contrast, saturation, hue), np.True_)
 
 
+@on_either_side
 def rand_color_jitter(
     img: Array,
     brightness: Spread = 0,

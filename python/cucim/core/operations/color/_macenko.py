@@ -7,6 +7,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import ArrayLike
 
 from cucim._gpu.arrays import Array, array_module, contiguous, is_on_gpu, to_host
+from cucim._gpu.dispatch import on_either_side
 from cucim._gpu.dtypes import FLOAT32, FLOAT64
 from cucim._gpu.pointwise import Channels, to_real
 from cucim._gpu.selection import percentiles
@@ -23,6 +24,7 @@ from ._absorbance import (
 _BYTES = np.dtype(np.uint8)
 
 
+@on_either_side
 def stain_extraction_pca(
     image: Array,
     source_intensity: float = 240,
@@ -43,6 +45,7 @@ def stain_extraction_pca(
     return array_module(image).asarray(_find_stains(densities, alpha, beta), np.float32)
 
 
+@on_either_side
 def normalize_colors_pca(
     image: Array,
     source_intensity: float = 240.0,

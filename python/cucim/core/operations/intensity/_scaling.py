@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from cucim._gpu.arrays import Array, is_on_gpu
+from cucim._gpu.dispatch import on_either_side
 from cucim._gpu.pointwise import Operations
 
 from .._batches import as_array
@@ -12,6 +13,7 @@ from .._batches import as_array
 _OPERATIONS = Operations("augmentation.cu", exact=True)
 
 
+@on_either_side
 def scale_intensity_range(
     img: Array, b_max: float, b_min: float, a_max: float, a_min: float, clip: bool = False
 ) -> Array:
@@ -25,6 +27,7 @@ def scale_intensity_range(
     return np.clip((image.astype(np.float32) - start) * gain + offset, low, high)
 
 
+@on_either_side
 def normalize_data(
     img: Array, norm_constant: float, min_value: float, max_value: float, type: str = "range"
 ) -> Array:

@@ -6,17 +6,19 @@ from collections.abc import Sequence
 import numpy as np
 
 from cucim._gpu.arrays import Array, is_on_gpu
+from cucim._gpu.dispatch import on_either_side
 from cucim._gpu.dtypes import float_type
 from cucim._gpu.pointwise import cast
 from cucim._gpu.resample import AxisMap, resample
 
 from .._batches import as_channels_first, at_random
 
-Factors = float | Sequence[float]
+Factors = float | Sequence[float] | np.ndarray
 
 _ROUNDING_SLACK = 1e-6  # so that a mean which is a whole number is not cut down to the next
 
 
+@on_either_side
 def zoom(img: Array, zoom_factor: Factors) -> Array:
     """Scale the last two axes by area averaging, then crop or repeat the edge to the old size.
 
@@ -37,6 +39,7 @@ def zoom(img: Array, zoom_factor: Factors) -> Array:
     return cast(zoomed, image.dtype) if is_on_gpu(image) else zoomed.astype(image.dtype)
 
 
+@on_either_side
 def rand_zoom(
     img: Array,
     min_zoom: Factors = 0.9,
