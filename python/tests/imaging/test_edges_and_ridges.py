@@ -74,7 +74,7 @@ test_ridges = table(
     ],
     case(filters.frangi, blobs((30, 41), "u1")),
     case(filters.frangi, TUBES.astype("f4"), [1], (1, 2), 0.5, 0.3, 0.7, 0.1),
-    case(filters.frangi, RIDGED * 0, [1]),
+    [case(f, RIDGED * 0 + 0.9, [1, 2]) for f in (filters.frangi, filters.meijering)],
     case(filters.frangi, RIDGED[0], raises=ValueError),
     case(filters.hessian, blobs((30, 41), "u1"), [1], (1, 2), 0.5, 0.3, 40, 9, False, "wrap", 0),
     case(filters.meijering, noise((4, 5, 6, 5), "f8"), [1], alpha=-0.2),

@@ -92,6 +92,11 @@ test_equalize_adapthist = table(
 )
 
 
+def test_equalize_adapthist_refuses_nan():
+    with pytest.raises(ValueError, match="NaN"):
+        exposure.equalize_adapthist(cp.asarray(np.where(GREY > 0.9, np.nan, GREY)))
+
+
 @pytest.mark.sanitize
 @given(
     st.tuples(st.integers(1, 20), st.integers(1, 20)),

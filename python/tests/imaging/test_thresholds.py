@@ -24,10 +24,11 @@ test_global = table(
     [case(function, hist=hist) for function in BY_HISTOGRAM for hist in (HISTOGRAM, HISTOGRAM[0])],
     [
         case(f, flat)
-        for f in (filters.threshold_otsu, *OTHERS)
+        for f in (filters.threshold_otsu, filters.threshold_yen, *OTHERS)
         for flat in (GREY * 0 + 3, BYTES * 0)
     ],
     [case(filters.threshold_otsu, image) for image in ((BYTES - 128).view("i1"), GREY > 0.5)],
+    case(filters.threshold_otsu, GREY[:0], raises=IndexError),
     case(filters.threshold_triangle, 255 - BYTES),
     case(filters.threshold_isodata, BYTES, return_all=True),
     case(filters.threshold_multiotsu, BYTES, classes=4),

@@ -56,6 +56,18 @@ __device__ __forceinline__ Pixel<F, N> eigenvalues(Pixel<F, N*(N + 1) / 2> upper
   }
 }
 
+// Takes the level of one sample off the image. That leaves the Hessian as it is, but makes a blank
+// image's exactly zero, where measures that are scaled to their maximum would show rounding errors.
+template <class Stored, class F>
+struct Levelled {
+  const Stored* reference;  // may be null
+  F sign;
+  __device__ F operator()(F value) const {
+    const F level = reference ? F(Computed<Stored>(*reference)) : 0;
+    return sign * (isfinite(level) ? value - level : value);
+  }
+};
+
 // Frobenius' norm, in two or three dimensions.
 template <class F>
 struct Norm {

@@ -81,6 +81,8 @@ def _bin_image(image: Array, nbins: int) -> Array:
     """Each pixel's bin, once the image is stretched over all levels."""
     if image.dtype.kind == "f":
         limits = extremes(image).get()
+        if np.isnan(limits[0]):
+            raise ValueError("the image holds NaN, which has no place in a histogram")
         first = quantizer(image.dtype, np.dtype(np.uint16), *limits)
         low, high = np.rint(limits.astype(float_type(image.dtype)).clip(0) * 65535).tolist()
     else:

@@ -29,9 +29,10 @@ def _by_histogram(name: str, image: Array | None, nbins: int, hist: Any, **optio
         return select(image, nbins=nbins, hist=hist, **options)
     if hist is None:
         image = to_gpu(image)
-        counts, centers = hist = host_histogram(image, nbins)
-        if name == "threshold_otsu" and np.count_nonzero(counts) == 1:
-            return image[(0,) * image.ndim].copy()
+        counts, centers = hist = host_histogram(image, nbins) if image.size else (np.zeros(0),) * 2
+        if np.count_nonzero(counts) <= 1:  # each method has its own answer for a blank image
+            sample = image[(slice(1),) * image.ndim].get().ravel()
+            return cp.asarray(select(sample, nbins=nbins, **options))
         if name == "threshold_multiotsu":
             hist = counts / counts.sum(), centers
     return cp.asarray(select(hist=to_host(hist), **options))

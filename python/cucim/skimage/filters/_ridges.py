@@ -124,7 +124,8 @@ def _strongest(
 ) -> Array:
     real = float_type(image.dtype)
     best = cp.zeros(image.shape, real)
-    image = image if black_ridges else -image.astype(real, copy=False)
+    fields = None if mode == "constant" else image, real.type(1 if black_ridges else -1)
+    image = _OPERATIONS("Levelled", image.dtype, real, fields=fields).map(image, dtype=real)
     for sigma in map(float, sigmas):
         matrices = Channels(gaussian_hessian(image, sigma, mode, cval), 0)
         response = measure(sigma, matrices)
