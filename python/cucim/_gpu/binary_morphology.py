@@ -9,7 +9,7 @@ import numpy as np
 
 from .arrays import Array, cp
 from .geometry import border, coordinates
-from .lattice import WORD_BITS, Footprint, Table, as_bool, as_rows, share
+from .lattice import WORD_BITS, Footprint, Table, as_bool, as_rows, kernels, share
 from .launch import Source, ceil_div, struct
 
 _SOURCE = Source("lattice.cuh", "bit_rows.cuh", "binary_morphology.cu")
@@ -42,11 +42,12 @@ def binary_passes(image: Array, passes: Sequence[Pass]) -> Array:
     rows, words = image.size // image.shape[-1], ceil_div(image.shape[-1], WORD_BITS)
     bits = cp.empty(rows * (words + 2 * margin), np.uint32)
     spare = cp.empty(bits.size, np.uint32) if len(sweeps) > 1 else None
-    share(_SOURCE.kernel("pack"), bits.size, image, bits, packed, sweeps[0].outside)
-    kernel = _SOURCE.kernel("sweep", image.ndim - 1)
+    wanted = ("pack", np.uint8), ("extend", np.uint32), ("sweep", image.ndim - 1)
+    pack, extend, kernel = kernels(_SOURCE, *wanted)
+    share(pack, bits.size, image, bits, packed, sweeps[0].outside)
     for number, sweep in enumerate(sweeps, 1):
         if number > 1:
-            share(_SOURCE.kernel("extend"), rows * (2 * margin + 1), bits, packed, sweep.outside)
+            share(extend, rows * (2 * margin + 1), bits, packed, sweep.outside)
         target = spare if number < len(sweeps) else None
         share(kernel, rows * words, bits, target, out, lattice, packed, sweep.runs.gpu, *sweep[1:])
         bits, spare = spare, bits

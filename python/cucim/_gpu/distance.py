@@ -1,5 +1,6 @@
 """The distance family: how far each pixel is from the background, and where that lies."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -8,8 +9,8 @@ import numpy as np
 
 from .arrays import Array, cp
 from .geometry import around_axis, coordinates
-from .lattice import WORD_BITS, as_bool, share
-from .launch import Source, ceil_div, struct, template
+from .lattice import WORD_BITS, as_bool, kernels, share
+from .launch import Kernel, Source, ceil_div, struct, template
 
 _SOURCE = Source("lattice.cuh", "distance.cu", exact=True)
 _PIXELS_PER_THREAD = 4  # kPixelsPerThread
@@ -56,16 +57,18 @@ def _transform(
         set(scales) == {1} and sum((size + _PIXELS_PER_THREAD) ** 2 for size in shape) < 2**31
     )
     cost = np.uint32 if is_whole else np.float64
-    values = steps = _column_steps(as_bool(image), background)
+    step = np.dtype(np.int16 if shape[0] < 2**15 - 1 else np.int32)
+    passes = _kernels(step, cost, len(shape), finish, features is not None)
+    values = steps = _column_steps(as_bool(image), background, step, *passes[0])
     places = None if features is None else cp.empty((len(shape) - 1, image.size), np.int32)
     for axis in range(1, len(shape)):
         is_last = axis == len(shape) - 1
         squares = None if is_last else cp.empty(shape, cost)
         lines = values, *around_axis(shape, axis), scales[axis], scales[0]
-        bounds = _bounds(lines, cost)
-        name = finish if is_last else template("KeepSquare", cost)
+        find_bounds, find_nearest = passes[axis]
+        bounds = _bounds(lines, find_bounds)
         share(
-            _SOURCE.kernel("find_nearest", values.dtype, cost, name, places is not None),
+            find_nearest,
             image.size // shape[axis] * ceil_div(shape[axis], _PIXELS_PER_THREAD),
             struct(*lines, bounds, _REFINEMENT_BITS),
             finish_fields if is_last else struct(squares),
@@ -91,22 +94,35 @@ def _scales(spacing: Spacing, ndim: int) -> list[float]:
     return np.broadcast_to(scales, ndim).tolist()
 
 
-def _column_steps(image: Array, background: bool) -> Array:
+@functools.cache
+def _kernels(
+    step: np.dtype, cost: type, ndim: int, finish: str, with_places: bool
+) -> list[tuple[Kernel, ...]]:
+    """The two kernels for each axis."""
+    wanted: list[tuple] = [("pack_columns", np.uint8), ("column_steps", step)]
+    for axis in range(1, ndim):
+        types = step if axis == 1 else cost, cost
+        name = finish if axis == ndim - 1 else template("KeepSquare", cost)
+        wanted += ("find_bounds", *types), ("find_nearest", *types, name, with_places)
+    found = kernels(_SOURCE, *wanted)
+    return [found[2 * axis : 2 * axis + 2] for axis in range(ndim)]
+
+
+def _column_steps(
+    image: Array, background: bool, step: np.dtype, pack: Kernel, find: Kernel
+) -> Array:
     height, columns = image.shape[0], math.prod(image.shape[1:])
     words = cp.empty(ceil_div(height, WORD_BITS) * columns, np.uint32)
     found = cp.zeros(1, np.int32)
-    pack = _SOURCE.kernel("pack_columns")
     share(pack, words.size, image, background, words, height, columns, found)
-    steps = cp.empty(image.shape, np.int16 if height < 2**15 - 1 else np.int32)
-    find = _SOURCE.kernel("column_steps", steps.dtype)
+    steps = cp.empty(image.shape, step)
     share(find, words.size, words, steps, height, columns, found)
     return steps
 
 
-def _bounds(lines: tuple[Any, ...], cost: type) -> Array | None:
+def _bounds(lines: tuple[Any, ...], kernel: Kernel) -> Array | None:
     """The answers at every 16th place of the lines, found from those at every 256th, and so on."""
-    values, outer, length, inner, *_ = lines
-    kernel = _SOURCE.kernel("find_bounds", values.dtype, cost)
+    outer, length, inner = lines[1:4]
     bounds = None
     for shift in reversed(range(_REFINEMENT_BITS, (length // 2).bit_length(), _REFINEMENT_BITS)):
         finer = cp.empty(outer * ceil_div(length, 1 << shift) * inner, np.int32)

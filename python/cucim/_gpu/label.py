@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from .arrays import Array, contiguous, cp
-from .lattice import WORD_BITS, Table, as_bool, as_rows, share
-from .launch import Source, ceil_div, struct
+from .lattice import WORD_BITS, Table, as_bool, as_rows, kernels, share
+from .launch import Kernel, Source, ceil_div, struct
 
 _SOURCE = Source("lattice.cuh", "bit_rows.cuh", "label.cu")
 _THREADS = 256  # kThreads
@@ -29,13 +29,19 @@ def label(
     if image.size == 0:
         return labels, cp.zeros((), labels.dtype)
     forest = _Forest(as_rows(contiguous(image)), labels, background, halved=False)
-    forest.grow(connectivity)
+    wanted = (
+        ("rank_roots", *forest.types),
+        ("total_roots", forest.node),
+        ("paint_labels", *forest.types),
+    )
+    *joins, rank, total, paint = kernels(_SOURCE, *forest.joins, *wanted)
+    forest.grow(joins, connectivity)
     blocks = ceil_div(forest.words, _THREADS)
     totals = cp.empty(blocks + 1, labels.dtype)
-    _SOURCE.kernel("rank_roots", *forest.types)(blocks, _THREADS, forest.fields, totals)
-    _SOURCE.kernel("total_roots", forest.node)(1, _THREADS, totals, blocks)
+    rank(blocks, _THREADS, forest.fields, totals)
+    total(1, _THREADS, totals, blocks)
     blocks = ceil_div(forest.words * labels.itemsize, _PAINTED_BYTES)
-    _SOURCE.kernel("paint_labels", *forest.types)(blocks, _THREADS, forest.fields, totals)
+    paint(blocks, _THREADS, forest.fields, totals)
     return labels, totals[-1]
 
 
@@ -59,10 +65,11 @@ def keep_components(
     nodes = image.size // image.shape[-1] * ceil_div(image.shape[-1], 2)  # runs have gaps between
     parents, weights = cp.empty(nodes, node), cp.empty(nodes, node)
     forest = _Forest(image, parents, of_background, halved=True)
-    forest.grow(connectivity, weights)
+    wanted = ("weigh_components", node), ("keep_heavy", node)
+    *joins, weigh, keep = kernels(_SOURCE, *forest.joins, *wanted)
+    forest.grow(joins, connectivity, weights)
     limit = node(min(max(more_than, 0), image.size))
     markers = None if markers is None else as_bool(markers)
-    weigh, keep = _SOURCE.kernel("weigh_components", node), _SOURCE.kernel("keep_heavy", node)
     share(weigh, forest.words, forest.fields, markers, weights, limit)
     share(keep, forest.words, forest.fields, weights, limit, out)
     return out
@@ -76,21 +83,21 @@ class _Forest:
         self.words = self._rows * self._words_per_row
         self.node = np.uint32 if parents.itemsize == 4 else np.uint64
         self.types = image.dtype, self.node
+        self.joins = [(name, *self.types, image.ndim - 1) for name in ("join_tiles", "join_seams")]
         self._stored = None if image.dtype == bool else cp.empty(self.words, np.uint64)
         sizes = self._rows, width, self._words_per_row, ceil_div(width, 1 + halved), int(halved)
         self.fields = struct(image, parents, self._stored, *sizes, image.dtype.type(background))
 
-    def grow(self, connectivity: int, weights: Array | None = None) -> None:
+    def grow(self, joins: list[Kernel], connectivity: int, weights: Array | None = None) -> None:
+        join_tiles, join_seams = joins
         *row_axes, _ = self._image.shape
         contacts = _contacts(len(row_axes), connectivity)
         adjacency = struct(*row_axes, contacts.gpu, len(contacts))
         down, across = ceil_div(self._rows, _TILE_ROWS), ceil_div(self._words_per_row, _TILE_WORDS)
-        join = _SOURCE.kernel("join_tiles", *self.types, len(row_axes))
-        join(down * across, _THREADS, self.fields, adjacency, weights)
+        join_tiles(down * across, _THREADS, self.fields, adjacency, weights)
         flat_seams = down * self._words_per_row + self._rows * 2 * (across - 1)
         count = flat_seams if len(row_axes) == 1 else self.words
-        join = _SOURCE.kernel("join_seams", *self.types, len(row_axes))
-        share(join, count, self.fields, adjacency, count)
+        share(join_seams, count, self.fields, adjacency, count)
 
 
 @functools.cache

@@ -16,8 +16,8 @@ struct Outside {
 };
 
 // The bits of `word` that lie outside the image, from `pixel(column)`.
-template <class Pixel>
-__device__ u32 border_bits(i64 word, i64 width, Outside outside, Pixel pixel) {
+template <class Read>
+__device__ u32 border_bits(i64 word, i64 width, Outside outside, Read pixel) {
   const i64 first = word * kWordBits;
   const u32 within_reach =
       low_bits(width + outside.reach - first) & ~low_bits(-outside.reach - first);
@@ -31,11 +31,13 @@ __device__ u32 border_bits(i64 word, i64 width, Outside outside, Pixel pixel) {
   return bits;
 }
 
-__global__ void pack(const u8* image, u32* bits, PackedRows packed, Outside outside) {
+// Like `extend`, a template only so that it is not compiled along with every other kernel.
+template <class Byte>
+__global__ void pack(const Byte* image, u32* bits, PackedRows packed, Outside outside) {
   for (const i64 index : Share{packed.rows * packed.pitch}) {
     i64 row_number = index;
     const i64 word = split_off(row_number, packed.pitch) - packed.margin;
-    const u8* row = image + row_number * packed.width;
+    const Byte* row = image + row_number * packed.width;
     const i64 room = packed.width - word * kWordBits;
     u32 value = word >= 0 && room > 0 ? pack_word(row + word * kWordBits, room) : 0;
     if (word < 0 || room < kWordBits) {
@@ -47,12 +49,14 @@ __global__ void pack(const u8* image, u32* bits, PackedRows packed, Outside outs
 
 // Rewrites the margins and the spare bits of each row's last word. Pixels keep their values, so
 // reading a word that another thread is rewriting is harmless.
-__global__ void extend(u32* bits, PackedRows packed, Outside outside) {
+template <class Word>
+__global__ void extend(Word* bits, PackedRows packed, Outside outside) {
   const i64 per_row = 2 * packed.margin + 1;
   for (const i64 index : Share{packed.rows * per_row}) {
-    const i64 slot = index % per_row - packed.margin;
+    i64 row_number = index;
+    const i64 slot = split_off(row_number, per_row) - packed.margin;
     const i64 word = slot < 0 ? slot : packed.words() - 1 + slot;
-    u32* row = bits + packed.index(index / per_row, 0);
+    Word* row = bits + packed.index(row_number, 0);
     const u32 kept = slot == 0 ? row[word] & low_bits(packed.width - word * kWordBits) : 0;
     row[word] = kept | border_bits(word, packed.width, outside,
                                    [&](i64 x) { return row[x / kWordBits] >> x % kWordBits & 1; });
@@ -86,6 +90,7 @@ __global__ void sweep(const u32* __restrict__ bits, u32* out_bits, u8* out_pixel
     const i64 word = split_off(row, packed.words());
     const Coordinates<N> here = rows.point(row);
     u32 hit = 0;
+#pragma unroll 1
     for (int which = 0; which < run_count; ++which) {
       const Run<N> run = runs[which];
       const i64 other = rows.extended(here, run.row_step, outside.border);

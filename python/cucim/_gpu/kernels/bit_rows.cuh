@@ -29,9 +29,10 @@ __device__ inline u32 pack_word(const u8* pixels, i64 room) {
   u32 word = 0;
   const int skew = u64(pixels) % 4;
   if (room < kWordBits) {
+#pragma unroll 1
     for (int bit = 0; bit < room; ++bit) word |= u32(pixels[bit] != 0) << bit;
-  } else if (skew == 0) {
-    const auto quads = load_bundle<8>(reinterpret_cast<const u32*>(pixels));
+  } else if (holds_bundle<u8, kWordBits>(pixels)) {
+    const auto quads = *reinterpret_cast<const Bundle<u32, 8>*>(pixels);
     for (int quad = 0; quad < 8; ++quad) word |= nibble_of(quads[quad]) << 4 * quad;
   } else {
     const int head = 4 - skew;
@@ -48,11 +49,12 @@ __device__ inline u32 pack_word(const u8* pixels, i64 room) {
 __device__ inline void unpack_word(u32 word, u8* pixels, i64 room) {
   const int skew = u64(pixels) % 4;
   if (room < kWordBits) {
+#pragma unroll 1
     for (int bit = 0; bit < room; ++bit) pixels[bit] = word >> bit & 1;
-  } else if (skew == 0) {
+  } else if (holds_bundle<u8, kWordBits>(pixels)) {
     Bundle<u32, 8> quads;
     for (int quad = 0; quad < 8; ++quad) quads[quad] = bytes_of(word >> 4 * quad);
-    store_bundle(reinterpret_cast<u32*>(pixels), quads, 8);
+    *reinterpret_cast<Bundle<u32, 8>*>(pixels) = quads;
   } else {
     const int head = 4 - skew;
     u32* quads = reinterpret_cast<u32*>(pixels + head);

@@ -8,12 +8,13 @@ constexpr int kWordBits = 32;
 constexpr int kPixelsPerThread = 4;
 
 // Bit i of a word tells whether the i-th of 32 pixels down a column is `background`.
-__global__ void pack_columns(const u8* __restrict__ image, bool background, u32* words, i64 height,
+template <class T>
+__global__ void pack_columns(const T* __restrict__ image, bool background, u32* words, i64 height,
                              i64 columns, int* found) {
   for (const i64 index : Share{(height + kWordBits - 1) / kWordBits * columns}) {
     i64 word = index;
     const i64 column = split_off(word, columns), top = word * kWordBits;
-    const u8* pixel = image + top * columns + column;
+    const T* pixel = image + top * columns + column;
     const int rows = min(height - top, i64(kWordBits));
     u32 bits = 0;
 #pragma unroll 16

@@ -304,9 +304,11 @@ __global__ void __launch_bounds__(kThreads) total_roots(Node* counts, i64 count)
   const i64 each = (count + kThreads - 1) / kThreads;
   const i64 begin = min(threadIdx.x * each, count), end = min(begin + each, count);
   Node mine = 0;
+#pragma unroll 1
   for (i64 i = begin; i < end; ++i) mine += counts[i];
   const PrefixSum<Node> sum = block_prefix_sum<kThreads>(mine);
   Node running = sum.before;
+#pragma unroll 1
   for (i64 i = begin; i < end; ++i) {
     const Node own = counts[i];
     counts[i] = running;

@@ -70,14 +70,6 @@ __device__ __forceinline__ bool holds_bundle(const T* address) {
   return u64(address) % alignof(Bundle<T, Count>) == 0;
 }
 
-template <int Count, class T>
-__device__ __forceinline__ Bundle<T, Count> load_bundle(const T* address) {
-  if (holds_bundle<T, Count>(address)) return *reinterpret_cast<const Bundle<T, Count>*>(address);
-  Bundle<T, Count> bundle;
-  for (int i = 0; i < Count; ++i) bundle[i] = address[i];
-  return bundle;
-}
-
 // Stores the first `room` items at most.
 template <class T, int Count>
 __device__ __forceinline__ void store_bundle(T* address, const Bundle<T, Count>& bundle, i64 room) {

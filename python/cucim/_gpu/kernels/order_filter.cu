@@ -146,7 +146,7 @@ struct Tile {
         const i64 y = border_index(y0 + row, height, border);
         return (x | y) < 0 ? cval : source[y * width + x];
       };
-#pragma unroll 2
+#pragma unroll 1
       for (int row = threadIdx.x / columns; row < patch.rows; row += rows) {
         cells[row * patch.pitch + column] =
             cell_of(sample(row), kLowerHalf ? sample(row + kLowerHalf) : cval);

@@ -247,41 +247,22 @@ __global__ void __launch_bounds__(kThreads)
     warp(const T* __restrict__ image, Out* __restrict__ out, const Map map,
          const Sampling<Map::kAxes> sampling, double cval, u64* shows_cval) {
   using F = typename Map::Real;
-  // Colours pass through shared memory, so that neighbouring threads store neighbouring samples.
-  constexpr bool kStaged = Channels > 1;
-  __shared__ Out staged[kRowsPerThread][kStaged ? kThreads * Channels : 1];
   const u32 across = (sampling.columns + blockDim.x - 1) / blockDim.x;
-  const int left = blockIdx.x % across * blockDim.x, column = left + threadIdx.x;
+  const int column = blockIdx.x % across * blockDim.x + threadIdx.x;
   const int top = blockIdx.x / across * blockDim.y * kRowsPerThread + threadIdx.y;
+  if (column >= sampling.columns || top >= sampling.rows) return;
   const int channels = Channels ? Channels : sampling.channels;
   const i64 row_step = i64(blockDim.y) * sampling.columns * channels;
-  Out* const corner = out + (i64(top) * sampling.columns + left) * channels;
-  const int slot = threadIdx.y * blockDim.x * channels;
+  Out* const first = out + (i64(top) * sampling.columns + column) * channels;
   bool shown = false;
   const auto read = [&](i64 offset, int more) {
     const T sample = (image + offset)[more];
     return sampling.to_unit ? as_unit<F>(sample) : convert<F>(sample);
   };
   const auto write = [&](int i, int channel, F value) {
-    Out* row = kStaged ? staged[i] + slot : corner + i * row_step;
-    row[i64(threadIdx.x) * channels + channel] = convert<Out>(value);
+    first[i * row_step + channel] = convert<Out>(value);
     shown |= value == F(cval);
   };
-  if (column < sampling.columns && top < sampling.rows) {
-    sample_column<Interpolator, Channels>(map, sampling, top, column, F(cval), read, write);
-  }
+  sample_column<Interpolator, Channels>(map, sampling, top, column, F(cval), read, write);
   if (shown && shows_cval && !*shows_cval) *shows_cval = 1;
-  if constexpr (kStaged) {
-    __syncthreads();
-    const int samples = min(int(blockDim.x), sampling.columns - left) * Channels;
-#pragma unroll
-    for (int i = 0; i < kRowsPerThread; ++i) {
-      if (int(top + i * blockDim.y) >= sampling.rows) break;
-#pragma unroll
-      for (int part = 0; part < Channels; ++part) {
-        const int sample = threadIdx.x + part * blockDim.x;
-        if (sample < samples) corner[i * row_step + sample] = staged[i][slot + sample];
-      }
-    }
-  }
 }
