@@ -56,10 +56,11 @@ def measure(folder: Path, job: str) -> dict[str, Any]:
     np.random.seed(0)
     with Peak() as peak:
         result = cp.asarray(call())
-    moved = cp.empty((call.args[0].nbytes + result.nbytes) // 2, np.uint8)
+    size = (call.args[0].nbytes + result.nbytes) // 2  # a copy of it moves as many bytes
+    source, target = cp.cuda.alloc(size), cp.cuda.alloc(size)
     return {
         "ms": _median_milliseconds(call),
-        "copy_ms": _median_milliseconds(moved.copy),
+        "copy_ms": _median_milliseconds(lambda: target.copy_from_device_async(source, size)),
         "peak_mib": (peak.bytes - peak.before) / 2**20,
         "wrong": _share_wrong(result, cp.asarray(np.load(folder / f"expected_{job}.npy")), job),
     }

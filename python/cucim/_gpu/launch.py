@@ -2,12 +2,18 @@
 
 import functools
 import struct as binary
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
 from .arrays import cp
+
+P = ParamSpec("P")
+R = TypeVar("R")
 
 _FOLDER = Path(__file__).with_name("kernels")
 _ALWAYS = ("prelude.cuh", "common.cuh")
@@ -93,12 +99,63 @@ def ceil_div(count: int, step: int) -> int:
     return -(-count // step)
 
 
+class _Rehearsal(threading.local):
+    is_on = False
+    has_new_kernels = False
+
+
+_rehearsal = _Rehearsal()
+
+
+def compiled_together(body: Callable[P, R]) -> Callable[P, R]:
+    """Shorten the first call of a function that launches several kernels.
+
+    From the first kernel that is new, nothing is launched: the body only runs on to find the
+    others. They compile side by side, and then it runs again. So it must not read results from
+    the GPU, nor change its arguments.
+    """
+
+    @functools.wraps(body)
+    def function(*args: P.args, **kwargs: P.kwargs) -> R:
+        if _rehearsal.is_on:
+            return body(*args, **kwargs)
+        _rehearsal.is_on = True
+        try:
+            result = body(*args, **kwargs)
+        finally:
+            was_dry = _rehearsal.has_new_kernels
+            _rehearsal.is_on = _rehearsal.has_new_kernels = False
+        if not was_dry:
+            return result
+        del result
+        return body(*args, **kwargs)
+
+    return function
+
+
 class Kernel:
     """One instantiation of a kernel."""
 
     def __init__(self, code: str, name: str, options: tuple[str, ...]) -> None:
-        module = cp.RawModule(code=code, options=options, name_expressions=[name])
-        self._function = module.get_function(name)
+        device = cp.cuda.runtime.getDevice()
+
+        def compile_it() -> Callable[..., None]:
+            with cp.cuda.Device(device):
+                module = cp.RawModule(code=code, options=options, name_expressions=[name])
+                return module.get_function(name)
+
+        def launch_when_compiled(*args: Any, **kwargs: Any) -> None:
+            self._function = compilation.result()
+            self._function(*args, **kwargs)
+
+        if _rehearsal.is_on:
+            worker = ThreadPoolExecutor(1)
+            compilation = worker.submit(compile_it)
+            worker.shutdown(wait=False)
+            _rehearsal.has_new_kernels = True
+        self._function: Callable[..., None] = (
+            launch_when_compiled if _rehearsal.is_on else compile_it()
+        )
 
     def __call__(
         self, grid: int | tuple[int, ...], block: int | tuple[int, ...], *args: Any, shared: int = 0
@@ -108,7 +165,7 @@ class Kernel:
         Arguments follow the rules of `struct`. Only the grid's first size may exceed 65,535.
         """
         grid = grid if isinstance(grid, tuple) else (grid,)
-        if 0 not in grid:
+        if 0 not in grid and not _rehearsal.has_new_kernels:
             self._function(
                 grid, block if isinstance(block, tuple) else (block,), args, shared_mem=shared
             )

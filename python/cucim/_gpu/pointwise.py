@@ -7,6 +7,7 @@ pixel of each input: a plain value, or a `Pixel<T, N>` from an input wrapped in 
 import dataclasses
 import functools
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ from .launch import (
     Source,
     cached_template,
     ceil_div,
+    compiled_together,
     struct,
     struct_of_words,
     template,
@@ -63,6 +65,25 @@ class Operation:
         plan.kernel(plan.blocks, _THREADS, self.parameters, plan.operands(*arrays, out))
         return out
 
+    def mapper(
+        self, layout: "_Layout", dtype: np.dtype, channels: int, axis: int
+    ) -> Callable[[Array], Array]:
+        """`map` for one input of a known shape, type and channel axis, with the least work per call."""
+        plan, shape = _map_plan(self.source, self.name, (layout,), dtype, channels, axis)
+        kernel, grid, operands, parameters = (
+            plan.kernel,
+            (plan.blocks,),
+            plan.operands,
+            self.parameters,
+        )
+
+        def map_one(array: Array) -> Array:
+            array, out = contiguous(array), cp.ndarray(shape, dtype)
+            kernel(grid, (_THREADS,), parameters, operands(array, out))
+            return out
+
+        return map_one
+
     def update(self, array: Array, *inputs: Array | Channels) -> Array:
         """Replace each value of the contiguous `array`, which is also the first input."""
         arrays, layouts = _gather((array, *inputs))
@@ -70,6 +91,7 @@ class Operation:
         plan.kernel(plan.blocks, _THREADS, self.parameters, plan.operands(*arrays, array))
         return array
 
+    @compiled_together
     def reduce(
         self, *inputs: Array | Channels, combine: str, dtype: DTypeLike, count: int = 1
     ) -> Array:

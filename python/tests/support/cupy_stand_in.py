@@ -83,6 +83,9 @@ class Device(contextlib.nullcontext):
     id = 0
     attributes = types.MappingProxyType({"WarpSize": WAVE_SIZE, "MultiProcessorCount": 4})
 
+    def __init__(self, device=0):
+        super().__init__(self)
+
     def synchronize(self):
         """Emulated kernels have finished when their launch returns."""
 

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from cucim._gpu.arrays import Array
 from cucim._gpu.dtypes import float_type
-from cucim._gpu.pointwise import Channels, Operation, Operations, to_real
+from cucim._gpu.pointwise import Operation, Operations, to_real
 
 step = Operations("color_spaces.cu")
 
@@ -40,20 +40,23 @@ def convert(
 
     `channels` are those of the image and of the result, where 0 means no channel axis.
     """
-    chain, real, axis = _plan(image.shape, image.dtype, channel_axis, channels[0], recipe, options)
-    return chain.map(Channels(image, axis), dtype=dtype or real, channels=channels[1], axis=axis)
+    return _converter(image.shape, image.dtype, channel_axis, recipe, options, channels, dtype)(
+        image
+    )
 
 
 @functools.lru_cache(maxsize=256)
-def _plan(
+def _converter(
     shape: tuple[int, ...],
     stored: np.dtype,
     axis: int,
-    channels: int,
     recipe: Recipe,
     options: tuple,
-) -> tuple[Operation, np.dtype, int]:
+    channels: tuple[int, int],
+    dtype: np.dtype | None,
+) -> Callable[[Array], Array]:
     axis, real = normalize_axis_index(axis, len(shape)), float_type(stored)
-    if shape[axis] != channels:
-        raise ValueError(f"expected {channels} channels along axis {axis}, not {shape}")
-    return functools.reduce(Operation.then, recipe(real, *options), to_real(real, True)), real, axis
+    if shape[axis] != channels[0]:
+        raise ValueError(f"expected {channels[0]} channels along axis {axis}, not {shape}")
+    chain = functools.reduce(Operation.then, recipe(real, *options), to_real(real, True))
+    return chain.mapper((shape, stored, axis), dtype or real, channels[1], axis)

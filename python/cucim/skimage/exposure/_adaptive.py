@@ -10,8 +10,8 @@ from cucim._gpu.arrays import Array, cp, device_constant, to_host
 from cucim._gpu.dispatch import dispatch
 from cucim._gpu.dtypes import float_type
 from cucim._gpu.geometry import coordinates
-from cucim._gpu.launch import ceil_div, struct
-from cucim._gpu.pointwise import Operations, extremes
+from cucim._gpu.launch import ceil_div, compiled_together, struct
+from cucim._gpu.pointwise import Operation, Operations, extremes
 from cucim.skimage import color
 from cucim.skimage.util import img_as_uint
 from cucim.skimage.util._dtype import quantizer
@@ -53,7 +53,22 @@ def _equalize(
     tiles = tuple(map(ceil_div, image.shape, tile))
     if not 0 < math.prod(tiles) * nbins <= _MOST_CURVE_ENTRIES:
         raise ValueError(f"tiles times bins must be 1 to {_MOST_CURVE_ENTRIES}: {tiles}, {nbins}")
-    bins = _bin_image(image, nbins)
+    return _blend_tiles(
+        *_binning(image, nbins), tile, tiles, clip_limit, nbins, float_type(image.dtype)
+    )
+
+
+@compiled_together
+def _blend_tiles(
+    image: Array,
+    binning: Operation,
+    tile: tuple[int, ...],
+    tiles: tuple[int, ...],
+    clip_limit: float,
+    nbins: int,
+    real: np.dtype,
+) -> Array:
+    bins = binning.map(image, dtype=np.uint16)
     curves = _curves(bins, tile, tiles, clip_limit, nbins)
     betweens = device_constant(_betweens(image.shape, tile, nbins))
     blend = _STEPS.source.kernel("blend_curves", image.ndim, _BLEND_RUN)
@@ -61,7 +76,7 @@ def _equalize(
     blend(
         ceil_div(bins.size, 256 * _BLEND_RUN), 256, bins, bins.size, shape, betweens, curves, bins
     )
-    real, limits = float_type(image.dtype), extremes(bins)
+    limits = extremes(bins)
     onto_unit = np.array([0, 0, 0, 0, 1, 0, 1], real)
     return OPERATIONS("Rescale", bins.dtype, real, fields=(limits, onto_unit)).map(bins, dtype=real)
 
@@ -77,8 +92,8 @@ def _tile_shape(shape: tuple[int, ...], kernel_size: int | Sequence[int] | None)
     return tuple(np.broadcast_to(sizes, len(shape)).tolist())
 
 
-def _bin_image(image: Array, nbins: int) -> Array:
-    """Each pixel's bin, once the image is stretched over all levels."""
+def _binning(image: Array, nbins: int) -> tuple[Array, Operation]:
+    """An image, and the operation that stretches it over all levels and gives each pixel's bin."""
     if image.dtype.kind == "f":
         limits = extremes(image).get()
         if np.isnan(limits[0]):
@@ -89,7 +104,7 @@ def _bin_image(image: Array, nbins: int) -> Array:
         image, first = img_as_uint(image), _STEPS("Identity")
         low, high = extremes(image).tolist()
     fields = float(low), float(high - low), np.uint32(_LEVELS // nbins + 1)
-    return first.then(_STEPS("LevelBin", fields=fields)).map(image, dtype=np.uint16)
+    return image, first.then(_STEPS("LevelBin", fields=fields))
 
 
 def _curves(

@@ -10,6 +10,7 @@ import numpy as np
 from cucim._gpu.arrays import Array, cp
 from cucim._gpu.dispatch import dispatch
 from cucim._gpu.dtypes import float_type
+from cucim._gpu.launch import compiled_together
 from cucim._gpu.pointwise import Channels, Operation, Operations
 from cucim._gpu.separable import correlate_separable, gaussian_taps
 
@@ -39,14 +40,14 @@ def frangi(
         sigmas = np.arange(*scale_range, scale_step)
     real, norm = float_type(_require_2d_or_3d(image).dtype), None
 
-    def measure(_: float, matrices: Channels) -> Operation:
+    def measure(scale: int, matrices: Channels) -> Operation:
         nonlocal norm
-        if gamma is None and norm is None:
+        if gamma is None and scale == 0:
             norm = _OPERATIONS("Norm", real).reduce(matrices, combine="Greatest", dtype=real)
         fields = norm, np.array([alpha, beta, gamma or 0], real)
         return _OPERATIONS("Frangi", real, image.ndim, fields=fields)
 
-    return _strongest(measure, image, sigmas, black_ridges, mode, cval)
+    return _strongest(measure, image, list(sigmas), black_ridges, mode, cval)
 
 
 @dispatch("image")
@@ -78,12 +79,12 @@ def sato(
     cval: float = 0,
 ) -> Array:
     """Sato's tubeness of a 2-D or 3-D image."""
-    real = float_type(_require_2d_or_3d(image).dtype)
+    real, sigmas = float_type(_require_2d_or_3d(image).dtype), list(sigmas)
 
-    def measure(sigma: float, _: Channels) -> Operation:
-        return _OPERATIONS("Sato", real, image.ndim, fields=(real.type(sigma**2),))
+    def measure(scale: int, _: Channels) -> Operation:
+        return _OPERATIONS("Sato", real, image.ndim, fields=(real.type(sigmas[scale] ** 2),))
 
-    return _strongest(measure, image, sigmas, black_ridges, mode, cval)
+    return _strongest(measure, image, list(sigmas), black_ridges, mode, cval)
 
 
 @dispatch("image")
@@ -100,12 +101,12 @@ def meijering(
     mixing = real.type(1 / (image.ndim + 1) if alpha is None else alpha)
     peak = cp.empty(1, real)  # operations hold a bare pointer to it, so it must outlive them
 
-    def measure(_: float, matrices: Channels) -> Operation:
+    def measure(_: int, matrices: Channels) -> Operation:
         unscaled = _OPERATIONS("Meijering", real, image.ndim, fields=(None, mixing))
         peak[...] = unscaled.reduce(matrices, combine="Greatest", dtype=real)
         return _OPERATIONS("Meijering", real, image.ndim, fields=(peak, mixing))
 
-    return _strongest(measure, image, sigmas, black_ridges, mode, cval)
+    return _strongest(measure, image, list(sigmas), black_ridges, mode, cval)
 
 
 def _require_2d_or_3d(image: Array) -> Array:
@@ -114,10 +115,11 @@ def _require_2d_or_3d(image: Array) -> Array:
     return image
 
 
+@compiled_together
 def _strongest(
-    measure: Callable[[float, Channels], Operation],
+    measure: Callable[[int, Channels], Operation],
     image: Array,
-    sigmas: Iterable[float],
+    sigmas: list[float],
     black_ridges: bool,
     mode: str,
     cval: float,
@@ -126,9 +128,9 @@ def _strongest(
     best = cp.zeros(image.shape, real)
     fields = None if mode == "constant" else image, real.type(1 if black_ridges else -1)
     image = _OPERATIONS("Levelled", image.dtype, real, fields=fields).map(image, dtype=real)
-    for sigma in map(float, sigmas):
+    for scale, sigma in enumerate(map(float, sigmas)):
         matrices = Channels(gaussian_hessian(image, sigma, mode, cval), 0)
-        response = measure(sigma, matrices)
+        response = measure(scale, matrices)
         _OPERATIONS("Strongest", response.name, fields=(response.parameters,)).update(
             best, matrices
         )

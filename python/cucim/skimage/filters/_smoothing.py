@@ -10,6 +10,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from cucim._gpu.arrays import Array, deliver, to_host
 from cucim._gpu.dispatch import dispatch
 from cucim._gpu.dtypes import float_type
+from cucim._gpu.launch import compiled_together
 from cucim._gpu.pointwise import Operations, extremes, to_real
 from cucim._gpu.separable import AxisTaps, correlate_between, correlate_separable, gaussian_taps
 
@@ -77,6 +78,7 @@ def _unsharp_on_host(image: Array, channel_axis: int | None = None, **options: A
 
 
 @dispatch("image", host=_unsharp_on_host)
+@compiled_together
 def unsharp_mask(
     image: Array,
     radius: Sigma = 1.0,
