@@ -291,7 +291,7 @@ __global__ void __launch_bounds__(kThreads) rank_roots(const Forest<T, Node> for
       roots.starts |= u32(forest.settle(node) == node) << start;
     });
   }
-  PrefixSum<int> sum = block_prefix_sum<kThreads>(__popc(roots.starts));
+  PrefixSum<int> sum = block_prefix_sum<kThreads, int>(__popc(roots.starts));
   roots.each_start([&](int start) {
     forest.parents[forest.node(row, word, start)] = kRanked<Node> | sum.before++;
   });
