@@ -68,7 +68,7 @@ class Operation:
     def mapper(
         self, layout: "_Layout", dtype: np.dtype, channels: int, axis: int
     ) -> Callable[[Array], Array]:
-        """`map` for one input of a known shape, type and channel axis, with the least work per call."""
+        """`map` for one input of a known layout, with the least work per call."""
         plan, shape = _map_plan(self.source, self.name, (layout,), dtype, channels, axis)
         kernel, grid, operands, parameters = (
             plan.kernel,
