@@ -4,6 +4,11 @@
 constexpr int kSeparableThreads = 256;
 constexpr int kTapChunk = 8;
 constexpr int kMostPlaneTaps = 129;
+#ifdef CUCIM_NVIDIA
+constexpr int kResidentTiles = 3;
+#else
+constexpr int kResidentTiles = 2;  // all that 64 KiB of shared memory hold
+#endif
 
 // One axis of a filter. Tap `count / 2` lies on the output sample.
 template <class Weights>
@@ -159,7 +164,7 @@ __device__ __forceinline__ void filter_across(const PlaneTaps<F>& taps, const F*
 // `prepare` makes `Lanes` values of a sample, and `finish` one result of their sums and the sample.
 template <class T, class F, class Out, int Channels, int Lanes, int Rows, bool ConstantRows,
           class Prepare, class Finish>
-__global__ void __launch_bounds__(kSeparableThreads, Lanes == 1 ? 3 : 2)
+__global__ void __launch_bounds__(kSeparableThreads, Lanes == 1 ? kResidentTiles : 2)
     filter_plane(const T* __restrict__ image, Out* __restrict__ out, const PlaneFilter<F> filter,
                  const Prepare prepare, const Finish finish) {
   constexpr int kRun = 16 / sizeof(F), kRunsAcross = kSeparableThreads / kRun;
