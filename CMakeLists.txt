@@ -1,0 +1,23 @@
+cmake_minimum_required(VERSION 3.20)
+
+file(STRINGS pyproject.toml version_line REGEX "^version = ")
+string(REGEX MATCH "[0-9.]+" version "${version_line}")
+project(cucim VERSION ${version} LANGUAGES CXX)
+
+option(CUCIM_PYTHON "Build the Python extension" ${SKBUILD})
+option(CUCIM_TESTS "Build the C++ tests" OFF)
+set(CUCIM_CODECS found CACHE STRING "Which codec libraries to link: found, required or none")
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+add_compile_options(-Wall -Wextra)
+
+if(CUCIM_TESTS)
+  enable_testing()
+endif()
+add_subdirectory(cpp)

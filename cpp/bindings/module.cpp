@@ -1,0 +1,63 @@
+// cucim._native: the core, for the Python layer alone. Nothing here is public.
+
+#include <cstring>
+
+#include "bindings.h"
+#include "cucim/read/reader.h"
+
+namespace cucim::python {
+namespace {
+
+// Messages name files, whose names need not be UTF-8.
+void raise(PyObject* type, const std::exception& error) {
+  const char* text = error.what();
+  const auto message = py::reinterpret_steal<py::object>(
+      PyUnicode_DecodeUTF8(text, py::ssize_t(std::strlen(text)), "backslashreplace"));
+  PyErr_SetObject(type, message.ptr());
+}
+
+void translate(std::exception_ptr failure) {
+  try {
+    std::rethrow_exception(failure);
+  } catch (const FormatError& error) {
+    raise(PyExc_ValueError, error);
+  } catch (const ReadError& error) {
+    raise(PyExc_RuntimeError, error);
+  } catch (const GpuOutOfMemory& error) {
+    raise(PyExc_MemoryError, error);
+  }
+}
+
+void bind_gpu(py::module_& module) {
+  py::class_<gpu::Machine>(module, "Machine")
+      .def_property_readonly("vendor",
+                             [](const gpu::Machine& machine) {
+                               return machine.vendor == gpu::Vendor::amd ? "amd" : "nvidia";
+                             })
+      .def_readonly("runtime_version", &gpu::Machine::runtime_version)
+      .def_readonly("runtime_library", &gpu::Machine::runtime_library)
+      .def_readonly("compiler_version", &gpu::Machine::compiler_version)
+      .def_readonly("compiler_library", &gpu::Machine::compiler_library)
+      .def_readonly("device_names", &gpu::Machine::device_names);
+  module.def("set_package_folders", gpu::set_package_folders);
+  module.def("describe_machine", [] { return without_gil(gpu::describe_machine); });
+  module.def("current_device", [] { return without_gil(gpu::current_device); });
+  module.def("device_of", [](std::uintptr_t address) {
+    return gpu::device_of(reinterpret_cast<void*>(address));
+  });
+  module.def("test_jpeg_decoder", test_jpeg_decoder, py::call_guard<py::gil_scoped_release>());
+}
+
+}  // namespace
+
+PYBIND11_MODULE(_native, module) {
+  py::register_local_exception_translator(translate);
+  module.attr("version") = CUCIM_VERSION;
+  module.attr("git_commit") = CUCIM_GIT_COMMIT;
+  bind_slides(module);
+  bind_reading(module);
+  bind_fallback_codec(module);
+  bind_gpu(module);
+}
+
+}  // namespace cucim::python

@@ -1,0 +1,28 @@
+# A codec library is linked if it is found and new enough. The fallback codec serves the rest.
+
+include(CheckCXXSymbolExists)
+
+function(link_codec name source library header symbol)
+  find_library(CUCIM_${name}_LIBRARY ${library})
+  find_path(CUCIM_${name}_INCLUDE ${header} PATH_SUFFIXES openjpeg-2.5 openjpeg-2.6)
+  if(CUCIM_${name}_LIBRARY AND CUCIM_${name}_INCLUDE)
+    set(CMAKE_REQUIRED_INCLUDES ${CUCIM_${name}_INCLUDE})
+    set(CMAKE_REQUIRED_LIBRARIES ${CUCIM_${name}_LIBRARY})
+    check_cxx_symbol_exists(${symbol} "cstdio;${header}" CUCIM_${name}_IS_USABLE)
+  endif()
+  if(CUCIM_${name}_IS_USABLE AND NOT CUCIM_CODECS STREQUAL "none")
+    target_sources(cucim PRIVATE src/codec/linked/${source})
+    target_compile_definitions(cucim PRIVATE CUCIM_WITH_${name})
+    target_include_directories(cucim SYSTEM PRIVATE ${CUCIM_${name}_INCLUDE})
+    target_link_libraries(cucim PRIVATE ${CUCIM_${name}_LIBRARY})
+  elseif(CUCIM_CODECS STREQUAL "required")
+    message(FATAL_ERROR "lib${library} and its header ${header} are needed, and are missing or too old")
+  else()
+    message(STATUS "lib${library} is not linked; the Python package will use its fallback")
+  endif()
+endfunction()
+
+link_codec(JPEG jpeg.cpp jpeg jpeglib.h jpeg_crop_scanline)
+link_codec(JPEG2000 jpeg2000.cpp openjp2 openjpeg.h opj_decoder_set_strict_mode)
+link_codec(DEFLATE deflate.cpp deflate libdeflate.h libdeflate_zlib_decompress)
+link_codec(ZSTD zstd.cpp zstd zstd.h ZSTD_decompressDCtx)

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "cucim/geometry.h"
+
+namespace cucim {
+
+struct SampleType {
+  // The values are DLPack's type codes.
+  enum class Kind : std::uint8_t { signed_integer = 0, unsigned_integer = 1, real = 2 };
+
+  Kind kind = Kind::unsigned_integer;
+  int bytes = 1;
+  bool operator==(const SampleType&) const = default;
+};
+
+// TIFF's numbers. Those that are not named here go to the fallback codec.
+enum class Compression : std::uint16_t {
+  none = 1,
+  jpeg = 7,
+  deflate = 8,
+  old_deflate = 32946,
+  aperio_jpeg2000_ycbcr = 33003,
+  aperio_jpeg2000_rgb = 33005,
+  jpeg2000 = 34712,
+  zstd = 50000,
+};
+
+// What the container says that the stored samples mean.
+enum class Colour { plain, inverted, ycbcr, palette };
+
+enum class Predictor { none = 1, horizontal = 2, floating_point = 3 };
+
+// How the bytes of a tile become pixels.
+struct Encoding {
+  Compression compression = Compression::none;
+  Colour colour = Colour::plain;
+  int samples = 3;  // stored for each pixel
+  int bits = 8;     // stored for each sample
+  SampleType::Kind kind = SampleType::Kind::unsigned_integer;
+  Predictor predictor = Predictor::none;
+  bool big_endian = false;
+  bool lowest_bit_first = false;
+  Size chroma_block{1, 1};  // pixels that share a chroma sample in YCbCr that no codec expands
+  std::vector<std::uint8_t> jpeg_tables;
+  std::vector<std::uint8_t> palette;  // RGB triples, one for each of the 2^bits indices
+
+  // A stored sample, widened to the next size that arrays have.
+  int sample_bytes() const { return bits <= 8 ? 1 : bits <= 16 ? 2 : bits <= 32 ? 4 : 8; }
+
+  int decoded_samples() const { return colour == Colour::palette ? 3 : samples; }
+  SampleType decoded_type() const {
+    return colour == Colour::palette ? SampleType{} : SampleType{kind, sample_bytes()};
+  }
+  int decoded_pixel_bytes() const { return decoded_samples() * decoded_type().bytes; }
+};
+
+}  // namespace cucim

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <stdexcept>
+
+namespace cucim {
+
+// The file cannot be opened, is no image that we know, or describes itself impossibly.
+struct FormatError : std::invalid_argument {
+  using std::invalid_argument::invalid_argument;
+};
+
+// Pixels cannot be had: a tile is damaged, missing from the file, or in an unknown codec.
+struct ReadError : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+// There is no usable GPU, or its driver refused a call.
+struct GpuError : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+struct GpuOutOfMemory : GpuError {
+  using GpuError::GpuError;
+};
+
+}  // namespace cucim

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "cucim/codec/encoding.h"
+#include "cucim/geometry.h"
+#include "cucim/slide/tile_store.h"
+
+namespace cucim {
+
+// An image cut into equal tiles. Strips are tiles as wide as the image.
+struct Grid {
+  Size image, tile;
+
+  std::int64_t across() const { return divide_up(image.width, tile.width); }
+  std::int64_t down() const { return divide_up(image.height, tile.height); }
+  std::int64_t count() const { return across() * down(); }
+
+  // The part of a tile that lies inside the image.
+  Size valid_part(std::int64_t index) const {
+    return {std::min(tile.width, image.width - index % across() * tile.width),
+            std::min(tile.height, image.height - index / across() * tile.height)};
+  }
+};
+
+// Samples that are stored together: all of RGB, or one channel of many.
+struct Plane {
+  Encoding encoding;
+  std::shared_ptr<const TileStore> tiles;
+};
+
+// Where one channel of the result comes from.
+struct Channel {
+  static constexpr int kOpaque = -1;  // as `sample`: 255, for an alpha that is not stored
+
+  int plane = 0;
+  int sample = 0;
+};
+
+// All that a format says about one image. Formats describe; they never touch pixels.
+struct Level {
+  std::string name;  // for errors: "slide.svs, level 2"
+  Grid grid;
+  bool striped = false;
+  std::uint8_t fill = 0;  // every byte outside the image, and of tiles that are left out
+  std::vector<Plane> planes;
+  std::vector<Channel> channels;
+
+  SampleType sample_type() const { return planes.front().encoding.decoded_type(); }
+  int pixel_bytes() const { return int(channels.size()) * sample_type().bytes; }
+
+  // Every stored sample in order, except that 8-bit grey becomes RGBA, as cuCIM gives it.
+  std::vector<Channel> default_channels() const;
+
+  // Throws FormatError if the description contradicts itself or exceeds a limit.
+  void check() const;
+};
+
+}  // namespace cucim

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "cucim/io/source.h"
+
+namespace cucim {
+
+// The encoded tiles of one plane, numbered row by row. Any number of threads may use it.
+class TileStore {
+ public:
+  virtual ~TileStore() = default;
+
+  // The same for two stores only if their tiles are: caches are keyed by it. Empty for tiles
+  // that may change, and so are never cached.
+  virtual std::string identity() const = 0;
+  // Zero for a tile that the file leaves out. Throws ReadError for one that cannot be there.
+  virtual std::uint64_t byte_count(std::int64_t tile) const = 0;
+  virtual void read(std::int64_t tile, MutableBytes out) const = 0;
+
+  // A store may remember which tiles have been decoded to their end with no fault.
+  virtual bool is_known_sound(std::int64_t) const { return false; }
+  virtual void note_sound(std::int64_t) const {}
+};
+
+struct ByteRanges {
+  std::vector<std::uint64_t> offsets, counts;
+};
+
+// Tiles that lie in `source`. `list` runs at the first read, so that huge slides open at once.
+// `part` tells this store from others in the same source.
+std::shared_ptr<TileStore> tiles_in(std::shared_ptr<const Source> source, std::string part,
+                                    std::function<ByteRanges()> list);
+
+}  // namespace cucim

@@ -1,0 +1,96 @@
+// What the host hands to the decode kernels. Both compile this file.
+
+// One sample of a decoded pixel, and the channel of the result that it goes to.
+struct Route {
+  u16 sample, channel;
+};
+constexpr u16 kOpaqueSample = 0xFFFF;
+
+// How the result is laid out. It is the same for every rectangle of a launch.
+struct Layout {
+  i64 row_bytes;
+  const Route* routes;
+  i32 route_count, pixel_bytes, sample_bytes;
+  i32 is_plain_rgb;  // the routes send three samples to the same three channels
+};
+
+constexpr int kPlaceBlockWidth = 64, kPlaceBlockHeight = 4;
+constexpr int kPlaceRowsPerBlock = 32;
+
+// A rectangle of pixels that the CPU decoded or, with no source, of fill.
+struct SamplePlacement {
+  u8* target;
+  const u8* source;
+  i64 source_row_bytes;
+  i32 source_pixel_bytes, width, height;
+};
+
+// The decoded samples of one JPEG component, from (left, top) on.
+struct JpegPlane {
+  u8* samples;
+  i32 pitch, left, top;
+};
+
+struct JpegPicture {
+  JpegPlane planes[3];
+  i32 width, height, component_count;
+  i32 luma_across, luma_down;  // luma samples for each chroma sample: 1 or 2
+  i32 is_ycbcr;
+};
+
+struct JpegPlacement {
+  u8* target;
+  const JpegPicture* picture;
+  i32 x, y, width, height;
+};
+
+// All that one Huffman code means. From the lowest bit: the bits of the code and the value after
+// it, the bits of the value alone, and the advance in zigzag order. Bit-fields would say the same,
+// and cost the innermost loop a quarter more instructions.
+using JpegSymbol = u16;
+constexpr int kJpegValueBitsShift = 5, kJpegAdvanceShift = 9;
+constexpr int kJpegEndOfBlock = 64;
+constexpr int kJpegInvalidValueBits = 15;  // marks bit patterns that are no code
+
+constexpr int kJpegShortCodeBits = 10;
+constexpr int kJpegFirstAcTable = 2, kJpegTables = 4;  // two for DC, then two for AC
+
+// Codes longer than kJpegShortCodeBits, by their 16-bit prefix. The last symbol is invalid.
+struct JpegLongCodes {
+  const JpegSymbol* symbols;
+  u32 first_prefix, last_index;
+};
+
+// What the tiles that have the same JPEG header share.
+struct alignas(16) JpegFormat {
+  JpegSymbol short_codes[kJpegTables][1 << kJpegShortCodeBits];  // zero for a long code
+  JpegLongCodes long_codes[kJpegTables];
+  u32 coefficients[3][64];  // by zigzag index: the quantiser << 8 | the place in the block
+  i32 mcus_across, mcu_count, blocks_in_mcu;
+  i32 mcus_in_interval, interval_count;  // between restart markers; one interval if there are none
+  u32 dc_choice, ac_choice;              // bit n: the table for block n of an MCU
+  i32 choice_period;                     // 1 if all blocks use the same tables
+};
+
+// The 8x8 blocks of one component that are needed, from the plane's left and top.
+struct JpegWindow {
+  i32 across, block_count;
+};
+
+struct JpegTile {
+  const JpegFormat* format;
+  const u8* scan;
+  u32 scan_bytes;
+  u32 is_regular;      // set by index_jpeg: the scan holds exactly its blocks, and only valid codes
+  u8* host_refusal;    // in pinned memory; a kernel sets it to leave the tile to the next decoder
+  u32* words;          // the scan with no stuffing or markers, highest bit first
+  u32* interval_ends;  // in bits
+  u32* ac_starts;      // for each block, the bit after its DC value
+  i16* dc_sums;  // for each block, its component's DC differences summed from the tile's start
+  JpegWindow windows[3];
+  JpegPicture picture;
+};
+constexpr int kJpegSpareWords = 4;  // after the scan, for readers that look ahead
+
+constexpr int kIndexJpegThreads = 256;
+constexpr int kDecodeJpegThreads = 128;

@@ -1,0 +1,44 @@
+// A decoder that works on the GPU, on many tiles at once.
+#pragma once
+
+#include "decode/counters.h"
+#include "decode/job.h"
+#include "gpu/workspace.h"
+
+namespace cucim {
+
+struct EncodedTile {
+  const TileUse* use;
+  gpu::Staged<std::uint8_t> bytes;
+  std::uint8_t* refusal;  // in pinned memory, so that kernels can set it too
+};
+
+struct TileBatch {
+  const Chunk& chunk;
+  gpu::Workspace& workspace;
+  abi::Layout layout;
+  std::vector<EncodedTile> tiles;
+};
+
+struct BatchDecoder {
+  DecoderId id;
+  bool (*takes)(const Encoding&);
+  // Queues the work that puts the tiles' rectangles into the result. A tile that it cannot do, or
+  // that seems damaged, has its refusal set by the time the stream is idle, and goes to the next.
+  void (*enqueue)(const TileBatch&);
+};
+
+extern const BatchDecoder kJpegKernels;
+extern const BatchDecoder kRocJpeg;
+
+// Throws GpuError, with the cause and the cure, if rocJPEG is installed and does not start.
+bool start_rocjpeg(gpu::Context& context);
+
+// The launch that covers `count` rectangles of at most `height` rows.
+inline gpu::LaunchShape placing_shape(std::size_t count, std::int64_t height) {
+  const std::int64_t bands =
+      std::min<std::int64_t>(divide_up(height, abi::kPlaceRowsPerBlock), 1024);
+  return {unsigned(count), unsigned(bands), abi::kPlaceBlockWidth, abi::kPlaceBlockHeight};
+}
+
+}  // namespace cucim

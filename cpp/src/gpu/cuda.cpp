@@ -1,0 +1,118 @@
+// NVIDIA: the driver API, on each device's primary context, which CuPy and PyTorch use too.
+
+#include <atomic>
+
+#include "cucim/error.h"
+#include "gpu/runtime.h"
+#include "support/text.h"
+
+namespace cucim::gpu {
+namespace {
+
+constexpr int kOldestToolkit = 12;
+constexpr int kMajorAttribute = 75, kMinorAttribute = 76;
+
+Folders toolkit_folders() {
+  Folders folders;
+  for (const auto& packages : package_folders()) {
+    folders.push_back(packages / "nvidia/cu13/lib");
+    folders.push_back(packages / "nvidia/cuda_nvrtc/lib");
+  }
+  for (const std::filesystem::path root :
+       {environment("CUDA_HOME"), environment("CUDA_PATH"), environment("CONDA_PREFIX"),
+        std::string("/usr/local/cuda")}) {
+    if (!root.empty()) folders.insert(folders.end(), {root / "lib64", root / "lib"});
+  }
+  return folders;
+}
+
+// A driver cannot run code from a toolkit of a later major version.
+Compiler find_nvrtc(int driver_major) {
+  std::vector<std::string> names;
+  for (int major = driver_major; major >= kOldestToolkit; --major) {
+    names.push_back(concat("libnvrtc.so.", major));
+  }
+  if (names.empty())
+    throw GpuError(concat("NVIDIA: the driver must support CUDA ", kOldestToolkit));
+  if (auto library = Library::find(names, toolkit_folders())) return {*library, "nvrtc", "CUBIN"};
+  throw GpuError(concat("NVIDIA: the run-time compiler ", names.front(),
+                        " is missing; install anycim with its extra, as in pip install '.[cuda",
+                        std::min(driver_major, 13), "]'"));
+}
+
+class CudaRuntime final : public Runtime {
+ public:
+  explicit CudaRuntime(const Library& driver) : Runtime(Vendor::nvidia, driver) {
+    driver.bind(driver_version_, "cuDriverGetVersion");
+    driver.bind(attribute_, "cuDeviceGetAttribute");
+    driver.bind(retain_context_, "cuDevicePrimaryCtxRetain");
+    driver.bind(push_context_, "cuCtxPushCurrent_v2");
+    driver.bind(pop_context_, "cuCtxPopCurrent_v2");
+    driver.bind(context_device_, "cuCtxGetDevice");
+    start("check nvidia-smi and CUDA_VISIBLE_DEVICES, and do not fork after using the GPU");
+    check(driver_version_(&version_), "give its version");
+    compiler_.emplace(find_nvrtc(version_ / 1000));
+    contexts_ = std::vector<std::atomic<void*>>(device_count());
+  }
+
+  const Compiler& compiler() const override { return *compiler_; }
+  std::string version() const override {
+    return concat(version_ / 1000, '.', version_ % 1000 / 10);
+  }
+
+  int current_device() const override {
+    int device = 0;
+    return context_device_(&device) == 0 ? device : 0;  // a new thread has no context yet
+  }
+
+  std::string architecture(int device) const override {
+    int major = 0, minor = 0;
+    check(attribute_(&major, kMajorAttribute, device), "give its architecture");
+    check(attribute_(&minor, kMinorAttribute, device), "give its architecture");
+    return concat("sm_", major, minor);
+  }
+
+  std::vector<std::string> compile_options(int device) const override {
+    return {"--std=c++17", "--gpu-architecture=" + architecture(device)};
+  }
+
+  int enter(int device) const override {
+    void* context = contexts_.at(device);
+    if (!context) {
+      check(retain_context_(&context, device), "create a context");
+      contexts_[device] = context;
+    }
+    check(push_context_(context), "select a device");
+    return 0;
+  }
+
+  void leave(int) const noexcept override {
+    void* popped = nullptr;
+    pop_context_(&popped);
+  }
+
+ private:
+  int version_ = 0;
+  std::optional<Compiler> compiler_;
+  mutable std::vector<std::atomic<void*>> contexts_;
+  int (*driver_version_)(int*);
+  int (*attribute_)(int*, int, int);
+  int (*retain_context_)(void**, int);
+  int (*push_context_)(void*);
+  int (*pop_context_)(void**);
+  int (*context_device_)(int*);
+};
+
+}  // namespace
+
+std::unique_ptr<Runtime> open_cuda() {
+  const auto driver = Library::find({"libcuda.so.1"}, {});
+  if (!driver) {
+    throw GpuError(
+        "NVIDIA: libcuda.so.1 is missing; install the driver, or start the container with --gpus "
+        "all");
+  }
+  return std::make_unique<CudaRuntime>(*driver);
+}
+
+}  // namespace cucim::gpu

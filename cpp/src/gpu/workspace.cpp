@@ -1,0 +1,84 @@
+#include "gpu/workspace.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "cucim/error.h"
+#include "cucim/geometry.h"
+
+namespace cucim::gpu {
+namespace {
+
+constexpr std::size_t kAlignment = 64;
+constexpr std::size_t kStagingBlockBytes = 4 << 20, kScratchBlockBytes = 6 << 20;
+constexpr std::size_t kMostKeptBytes = 24 << 20;  // in one arena; more is for one huge tile
+
+}  // namespace
+
+Workspace::Workspace(Context& context)
+    : context_(context),
+      stream_(context.runtime().create_stream()),
+      staging_{true, kStagingBlockBytes, {}},
+      scratch_{false, kScratchBlockBytes, {}} {}
+
+Workspace::~Workspace() {
+  release(staging_);
+  release(scratch_);
+  context_.runtime().destroy(stream_);
+}
+
+std::pair<std::uint8_t*, std::uint8_t*> Workspace::take(Arena& arena, std::size_t bytes) {
+  bytes = round_up(bytes, kAlignment);
+  const auto has_room = [&](const Block& block) { return block.capacity - block.used >= bytes; };
+  if (std::ranges::none_of(arena.blocks, has_room)) grow(arena, bytes);
+  Block& block = *std::ranges::find_if(arena.blocks, has_room);
+  const std::size_t at = std::exchange(block.used, block.used + bytes);
+  return {block.host ? block.host + at : nullptr, block.device + at};
+}
+
+// Earlier pieces are in use, so an arena grows by a further block.
+void Workspace::grow(Arena& arena, std::size_t bytes) {
+  const Runtime& runtime = context_.runtime();
+  Block block{nullptr, nullptr, std::max(bytes, arena.block_bytes)};
+  try {
+    block.device = static_cast<std::uint8_t*>(runtime.allocate(block.capacity));
+    if (arena.is_mirrored_on_host) {
+      block.host = static_cast<std::uint8_t*>(runtime.allocate_pinned(block.capacity));
+    }
+  } catch (const GpuError&) {
+    if (block.device) runtime.free(block.device);
+    context_.results().trim();  // so that the next read may succeed
+    throw;
+  }
+  arena.blocks.push_back(block);
+}
+
+void Workspace::upload_staged() {
+  for (Block& block : staging_.blocks) {
+    if (block.uploaded == block.used) continue;
+    context_.runtime().upload(block.device + block.uploaded, block.host + block.uploaded,
+                              block.used - block.uploaded, stream_);
+    block.uploaded = block.used;
+  }
+}
+
+void Workspace::reset() noexcept {
+  for (Arena* arena : {&staging_, &scratch_}) {
+    std::size_t capacity = 0;
+    for (Block& block : arena->blocks) {
+      block.used = block.uploaded = 0;
+      capacity += block.capacity;
+    }
+    if (capacity > kMostKeptBytes) release(*arena);
+  }
+}
+
+void Workspace::release(Arena& arena) noexcept {
+  for (const Block& block : arena.blocks) {
+    context_.runtime().free(block.device);
+    if (block.host) context_.runtime().free_pinned(block.host);
+  }
+  arena.blocks.clear();
+}
+
+}  // namespace cucim::gpu

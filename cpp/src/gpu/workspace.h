@@ -1,0 +1,81 @@
+#pragma once
+
+#include <algorithm>
+#include <span>
+#include <vector>
+
+#include "gpu/context.h"
+
+namespace cucim::gpu {
+
+// Values in pinned host memory, and the place on the device that they are uploaded to.
+template <class T>
+struct Staged {
+  std::span<T> host;
+  T* device = nullptr;
+};
+
+// A stream, with the scratch memory for the work queued on it. Memory is handed out piece by
+// piece and taken back all at once. One thread uses it at a time, inside the device's scope.
+class Workspace {
+ public:
+  explicit Workspace(Context& context);
+  Workspace(const Workspace&) = delete;
+  ~Workspace();
+
+  Context& context() const { return context_; }
+  Stream stream() const { return stream_; }
+
+  // Fill these before the next launch, which uploads them first.
+  template <class T>
+  Staged<T> stage(std::size_t count) {
+    const auto [host, device] = take(staging_, count * sizeof(T));
+    return {{reinterpret_cast<T*>(host), count}, reinterpret_cast<T*>(device)};
+  }
+
+  template <class T>
+  T* stage_copy(const std::vector<T>& values) {
+    const Staged<T> staged = stage<T>(values.size());
+    std::ranges::copy(values, staged.host.begin());
+    return staged.device;
+  }
+
+  template <class T>
+  T* scratch(std::size_t count) {
+    return reinterpret_cast<T*>(take(scratch_, count * sizeof(T)).second);
+  }
+
+  template <class... Arguments>
+  void launch(const std::string& kernel, LaunchShape shape, Arguments... arguments) {
+    void* addresses[] = {&arguments...};
+    upload_staged();
+    context_.runtime().launch(context_.kernel(kernel), shape, addresses, stream_);
+  }
+
+  void wait() const { context_.runtime().synchronize(stream_); }
+
+  // Takes all memory back. The stream must be idle.
+  void reset() noexcept;
+
+ private:
+  struct Block {
+    std::uint8_t *host, *device;
+    std::size_t capacity, used = 0, uploaded = 0;
+  };
+  struct Arena {
+    bool is_mirrored_on_host;
+    std::size_t block_bytes;
+    std::vector<Block> blocks;
+  };
+
+  std::pair<std::uint8_t*, std::uint8_t*> take(Arena& arena, std::size_t bytes);
+  void grow(Arena& arena, std::size_t bytes);
+  void release(Arena& arena) noexcept;
+  void upload_staged();
+
+  Context& context_;
+  Stream stream_;
+  Arena staging_, scratch_;
+};
+
+}  // namespace cucim::gpu

@@ -1,0 +1,81 @@
+#include "cucim/slide/level.h"
+
+#include "cucim/error.h"
+#include "cucim/limits.h"
+#include "support/text.h"
+
+namespace cucim {
+namespace {
+
+bool is_usable(Size size) {
+  return std::min(size.width, size.height) > 0 &&
+         std::max(size.width, size.height) <= limits::kSide;
+}
+
+// What is wrong with an encoding, or nothing.
+std::string fault_of(const Encoding& encoding) {
+  const int bits = encoding.bits;
+  if (encoding.samples < 1 || encoding.samples > limits::kChannels) {
+    return concat(encoding.samples, " samples a pixel; the limit is ", limits::kChannels);
+  }
+  const bool is_whole = bits == 8 * encoding.sample_bytes();
+  const bool is_real = encoding.kind == SampleType::Kind::real;
+  if (bits < 1 || bits > 64 || (is_real && (bits == 8 || !is_whole))) {
+    return concat(is_real ? "floating-point " : "", "samples of ", bits, " bits are not supported");
+  }
+  if (encoding.predictor != Predictor::none && !is_whole) {
+    return concat("a predictor on samples of ", bits, " bits is not supported");
+  }
+  if (encoding.colour == Colour::palette &&
+      (encoding.samples != 1 || bits > 16 || encoding.palette.size() != std::size_t{3} << bits)) {
+    return "the palette does not match the samples";
+  }
+  if (encoding.colour == Colour::ycbcr && (encoding.samples != 3 || bits != 8)) {
+    return "YCbCr is supported only as three interleaved samples of 8 bits";
+  }
+  for (const std::int64_t side : {encoding.chroma_block.width, encoding.chroma_block.height}) {
+    if (side != 1 && side != 2 && side != 4) return concat("chroma subsampling of ", side);
+  }
+  return {};
+}
+
+}  // namespace
+
+std::vector<Channel> Level::default_channels() const {
+  std::vector<Channel> stored;
+  for (int plane = 0; plane < int(planes.size()); ++plane) {
+    const int samples = std::min(planes[plane].encoding.decoded_samples(), limits::kChannels);
+    for (int sample = 0; sample < samples; ++sample) stored.push_back({plane, sample});
+  }
+  if (stored.size() != 1 || sample_type() != SampleType{}) return stored;
+  return {stored[0], stored[0], stored[0], {0, Channel::kOpaque}};
+}
+
+void Level::check() const {
+  const auto fail = [&](const auto&... why) { return FormatError(concat(name, ": ", why...)); };
+  if (!is_usable(grid.image)) throw fail("an image cannot be ", grid.image, " pixels");
+  if (!is_usable(grid.tile)) throw fail("a tile cannot be ", grid.tile, " pixels");
+  if (std::uint64_t(grid.count()) > limits::kTilesInLevel) {
+    throw fail(grid.count(), " tiles; the limit is ", limits::kTilesInLevel);
+  }
+  for (const Plane& plane : planes) {
+    if (const std::string fault = fault_of(plane.encoding); !fault.empty()) throw fail(fault);
+    if (plane.encoding.decoded_type() != sample_type()) throw fail("the channels differ in type");
+    if (std::uint64_t(grid.tile.area()) >
+        limits::tile_bytes() / plane.encoding.decoded_pixel_bytes()) {
+      throw fail("a tile of ", grid.tile, " pixels exceeds the limit of ", limits::tile_bytes(),
+                 " bytes (CUCIM_MAX_TILE_BYTES)");
+    }
+  }
+  if (channels.empty() || channels.size() > limits::kChannels) {
+    throw fail(channels.size(), " channels; there must be 1 to ", limits::kChannels);
+  }
+  for (const auto [plane, sample] : channels) {
+    if (plane < 0 || plane >= int(planes.size()) || sample < Channel::kOpaque ||
+        sample >= planes[plane].encoding.decoded_samples()) {
+      throw fail("there is no sample ", sample, " in plane ", plane);
+    }
+  }
+}
+
+}  // namespace cucim

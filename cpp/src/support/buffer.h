@@ -1,0 +1,27 @@
+#pragma once
+
+#include <memory>
+
+#include "cucim/io/source.h"
+
+namespace cucim {
+
+// Scratch bytes that only grow and, unlike a vector's, are never cleared.
+class Buffer {
+ public:
+  MutableBytes take(std::size_t count) {
+    if (count > capacity_) {
+      capacity_ = 0;
+      bytes_.reset();
+      bytes_ = std::make_unique_for_overwrite<std::uint8_t[]>(count);
+      capacity_ = count;
+    }
+    return {bytes_.get(), count};
+  }
+
+ private:
+  std::unique_ptr<std::uint8_t[]> bytes_;
+  std::size_t capacity_ = 0;
+};
+
+}  // namespace cucim

@@ -1,0 +1,85 @@
+// The executor, on the host and on the emulated GPU. These are what ThreadSanitizer watches.
+
+#include "cucim/read/reader.h"
+
+#include <gtest/gtest.h>
+
+#include <thread>
+
+#include "../memory_source.h"
+#include "decode/known_tiles.h"
+
+namespace cucim {
+namespace {
+
+constexpr int kAcross = 40, kMissingTile = 7;
+
+// The known RGB tile over and over, with one tile that lies beyond the end of the file.
+std::shared_ptr<const Level> repeated_tile() {
+  Level level = known_tile(Colour::plain);
+  std::vector<std::uint8_t> stream(level.planes[0].tiles->byte_count(0));
+  level.planes[0].tiles->read(0, stream);
+  ByteRanges ranges{std::vector<std::uint64_t>(kAcross),
+                    std::vector<std::uint64_t>(kAcross, stream.size())};
+  ranges.offsets[kMissingTile] = stream.size();
+  level.planes[0].tiles =
+      tiles_in(std::make_shared<MemorySource>(stream), "", [=] { return ranges; });
+  level.grid.image.width *= kAcross;
+  return std::make_shared<Level>(level);
+}
+
+class ReaderTest : public testing::TestWithParam<gpu::Device> {
+ protected:
+  // One pixel from each tile; that of tile n lies in square n % 4.
+  ReadRequest request(std::size_t batch_size) const {
+    ReadRequest request;
+    request.level = level_;
+    for (int n = 0; n < kAcross; ++n)
+      request.origins.push_back({n * kKnownTileSide + n % 4 * kKnownSquareSide, 0});
+    request.size = {1, 1};
+    request.device = GetParam();
+    request.batch_size = batch_size;
+    request.workers = 3;
+    return request;
+  }
+
+  void read_and_check() const {
+    Reader reader(request(1));
+    for (int n = 0; n < kAcross; ++n) {
+      if (n == kMissingTile) {
+        EXPECT_THROW(reader.next(), ReadError);
+        continue;
+      }
+      const Pixels pixels = copy_to(reader.next().value(), {});
+      EXPECT_TRUE(std::ranges::equal(Bytes(pixels.data.get(), 3), known_rgb(Colour::plain, n % 4)))
+          << n;
+    }
+    EXPECT_FALSE(reader.next());
+  }
+
+  const std::shared_ptr<const Level> level_ = repeated_tile();
+};
+
+TEST_P(ReaderTest, GivesRegionsInOrderAndFailsOnlyTheDamagedOne) { read_and_check(); }
+
+TEST_P(ReaderTest, ManyThreadsShareALevel) {
+  std::vector<std::jthread> threads;
+  for (int i = 0; i < 16; ++i) threads.emplace_back([this] { read_and_check(); });
+}
+
+TEST_P(ReaderTest, MayBeAbandoned) {
+  for (int i = 0; i < 20; ++i) {
+    Reader reader(request(2));
+    if (i % 2) reader.next();
+  }
+  read_and_check();
+}
+
+TEST_P(ReaderTest, PassesItsOwnSelfTest) {
+  EXPECT_NO_THROW(test_jpeg_decoder(GetParam().is_gpu() ? "kernels" : "cpu", GetParam()));
+}
+
+INSTANTIATE_TEST_SUITE_P(Devices, ReaderTest, testing::Values(gpu::Device{}, gpu::Device{1}));
+
+}  // namespace
+}  // namespace cucim
