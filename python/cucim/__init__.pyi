@@ -1,3 +1,14 @@
-from . import core, skimage
+from . import clara, core, skimage
+from ._about import __git_commit__, __version__, is_available
+from .clara import CuImage, cli
 
-__all__ = ["core", "skimage"]
+__all__ = [
+    "CuImage",
+    "__git_commit__",
+    "__version__",
+    "clara",
+    "cli",
+    "core",
+    "is_available",
+    "skimage",
+]

@@ -1,0 +1,101 @@
+"""Builds the large slides that the reading benchmark uses, from the tissue in one small slide.
+
+rgb  the scanner's own 240 px RGB JPEG tiles, byte for byte, in a random order
+ycc  256 px YCbCr 4:2:0 tiles of quality 90, from random crops
+j2k  240 px JPEG 2000 tiles at 12:1, from random crops; a quarter of the side
+"""
+
+import io
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import openslide
+import tifffile
+from PIL import Image
+from skimage.data import immunohistochemistry
+
+NAMES = ("rgb", "ycc", "j2k")
+TILES_ON_A_SIDE = 200
+LEAST_BYTES_OF_TISSUE = 15_000  # smaller tiles are mostly glass
+
+
+def stand_in_source(folder: Path) -> Path:
+    """For those who have no scanned slide. Its figures do not compare with the published ones."""
+    path = folder / "source.svs"
+    folder.mkdir(parents=True, exist_ok=True)
+    tissue = np.pad(immunohistochemistry(), ((0, 1888), (0, 1888), (0, 0)), "symmetric")
+    settings = {"level": 80, "outcolorspace": "rgb"}
+    tifffile.imwrite(
+        path,
+        tissue,
+        tile=(240, 240),
+        compression="jpeg",
+        compressionargs=settings,
+        subsampling=(1, 1),
+    )
+    return path
+
+
+def build(name: str, source: Path, folder: Path) -> Path:
+    """The path of the workload, which is written unless it is there."""
+    path = folder / f"{name}-{source.stem}.svs"
+    if path.exists():
+        return path
+    folder.mkdir(parents=True, exist_ok=True)
+    if name == "rgb":
+        page = tifffile.TiffFile(source).pages.first
+        stored = source.read_bytes()
+        ranges = zip(page.dataoffsets, page.databytecounts, strict=True)
+        pool = [stored[at : at + count] for at, count in ranges if count > LEAST_BYTES_OF_TISSUE]
+        tags = {"compressionargs": {"outcolorspace": "rgb"}, "jpegtables": page.jpegtables}
+        _write(path, pool, TILES_ON_A_SIDE, 240, compression="jpeg", subsampling=(1, 1), **tags)
+    elif name == "ycc":
+        pool = _encode(_crops(source, 256, 512), format="JPEG", quality=90, subsampling=2)
+        _write(path, pool, TILES_ON_A_SIDE, 256, compression="jpeg", subsampling=(2, 2))
+    else:
+        settings = {"no_jp2": True, "irreversible": True, "mct": 1, "quality_layers": [12]}
+        pool = _encode(_crops(source, 240, 64), format="JPEG2000", **settings)
+        _write(path, pool, TILES_ON_A_SIDE // 4, 240, compression=33005)
+    return path
+
+
+def _crops(source: Path, side: int, count: int) -> Iterator[Image.Image]:
+    slide = openslide.OpenSlide(source)
+    picture = np.asarray(slide.read_region((0, 0), 0, slide.dimensions))[..., :3]
+    rng = np.random.default_rng(1)
+    while count > 0:
+        y, x = (rng.integers(length - side) for length in picture.shape[:2])
+        crop = picture[y : y + side, x : x + side]
+        is_mostly_tissue = np.mean(crop[..., 1] < 200) > 0.6
+        if is_mostly_tissue:
+            count -= 1
+            yield Image.fromarray(crop)
+
+
+def _encode(pictures: Iterator[Image.Image], **settings: Any) -> list[bytes]:
+    streams = []
+    for picture in pictures:
+        picture.save(stream := io.BytesIO(), **settings)
+        streams.append(stream.getvalue())
+    return streams
+
+
+def _write(path: Path, pool: list[bytes], across: int, tile: int, **tags: Any) -> None:
+    picks = np.random.default_rng(0).integers(len(pool), size=across**2)
+    side = across * tile
+    draft = path.with_suffix(".partial")
+    tifffile.imwrite(
+        draft,
+        (pool[pick] for pick in picks),
+        shape=(side, side, 3),
+        dtype="uint8",
+        tile=(tile, tile),
+        photometric="rgb",
+        description=f"Aperio Image Library v11.2.1\n{side}x{side}|AppMag = 20|MPP = 0.499",
+        metadata=None,
+        bigtiff=True,
+        **tags,
+    )
+    draft.replace(path)

@@ -1,0 +1,3 @@
+from cucim.clara.cli import main
+
+main(prog_name="cucim")

@@ -1,0 +1,135 @@
+"""From the arguments of ``read_region``, in all their forms, to plain values."""
+
+import array
+import itertools
+import math
+import operator
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cucim import _native
+from cucim.clara._description import Size
+from cucim.clara.io import Device, DeviceType
+
+_LARGEST_SIDE = 2**31 - 1
+_LARGEST_COORDINATE = 2**48
+
+
+def as_locations(location: Iterable[Any]) -> NDArray[np.int64]:
+    """A new array of shape (N, 2), from pairs or from a flat run of coordinates."""
+    try:
+        flat = _from_array(location) if hasattr(location, "__array__") else _from_items(location)
+    except (TypeError, OverflowError) as error:
+        raise RuntimeError(f"location must be (x, y) in integers, or many such: {error}") from None
+    if flat.size % 2:
+        raise RuntimeError(f"location has {flat.size} coordinates, which do not make (x, y) pairs")
+    return flat.reshape(-1, 2)
+
+
+def _from_array(location: Any) -> NDArray[np.int64]:
+    values = np.asarray(location)
+    if values.size and values.dtype.kind not in "iu":
+        raise TypeError(f"its type is {values.dtype}")
+    if values.ndim > 1 and values.shape[-1] != 2:
+        raise TypeError(f"its shape is {values.shape}")
+    if values.dtype == np.uint64 and (values >> 63).any():
+        raise OverflowError("a coordinate is too large")
+    return values.astype(np.int64, order="C").ravel()
+
+
+def _from_items(location: Iterable[Any]) -> NDArray[np.int64]:
+    items = list(location)
+    if items and not isinstance(items[0], int) and np.ndim(items[0]):
+        if set(map(len, items)) != {2}:
+            raise TypeError("one of them is not a pair")
+        items = list(itertools.chain.from_iterable(items))
+    # Unlike NumPy, `array` refuses floats instead of cutting them.
+    return np.frombuffer(array.array("q", items), np.int64)
+
+
+def on_level(locations: NDArray[np.int64], downsample: float) -> NDArray[np.int64]:
+    """Level-0 locations in a level's own pixels: divided in single precision, cut towards zero."""
+    if downsample == 1:
+        return locations
+    divided = locations.astype(np.float32) / np.float32(downsample)
+    return divided.clip(-2 * _LARGEST_COORDINATE, 2 * _LARGEST_COORDINATE).astype(np.int64)
+
+
+def as_size(size: Iterable[int], whole: Size) -> Size:
+    """(width, height); `whole` if none is given."""
+    sides = tuple(map(operator.index, size)) or whole
+    if len(sides) != 2:
+        raise RuntimeError(f"size must be (width, height), not {sides}")
+    if not (0 < sides[0] <= _LARGEST_SIDE and 0 < sides[1] <= _LARGEST_SIDE):
+        raise ValueError(f"size must be from 1 to {_LARGEST_SIDE} on each side, not {sides}")
+    return sides[0], sides[1]
+
+
+def as_count(name: str, value: int) -> int:
+    count = operator.index(value)
+    if count < 0:
+        raise ValueError(f"{name} cannot be negative, and is {count}")
+    return min(count, _LARGEST_SIDE)
+
+
+def check_axis_keywords(keywords: Mapping[str, Any]) -> None:
+    for name, value in keywords.items():
+        if len(name) != 1:
+            raise ValueError(f"read_region has no argument {name!r}")
+        operator.index(value)
+
+
+def gpu_ordinal(device: Device | str, buf: object = None) -> int | None:
+    """The GPU that `device` means, or None for the host. Plain "cuda" follows `buf`."""
+    if device == "cpu":
+        return None
+    parsed = device if isinstance(device, Device) else Device(str(device))
+    if parsed.type not in (DeviceType.CUDA, DeviceType.CUDAShared):
+        return None
+    if parsed.index >= 0:
+        return parsed.index
+    interface = getattr(buf, "__cuda_array_interface__", None)
+    return _native.device_of(interface["data"][0]) if interface else _native.current_device()
+
+
+def as_buffer(
+    buf: Any, gpu: int | None, typestr: str, region_shape: tuple[int, ...], counts: set[int]
+) -> tuple[object, int, int]:
+    """The owner, address and bytes of `buf`, which must hold one of `counts` regions."""
+    interface = getattr(buf, "__cuda_array_interface__", None)
+    if (interface is None) != (gpu is None):
+        where, wanted = ("host", "cpu") if interface is None else ("GPU", "cuda")
+        raise ValueError(f"buf is in {where} memory, so device must be {wanted!r}")
+    if interface is None:
+        buf = _host_view(buf)
+        interface = buf.__array_interface__
+    address, is_read_only = interface["data"]
+    shape, dtype = tuple(interface["shape"]), np.dtype(interface["typestr"])
+    if is_read_only or not _is_contiguous(shape, interface.get("strides"), dtype.itemsize):
+        raise ValueError("buf must be writable and C-contiguous")
+    if dtype != np.dtype(typestr):
+        raise ValueError(f"buf must be of type {np.dtype(typestr)}, not {dtype}")
+    fits = math.prod(shape) in {count * math.prod(region_shape) for count in counts}
+    if not fits or (len(shape) > 2 and shape[-3:] != region_shape):
+        amounts = " or ".join(map(str, sorted(counts)))
+        raise ValueError(f"buf must hold {amounts} region(s) of shape {region_shape}, not {shape}")
+    if gpu is not None and (actual := _native.device_of(address)) != gpu:
+        raise ValueError(f"buf is on cuda:{actual}, not on cuda:{gpu}")
+    return buf, address, math.prod(shape) * dtype.itemsize
+
+
+def _host_view(buf: Any) -> NDArray[Any]:
+    try:
+        return np.from_dlpack(buf) if hasattr(buf, "__dlpack__") else np.asarray(memoryview(buf))
+    except (TypeError, BufferError) as error:
+        raise TypeError(f"buf must be an array: {error}") from None
+
+
+def _is_contiguous(shape: tuple[int, ...], strides: tuple[int, ...] | None, itemsize: int) -> bool:
+    return strides is None or all(
+        side == 1 or stride == itemsize * math.prod(shape[axis + 1 :])
+        for axis, (side, stride) in enumerate(zip(shape, strides, strict=True))
+    )

@@ -1,0 +1,112 @@
+"""What an image says about itself. It is plain data, and outlives the file."""
+
+import copy
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cucim.clara._dtype import dl_data_type
+
+Size = tuple[int, int]
+
+
+class Spacing(NamedTuple):
+    """The distance between samples along one axis. An empty unit means that it is not known."""
+
+    step: float = 1.0
+    unit: str = ""
+
+
+_FIXED_SPACINGS = {"N": Spacing(1.0, "batch"), "C": Spacing(1.0, "color")}
+
+
+@dataclass(frozen=True)
+class Description:
+    path: str = ""
+    format: str = ""
+    dims: str = ""
+    shape: tuple[int, ...] = ()
+    typestr: str = "|u1"
+    channel_names: tuple[str, ...] = ()
+    spacings: Mapping[str, Spacing] = field(default_factory=dict)
+    level_sizes: tuple[Size, ...] = ()
+    tile_sizes: tuple[Size, ...] = ()
+    associated_images: frozenset[str] = frozenset()
+    raw_metadata: str = ""
+    sections: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    origin: tuple[float, ...] = (0.0, 0.0, 0.0)
+    direction: tuple[tuple[float, ...], ...] = ((1.0, 0.0, 0.0), (0.0, 1.0, 0.0), (0.0, 0.0, 1.0))
+    coord_sys: str = "LPS"
+
+    @cached_property
+    def downsamples(self) -> tuple[float, ...]:
+        """The mean of each level's two ratios, in single precision, as cuCIM gives it."""
+        sizes = np.array(self.level_sizes, np.float32).reshape(-1, 2)
+        return tuple((sizes[:1] / sizes).mean(axis=1).tolist())
+
+    def spacing(self, axis: str) -> Spacing:
+        if axis not in self.dims:
+            return Spacing()
+        return _FIXED_SPACINGS.get(axis) or self.spacings.get(axis, Spacing())
+
+    def resolutions(self) -> dict[str, Any]:
+        return {
+            "level_count": len(self.level_sizes),
+            "level_dimensions": self.level_sizes,
+            "level_downsamples": self.downsamples,
+            "level_tile_sizes": self.tile_sizes,
+        }
+
+    def of_region(self, dims: str, shape: tuple[int, ...], downsample: float) -> "Description":
+        """The description of pixels that were read from this image."""
+        size = (shape[-2], shape[-3])
+        scaled = {
+            axis: Spacing(step * downsample, unit)
+            for axis, (step, unit) in self.spacings.items()
+            if axis in "YX"
+        }
+        return replace(
+            self,
+            dims=dims,
+            shape=shape,
+            spacings={**self.spacings, **scaled},
+            level_sizes=(size,),
+            tile_sizes=(size,),
+            associated_images=frozenset(),
+            raw_metadata="",
+            sections={},
+        )
+
+    def metadata(self) -> dict[str, dict[str, Any]]:
+        """A fresh dictionary, fit for JSON."""
+        spacings = [self.spacing(axis) for axis in self.dims]
+        own = {
+            "path": self.path,
+            "format": self.format,
+            "ndim": len(self.dims),
+            "dims": self.dims,
+            "shape": list(self.shape),
+            "dtype": dict(vars(dl_data_type(self.typestr))),
+            "typestr": self.typestr,
+            "channel_names": list(self.channel_names),
+            # MONAI takes these for microns whatever the unit, and refuses only zero.
+            "spacing": [step if unit else 0.0 for step, unit in spacings],
+            "spacing_units": [unit for _, unit in spacings],
+            "origin": list(self.origin),
+            "direction": [list(row) for row in self.direction],
+            "coord_sys": self.coord_sys,
+            "associated_images": sorted(self.associated_images),
+            "resolutions": {
+                name: np.array(value).tolist() for name, value in self.resolutions().items()
+            },
+        }
+        others = {name: copy.deepcopy(dict(section)) for name, section in self.sections.items()}
+        return {"cucim": own, **others}
+
+
+def default_channel_names(count: int) -> tuple[str, ...]:
+    """Names for channels that the file leaves unnamed."""
+    return tuple("RGBA"[:count]) if count in (3, 4) else tuple(f"C{i}" for i in range(count))
