@@ -43,6 +43,13 @@ def is_on_gpu(value: object) -> bool:
     return hasattr(value, "__cuda_array_interface__")
 
 
+def is_current(value: Any) -> bool:
+    """Whether `value` is a CuPy array on the current device, and so needs no preparing."""
+    kind = type(value)
+    is_array = kind.__module__ == "cupy" and kind is cp.ndarray
+    return is_array and value.data.device_id == cp.cuda.runtime.getDevice()
+
+
 def to_gpu(value: Any) -> Array:
     """`value` as a CuPy array. What is on the GPU already is not copied."""
     if isinstance(value, cp.ndarray):

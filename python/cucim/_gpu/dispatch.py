@@ -7,7 +7,7 @@ import itertools
 from collections.abc import Callable, Collection
 from typing import Any, ParamSpec, TypeVar
 
-from .arrays import cp, is_on_gpu, to_gpu, to_host
+from .arrays import cp, is_current, is_on_gpu, to_gpu, to_host
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -49,6 +49,7 @@ def dispatch(
         positional = [name for name, p in signature.parameters.items() if p.kind is _POSITIONAL]
         has_out = "out" in signature.parameters
         arrays = (*images, "out") if has_out else images
+        has_one_array = list(arrays) == positional[:1]
 
         def on_host(given: dict[str, Any]) -> R:
             kept = {name: to_host(value) for name, value in given.items() if name not in gpu_only}
@@ -59,6 +60,8 @@ def dispatch(
 
         @functools.wraps(on_gpu)
         def function(*args: P.args, **kwargs: P.kwargs) -> R:
+            if has_one_array and args and is_current(args[0]):
+                return on_gpu(*args, **kwargs)
             given: Any = dict(zip(positional, args), **kwargs)  # noqa: B905 (`strict` is slow)
             if len(given) != len(args) + len(kwargs):
                 signature.bind(*args, **kwargs)  # raises: too many arguments, or one given twice

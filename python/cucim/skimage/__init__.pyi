@@ -1,4 +1,18 @@
-from . import color, data, exposure, filters, measure, morphology, transform, util
+from . import (
+    color,
+    data,
+    exposure,
+    feature,
+    filters,
+    measure,
+    metrics,
+    morphology,
+    registration,
+    restoration,
+    segmentation,
+    transform,
+    util,
+)
 from .util import (
     dtype_limits,
     img_as_bool,
@@ -15,6 +29,7 @@ __all__ = [
     "data",
     "dtype_limits",
     "exposure",
+    "feature",
     "filters",
     "img_as_bool",
     "img_as_float",
@@ -24,7 +39,11 @@ __all__ = [
     "img_as_ubyte",
     "img_as_uint",
     "measure",
+    "metrics",
     "morphology",
+    "registration",
+    "restoration",
+    "segmentation",
     "transform",
     "util",
 ]

@@ -19,6 +19,7 @@ ENTRIES = dict(
     for line in (HERE / "cucim_api.txt").read_text().splitlines()
     if not line.startswith("#")
 )
+BEYOND_CUCIM = (HERE / "beyond_cucim.txt").read_text().splitlines()[1:]
 
 
 def _public_functions(module):
@@ -26,7 +27,7 @@ def _public_functions(module):
         member = getattr(module, name)
         if inspect.ismodule(member):
             yield from _public_functions(member)
-        elif callable(member):
+        elif callable(member) and getattr(member, "runs_on_gpu", True):
             yield f"{module.__name__}.{name}", member
 
 
@@ -52,6 +53,11 @@ def test_signature_is_cucims(name):
         if expected.default is not unknown and not inspect.isroutine(expected.default):
             assert ours[expected.name].default == expected.default, expected.name
     assert all(ours[added].default is not inspect.Parameter.empty for added in ours.keys() - theirs)
+
+
+@pytest.mark.parametrize("name", BEYOND_CUCIM)
+def test_what_cucim_lacks_of_scikit_image_is_there(name):
+    assert pkgutil.resolve_name(f"cucim.{name}").__name__ == name.rpartition(".")[2]
 
 
 @pytest.mark.parametrize("package", ["skimage", "core"])

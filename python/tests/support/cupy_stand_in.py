@@ -255,7 +255,7 @@ def _module(name, wrapped_from=None, wrapped="", **members):
 @functools.cache
 def install():
     """Make `import cupy` give the stand-in."""
-    from scipy import ndimage
+    from scipy import ndimage, sparse
 
     _give_members()
     own = (ndarray, RawModule, array, asarray, asnumpy, empty, empty_like)
@@ -279,3 +279,11 @@ def install():
     _module("cupyx")
     _module("cupyx.scipy")
     _module("cupyx.scipy.ndimage", ndimage, "spline_filter spline_filter1d")
+
+    class csr_matrix:
+        __module__ = "cupyx.scipy.sparse"
+
+        def __init__(self, host):
+            self.get = sparse.csr_matrix(host).copy
+
+    _module("cupyx.scipy.sparse", csr_matrix=csr_matrix)

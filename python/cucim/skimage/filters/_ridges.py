@@ -3,7 +3,7 @@
 import functools
 import math
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
@@ -124,12 +124,12 @@ def _strongest(
     mode: str,
     cval: float,
 ) -> Array:
-    real = float_type(image.dtype)
+    real, axes = float_type(image.dtype), range(image.ndim)
     best = cp.zeros(image.shape, real)
     fields = None if mode == "constant" else image, real.type(1 if black_ridges else -1)
     image = _OPERATIONS("Levelled", image.dtype, real, fields=fields).map(image, dtype=real)
     for scale, sigma in enumerate(map(float, sigmas)):
-        matrices = Channels(gaussian_hessian(image, sigma, mode, cval), 0)
+        matrices = Channels(gaussian_hessian(image, (sigma,) * len(axes), mode, cval, axes), 0)
         response = measure(scale, matrices)
         _OPERATIONS("Strongest", response.name, fields=(response.parameters,)).update(
             best, matrices
@@ -138,29 +138,34 @@ def _strongest(
     return best
 
 
-def gaussian_hessian(image: Array, sigma: float, mode: str, cval: float) -> Array:
+def gaussian_hessian(
+    image: Array, sigmas: tuple[float, ...], mode: str, cval: float, axes: Sequence[int]
+) -> Array:
     """The upper triangle of each pixel's Hessian, by rows along a new first axis.
 
     As in scikit-image, each entry is two first derivatives in turn, of half the variance each.
+    The matrix's rows stand for `axes`.
     """
-    real, axes = float_type(image.dtype), range(image.ndim)
-    smooth, slope = _derivative_taps(sigma, real)
-    taps = [[slope if other == axis else smooth for other in axes] for axis in axes]
+    real, truncate = float_type(image.dtype), 8 if min(sigmas) > 1 else 100
+    pairs = [_derivative_taps(sigma, truncate, real) for sigma in sigmas]
+    taps = [[pair[other == axis] for other, pair in enumerate(pairs)] for axis in axes]
     upper = cp.empty((image.ndim * (image.ndim + 1) // 2, *image.shape), real)
     entries, gradient = iter(upper), cp.empty(image.shape, real)
-    for row in axes:
-        correlate_separable(image, taps[row], mode, cval, real, out=gradient)
-        for column in axes[row:]:
-            correlate_separable(gradient, taps[column], mode, cval, real, out=next(entries))
+    for row, first in enumerate(taps):
+        correlate_separable(image, first, mode, cval, real, out=gradient)
+        for second in taps[row:]:
+            correlate_separable(gradient, second, mode, cval, real, out=next(entries))
     return upper
 
 
 @functools.lru_cache(maxsize=64)
-def _derivative_taps(sigma: float, real: np.dtype) -> tuple[np.ndarray | None, np.ndarray | None]:
+def _derivative_taps(
+    sigma: float, truncate: int, real: np.dtype
+) -> tuple[np.ndarray | None, np.ndarray | None]:
     """scikit-image's taps, less the tails that are far too small to change a sum in `real`."""
     if sigma <= 1e-15:
         return None, None
-    width, truncate = sigma / math.sqrt(2), 8 if sigma > 1 else 100
+    width = sigma / math.sqrt(2)
     smooth, slope = (gaussian_taps(width, truncate, order) for order in (0, 1))
     tail = int(np.argmax(np.abs(slope) > np.abs(slope).max() * np.finfo(real).eps / 16))
     return smooth[tail : len(smooth) - tail], slope[tail : len(slope) - tail]

@@ -10,9 +10,22 @@ from ._geometric import (
     estimate_transform,
     matrix_transform,
 )
+from ._host_only import (
+    ThinPlateSplineTransform,
+    frt2,
+    hough_circle,
+    hough_circle_peaks,
+    hough_ellipse,
+    hough_line,
+    hough_line_peaks,
+    ifrt2,
+    order_angles_golden_ratio,
+    probabilistic_hough_line,
+)
 from ._integral import integral_image, integrate
 from ._pyramids import pyramid_expand, pyramid_gaussian, pyramid_laplacian, pyramid_reduce
 from ._resize import downscale_local_mean, rescale, resize, resize_local_mean
+from ._tomography import iradon, iradon_sart, radon
 from ._warps import rotate, swirl, warp, warp_coords, warp_polar
 
 __all__ = [
@@ -24,15 +37,28 @@ __all__ = [
     "PolynomialTransform",
     "ProjectiveTransform",
     "SimilarityTransform",
+    "ThinPlateSplineTransform",
     "downscale_local_mean",
     "estimate_transform",
+    "frt2",
+    "hough_circle",
+    "hough_circle_peaks",
+    "hough_ellipse",
+    "hough_line",
+    "hough_line_peaks",
+    "ifrt2",
     "integral_image",
     "integrate",
+    "iradon",
+    "iradon_sart",
     "matrix_transform",
+    "order_angles_golden_ratio",
+    "probabilistic_hough_line",
     "pyramid_expand",
     "pyramid_gaussian",
     "pyramid_laplacian",
     "pyramid_reduce",
+    "radon",
     "rescale",
     "resize",
     "resize_local_mean",

@@ -9,11 +9,25 @@ from ._dtype import (
     img_as_ubyte,
     img_as_uint,
 )
+from ._host_only import (
+    FailedEstimationAccessError,
+    PendingSkimage2Change,
+    apply_parallel,
+    label_points,
+    lookfor,
+    regular_grid,
+    regular_seeds,
+    slice_along_axes,
+    unique_rows,
+)
 from ._noise import random_noise
 from ._values import invert, map_array
 from ._views import crop, view_as_blocks, view_as_windows
 
 __all__ = [
+    "FailedEstimationAccessError",
+    "PendingSkimage2Change",
+    "apply_parallel",
     "compare_images",
     "crop",
     "dtype_limits",
@@ -25,9 +39,15 @@ __all__ = [
     "img_as_ubyte",
     "img_as_uint",
     "invert",
+    "label_points",
+    "lookfor",
     "map_array",
     "montage",
     "random_noise",
+    "regular_grid",
+    "regular_seeds",
+    "slice_along_axes",
+    "unique_rows",
     "view_as_blocks",
     "view_as_windows",
 ]

@@ -1,0 +1,83 @@
+from ._blobs import blob_dog, blob_doh, blob_log
+from ._canny import canny
+from ._corners import (
+    corner_foerstner,
+    corner_harris,
+    corner_kitchen_rosenfeld,
+    corner_shi_tomasi,
+    hessian_matrix,
+    hessian_matrix_det,
+    hessian_matrix_eigvals,
+    shape_index,
+    structure_tensor,
+    structure_tensor_eigenvalues,
+)
+from ._daisy import daisy
+from ._hog import hog
+from ._host_only import (
+    BRIEF,
+    CENSURE,
+    ORB,
+    SIFT,
+    Cascade,
+    corner_fast,
+    corner_moravec,
+    corner_orientations,
+    corner_subpix,
+    draw_haar_like_feature,
+    draw_multiblock_lbp,
+    fisher_vector,
+    haar_like_feature,
+    haar_like_feature_coord,
+    learn_gmm,
+    multiblock_lbp,
+    plot_matched_features,
+)
+from ._matching import match_descriptors, match_template
+from ._multiscale import multiscale_basic_features
+from ._peaks import corner_peaks, peak_local_max
+from ._texture import graycomatrix, graycoprops, local_binary_pattern
+
+__all__ = [
+    "BRIEF",
+    "CENSURE",
+    "ORB",
+    "SIFT",
+    "Cascade",
+    "blob_dog",
+    "blob_doh",
+    "blob_log",
+    "canny",
+    "corner_fast",
+    "corner_foerstner",
+    "corner_harris",
+    "corner_kitchen_rosenfeld",
+    "corner_moravec",
+    "corner_orientations",
+    "corner_peaks",
+    "corner_shi_tomasi",
+    "corner_subpix",
+    "daisy",
+    "draw_haar_like_feature",
+    "draw_multiblock_lbp",
+    "fisher_vector",
+    "graycomatrix",
+    "graycoprops",
+    "haar_like_feature",
+    "haar_like_feature_coord",
+    "hessian_matrix",
+    "hessian_matrix_det",
+    "hessian_matrix_eigvals",
+    "hog",
+    "learn_gmm",
+    "local_binary_pattern",
+    "match_descriptors",
+    "match_template",
+    "multiblock_lbp",
+    "multiscale_basic_features",
+    "peak_local_max",
+    "plot_matched_features",
+    "shape_index",
+    "structure_tensor",
+    "structure_tensor_eigenvalues",
+]
