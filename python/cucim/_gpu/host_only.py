@@ -47,4 +47,6 @@ def _guarded(function: Callable[..., Any], title: str) -> Any:
 
 
 def _holds_gpu_array(value: object) -> bool:
-    return any(map(_holds_gpu_array, value)) if isinstance(value, tuple | list) else is_on_gpu(value)
+    return (
+        any(map(_holds_gpu_array, value)) if isinstance(value, tuple | list) else is_on_gpu(value)
+    )

@@ -11,7 +11,7 @@ from .arrays import Array, contiguous, cp
 from .lattice import WORD_BITS, Table, as_bool, as_rows, kernels, share
 from .launch import Kernel, Source, ceil_div, struct
 
-_SOURCE = Source("lattice.cuh", "bit_rows.cuh", "label.cu")
+_SOURCE = Source("lattice.cuh", "bit_rows.cuh", "union_find.cuh", "label.cu")
 _THREADS = 256  # kThreads
 _TILE_ROWS, _TILE_WORDS = 32, 8  # kTileRows, kTileWords
 _PAINTED_BYTES = 1024  # kWords times the size of a node

@@ -16,7 +16,7 @@ _SOURCE = Source("lattice.cuh", "order_keys.cuh", "rank_windows.cuh", "rank.cu",
 _HISTOGRAM_THREADS = 64  # kHistogramThreads
 _HISTOGRAM_CAPACITY = 2**16 - 1
 _BUSY_THREADS = 1 << 16
-_SORTING = {"Entropy", "Median", "Modal", "Percentile"}
+_SORTING = {"Entropy", "Median", "Modal", "Otsu", "Percentile"}
 
 
 class Statistic(NamedTuple):

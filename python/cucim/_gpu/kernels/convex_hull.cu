@@ -70,18 +70,21 @@ struct Outlines {
   const int* tops;
   const i64* starts;  // of the stretches, and the end of the last
   Pixel<int, 2>* edges;
+
+  // A pixel counts as the diamond of the midpoints of its sides.
+  __device__ void add_pixel(i64 object, i64 rows_below_top, int column) const {
+    Pixel<int, 2>* touched = edges + starts[object] + 2 * rows_below_top;
+    for (int half = 0; half < 3; ++half) {
+      atomicMin(&touched[half][0], 2 * column - half % 2);
+      atomicMin(&touched[half][1], -2 * column - half % 2);
+    }
+  }
 };
 
-// A pixel counts as the diamond of the midpoints of its sides.
 template <class Label>
 __global__ void trace_outlines(const Label* labels, i64 count, i64 width, Outlines outlines) {
   each_run_end(labels, count, width, [&](i64 object, int row, int column) {
-    Pixel<int, 2>* edges =
-        outlines.edges + outlines.starts[object] + 2 * (row - outlines.tops[object]);
-    for (int half = 0; half < 3; ++half) {
-      atomicMin(&edges[half][0], 2 * column - half % 2);
-      atomicMin(&edges[half][1], -2 * column - half % 2);
-    }
+    outlines.add_pixel(object, row - outlines.tops[object], column);
   });
 }
 

@@ -104,7 +104,7 @@ struct Similar {
 struct Autolevel {}; struct EnhanceContrast {}; struct Entropy {}; struct Equalize {};
 struct GeometricMean {}; struct Gradient {}; struct Maximum {}; struct Mean {}; struct Median {};
 struct Minimum {}; struct Modal {}; struct Noise {}; struct Percentile {}; struct Population {};
-struct SubtractMean {}; struct Threshold {}; struct Total {};
+struct Otsu {}; struct SubtractMean {}; struct Threshold {}; struct Total {};
 // clang-format on
 
 STATISTIC(Minimum) { return Part::range(sample).low; }
@@ -203,6 +203,22 @@ STATISTIC(Entropy) {
   double bits = 0;
   sample.window.ascending([&](auto, int count) { bits += count * (whole - log2_of[count]); });
   return bits / sample.population;
+}
+
+// As in scikit-image, a threshold of 0 is never tried, and is the result if no other splits.
+STATISTIC(Otsu) {
+  const double all = sample.population, total = Part::tally(sample).sum;
+  typename S::Number threshold = 0;
+  double darker = 0, dark_sum = 0, widest = 0;
+  sample.window.ascending([&](typename S::Number value, int count) {
+    dark_sum += double(value) * count;
+    darker += count;
+    if (darker == all || (S::kBinned && value == 0)) return;
+    const double gap = dark_sum * all - total * darker;
+    const double variance = gap * gap / (darker * (all - darker));
+    if (variance > widest) widest = variance, threshold = value;
+  });
+  return threshold;
 }
 
 // Integer results wrap round, as in scikit-image.

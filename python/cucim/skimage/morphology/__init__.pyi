@@ -8,7 +8,9 @@ from ._binary import (
     isotropic_erosion,
     isotropic_opening,
 )
+from ._borrowed import label
 from ._convex_hull import convex_hull_image, convex_hull_object
+from ._flood import flood, flood_fill
 from ._footprints import (
     ball,
     diamond,
@@ -21,11 +23,25 @@ from ._footprints import (
     star,
 )
 from ._grey import black_tophat, closing, dilation, erosion, opening, white_tophat
+from ._host_only import (
+    area_closing,
+    area_opening,
+    diameter_closing,
+    diameter_opening,
+    max_tree,
+    max_tree_local_maxima,
+    mirror_footprint,
+    pad_footprint,
+    remove_objects_by_distance,
+)
 from ._reconstruction import h_maxima, h_minima, local_maxima, local_minima, reconstruction
+from ._skeletonize import skeletonize
 from ._small_objects import remove_small_holes, remove_small_objects
 from ._thinning import medial_axis, thin
 
 __all__ = [
+    "area_closing",
+    "area_opening",
     "ball",
     "binary_closing",
     "binary_dilation",
@@ -35,11 +51,15 @@ __all__ = [
     "closing",
     "convex_hull_image",
     "convex_hull_object",
+    "diameter_closing",
+    "diameter_opening",
     "diamond",
     "dilation",
     "disk",
     "ellipse",
     "erosion",
+    "flood",
+    "flood_fill",
     "footprint_from_sequence",
     "footprint_rectangle",
     "h_maxima",
@@ -48,15 +68,22 @@ __all__ = [
     "isotropic_dilation",
     "isotropic_erosion",
     "isotropic_opening",
+    "label",
     "local_maxima",
     "local_minima",
+    "max_tree",
+    "max_tree_local_maxima",
     "medial_axis",
+    "mirror_footprint",
     "octagon",
     "octahedron",
     "opening",
+    "pad_footprint",
     "reconstruction",
+    "remove_objects_by_distance",
     "remove_small_holes",
     "remove_small_objects",
+    "skeletonize",
     "star",
     "thin",
     "white_tophat",

@@ -1,3 +1,4 @@
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -27,7 +28,21 @@ def _guo_hall(side: int) -> Table:
     return Table((_GROUPS == 1) & np.isin(thickness, (2, 3)) & ~is_sheltered, bool)
 
 
-_HALF_STEPS = _guo_hall(0), _guo_hall(4)
+def _zhang_suen(side: int, exceptions: list[int]) -> Table:
+    """The patterns that Zhang and Suen (1984) remove in the half-step that works from `side`."""
+    east, north, west, south = np.roll(_RING, -side, axis=1).T[::2]
+    arcs = (~_RING & np.roll(_RING, -1, axis=1)).sum(axis=1)
+    is_sheltered = east & south & (north | west)
+    removable = (arcs == 1) & np.isin(_RING.sum(axis=1), range(2, 7)) & ~is_sheltered
+    return Table(removable ^ np.isin(range(256), exceptions), bool)
+
+
+# scikit-image's results depart from the paper at the tips and steps of diagonal lines.
+ZHANG_SUEN = (
+    _zhang_suen(0, [5, 13, 20, 22, 24, 48, 52, 54, 65, 80, 88, 96, 112, 129, 192, 193]),
+    _zhang_suen(4, [3, 6, 7, 12, 20, 24, 28, 65, 80, 97, 99, 133, 192, 208]),
+)
+_GUO_HALL = _guo_hall(0), _guo_hall(4)
 _NEITHER_LINK_NOR_TIP = Table(((_GROUPS == 1) | _SIDES.all(axis=1)) & (_RING.sum(axis=1) > 1), bool)
 
 
@@ -43,14 +58,18 @@ def thin(image: Array, max_num_iter: int | None = None) -> Array:
     """Peel a flat binary image down to lines one pixel wide, in at most `max_num_iter` rounds."""
     if image.size == 0:
         raise ValueError("the image is empty")
+    return peeled(image, _GUO_HALL, max_num_iter or None)
+
+
+def peeled(image: Array, half_steps: Sequence[Table], rounds: int | None = None) -> Array:
     shape = _flat_shape(image)
     spare, plane, peel = cp.empty_like(shape), coordinates(image.shape), _SOURCE.kernel("peel")
 
     def step(changed: Array) -> None:
-        share(peel, image.size, shape, spare, plane, _HALF_STEPS[0].gpu, changed)
-        share(peel, image.size, spare, shape, plane, _HALF_STEPS[1].gpu, changed)
+        share(peel, image.size, shape, spare, plane, half_steps[0].gpu, changed)
+        share(peel, image.size, spare, shape, plane, half_steps[1].gpu, changed)
 
-    until_stable(step, max_num_iter or None)
+    until_stable(step, rounds)
     return shape
 
 

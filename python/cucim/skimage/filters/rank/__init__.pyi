@@ -17,6 +17,7 @@ from ._filters import (
     minimum,
     modal,
     noise_filter,
+    otsu,
     percentile,
     pop,
     pop_bilateral,
@@ -29,6 +30,7 @@ from ._filters import (
     threshold,
     threshold_percentile,
 )
+from ._host_only import windowed_histogram
 
 __all__ = [
     "autolevel",
@@ -49,6 +51,7 @@ __all__ = [
     "minimum",
     "modal",
     "noise_filter",
+    "otsu",
     "percentile",
     "pop",
     "pop_bilateral",
@@ -60,4 +63,5 @@ __all__ = [
     "sum_percentile",
     "threshold",
     "threshold_percentile",
+    "windowed_histogram",
 ]

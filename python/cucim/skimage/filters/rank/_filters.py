@@ -177,6 +177,9 @@ subtract_mean_percentile = _of_band(
 sum_percentile = _of_band(
     "sum_percentile", "Total", "The sum between the percentiles `p0` and `p1`."
 )
+otsu = _of_all(
+    "otsu", "Otsu", "The threshold of Otsu: the value up to which the darker class goes."
+)
 percentile = _of_percentile("percentile", "Percentile", "The local percentile `p0`, from 0 to 1.")
 threshold_percentile = _of_percentile(
     "threshold_percentile", "Threshold", "White where the pixel reaches the percentile `p0`."

@@ -1,0 +1,45 @@
+import numpy as np
+
+from cucim._gpu.arrays import Array, cp
+from cucim._gpu.dispatch import dispatch, scikit_image_twin
+from cucim._gpu.lattice import as_bool
+from cucim._gpu.regions import Regions
+
+
+def _one_region(mask: Array, *allowed_axes: int) -> Regions:
+    if mask.ndim not in allowed_axes:
+        wanted = " or ".join(map(str, allowed_axes))
+        raise NotImplementedError(f"the image must have {wanted} axes, not {mask.ndim}")
+    return Regions(as_bool(mask).view(np.uint8))
+
+
+@dispatch("image")
+def euler_number(image: Array, connectivity: int | None = None) -> int:
+    """The objects less the holes of a binary image; in 3-D, less the tunnels and plus the caves."""
+    if image.ndim == 3 and connectivity == 2:
+        raise NotImplementedError("in 3-D, the Euler number needs a connectivity of 1 or 3")
+    return int(_one_region(image > 0, 2, 3).euler_number(connectivity != 1).get().sum())
+
+
+@dispatch("image")
+def perimeter(image: Array, neighborhood: int = 4) -> float:
+    """The length of a line through the pixels that have background among 4 or 8 neighbours."""
+    return _one_region(image, 2).perimeter(neighborhood != 4).get().sum()
+
+
+@dispatch("image")
+def perimeter_crofton(image: Array, directions: int = 4) -> float:
+    """The perimeter of a binary image, from how often lines in 2 or 4 `directions` cross it."""
+    return _one_region(image > 0, 2).crofton_perimeter(directions != 2).get().sum()
+
+
+@dispatch("coords")
+def approximate_polygon(coords: Array, tolerance: float) -> Array:
+    """Fewer of a chain's points, which stay within `tolerance` of it. The host picks them."""
+    return cp.asarray(scikit_image_twin(approximate_polygon)(coords.get(), tolerance))
+
+
+@dispatch("coords")
+def subdivide_polygon(coords: Array, degree: int = 2, preserve_ends: bool = False) -> Array:
+    """Twice the points, on the way to a B-spline of `degree`. The host computes them."""
+    return cp.asarray(scikit_image_twin(subdivide_polygon)(coords.get(), degree, preserve_ends))

@@ -1,0 +1,117 @@
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from cucim._gpu.arrays import Array, cp, to_gpu, to_host
+from cucim._gpu.dispatch import dispatch
+from cucim._gpu.dtypes import float_type
+from cucim._gpu.pointwise import cast
+from cucim._gpu.separable import correlate_separable
+from cucim._gpu.warp import Map, warp
+from cucim.skimage import color, filters, util
+
+Reduction = Callable[..., Any]
+_SCIPY_MODES = {"constant": "grid-constant", "wrap": "grid-wrap"}
+
+
+@dispatch("image")
+def block_reduce(
+    image: Array,
+    block_size: int | Sequence[int] = 2,
+    func: Reduction = np.sum,
+    cval: float = 0,
+    func_kwargs: dict[str, Any] | None = None,
+) -> Array:
+    """`func(blocks, axis=...)` of each block, the last ones filled up with `cval`."""
+    sizes = (
+        list(block_size)
+        if isinstance(block_size, Sequence | np.ndarray)
+        else [block_size] * image.ndim
+    )
+    if len(sizes) != image.ndim or min(sizes) < 1:
+        raise ValueError(f"block_size needs one size from 1 up, or {image.ndim}, not {block_size}")
+    padding = [(0, -length % size) for length, size in zip(image.shape, sizes, strict=True)]
+    if np.any(padding):
+        image = cp.pad(image, padding, constant_values=cval)
+    blocks = util.view_as_blocks(image, tuple(sizes))
+    func = cp.sum if func is np.sum else func
+    return func(blocks, axis=tuple(range(image.ndim, blocks.ndim)), **(func_kwargs or {}))
+
+
+@dispatch("image")
+def shannon_entropy(image: Array, base: float = 2) -> float:
+    """The entropy of the image's distinct values, by default in bits."""
+    shares = cp.unique(image, return_counts=True)[1] / image.size
+    return abs(float((shares * cp.log(shares)).sum())) / math.log(base)
+
+
+@dispatch("image")
+def blur_effect(
+    image: Array,
+    h_size: int = 11,
+    channel_axis: int | None = None,
+    reduce_func: Reduction | None = max,
+) -> Any:
+    """From 0 (sharp) to 1: how much of the edges outlasts a box filter of `h_size` along each axis.
+
+    `reduce_func` gets the list of the axes' values; with None, that list is the result.
+    """
+    if channel_axis is not None:
+        image = color.rgb2gray(image, channel_axis=channel_axis)
+    image = util.img_as_float(image)
+    inner, faintest = (slice(2, -1),) * image.ndim, float(np.finfo(float).eps)
+    box = np.append(np.full(h_size, 1 / h_size), [0] * (1 - h_size % 2))
+    blurs = []
+    for axis in range(image.ndim):
+        taps = [box if other == axis else None for other in range(image.ndim)]
+        blurred = correlate_separable(image, taps, "reflect", dtype=float_type(image.dtype))
+        before, after = (
+            cp.maximum(abs(filters.sobel(one, axis=axis)[inner]), faintest)
+            for one in (image, blurred)
+        )
+        blurs.append(float(cp.minimum(before, after).sum(dtype=float) / before.sum(dtype=float)))
+    return blurs if reduce_func is None else reduce_func(blurs)
+
+
+@dispatch("image")
+def profile_line(
+    image: Array,
+    src: Sequence[float],
+    dst: Sequence[float],
+    linewidth: int = 1,
+    order: int | None = None,
+    mode: str = "reflect",
+    cval: float = 0.0,
+    *,
+    reduce_func: Reduction | None = np.mean,
+) -> Array:
+    """The values of a flat image from `src` to `dst`, sampled with splines of `order`.
+
+    `reduce_func` sums up the `linewidth` samples across the line; None keeps them all.
+    """
+    if image.ndim not in (2, 3):
+        raise ValueError(f"the image must have 2 axes and perhaps channels, not {image.ndim} axes")
+    order = int(image.dtype != bool) if order is None else order
+    if not 0 <= order <= (0 if image.dtype == bool else 5):
+        raise ValueError(f"an image of {image.dtype} cannot be sampled with order {order}")
+    start, end = (np.asarray(to_host(point), float) for point in (src, dst))
+    along = np.linspace(start, end, math.ceil(math.dist(start, end) + 1))
+    angle = math.atan2(*(end - start))
+    half = (linewidth - 1) * np.array([math.cos(angle), -math.sin(angle)]) / 2
+    positions = np.linspace(along - half, along + half, linewidth)[::-1].T
+    options = {"order": order, "mode": _SCIPY_MODES.get(mode, mode), "cval": cval}
+    mapping = Map.listed(cp.asarray(np.ascontiguousarray(positions)))
+    samples = warp(image, mapping, positions.shape[1:], float, clip=False, to_unit=False, **options)
+    if image.dtype.kind != "f":
+        samples = cp.trunc(samples + 0.5 * cp.sign(samples))
+    samples = cast(samples, image.dtype)
+    if reduce_func is None:
+        return samples
+    try:
+        return (cp.mean if reduce_func is np.mean else reduce_func)(samples, axis=1)
+    except TypeError:  # it takes one line at a time
+        lines = cp.moveaxis(samples, 1, -1)
+        reduced = [to_gpu(reduce_func(line)) for line in lines.reshape(-1, linewidth)]
+        return cp.stack(reduced).reshape(*lines.shape[:-1], *reduced[0].shape)

@@ -1,0 +1,3 @@
+from cucim.skimage.measure import label
+
+__all__ = ["label"]
