@@ -92,6 +92,17 @@ def _struct_dtype(size: int, alignment: int) -> np.dtype:
     return np.dtype(f"V{size}", metadata={"alignment": alignment})
 
 
+class _Described(np.ndarray):
+    __array_interface__: Any = None
+
+
+def reusable(packed: np.ndarray) -> np.ndarray:
+    """A struct for many launches: it keeps the description that CuPy asks for at each."""
+    described = packed.view(_Described)
+    described.__array_interface__ = packed.__array_interface__
+    return described
+
+
 NO_FIELDS = struct()
 
 

@@ -21,6 +21,7 @@ from .launch import (
     cached_template,
     ceil_div,
     compiled_together,
+    reusable,
     struct,
     struct_of_words,
     template,
@@ -70,16 +71,15 @@ class Operation:
     ) -> Callable[[Array], Array]:
         """`map` for one input of a known layout, with the least work per call."""
         plan, shape = _map_plan(self.source, self.name, (layout,), dtype, channels, axis)
-        kernel, grid, operands, parameters = (
-            plan.kernel,
-            (plan.blocks,),
-            plan.operands,
-            self.parameters,
-        )
+        kernel, grid, parameters = plan.kernel, (plan.blocks,), reusable(self.parameters)
+
+        @functools.lru_cache(16)  # CuPy's pool hands out the same addresses again and again
+        def operands(*addresses: int) -> np.ndarray:
+            return reusable(plan.operands_at(*addresses))
 
         def map_one(array: Array) -> Array:
             array, out = contiguous(array), cp.ndarray(shape, dtype)
-            kernel(grid, (_THREADS,), parameters, operands(array, out))
+            kernel(grid, (_THREADS,), parameters, operands(array.data.ptr, out.data.ptr))
             return out
 
         return map_one
@@ -158,10 +158,12 @@ class _Plan(NamedTuple):
 
     def operands(self, *arrays: Array) -> np.ndarray:
         """The `Operands` struct."""
+        return self.operands_at(*[array.data.ptr for array in arrays])
+
+    def operands_at(self, *addresses: int) -> np.ndarray:
         words: list[int] = []
         is_unaligned = self.splits_runs
-        for i, array in enumerate(arrays):
-            address = array.data.ptr
+        for i, address in enumerate(addresses):
             is_unaligned = is_unaligned or address % self.run_bytes[i] != 0
             words += address, self.planes[i]
         return struct_of_words(self.pixels, not is_unaligned, *words)

@@ -101,25 +101,58 @@ __global__ void mark_region_peaks(const T* image, bool* marks, i64 size, const R
   if (marks[index]) atomicAdd(&tally->peaks, 1ull);
 }
 
-// Fills the rows of `keys`, in any order, with each peak's index, its rank by value and its label.
+// Peaks are ordered by label, then by falling value, then by index. No two are equal.
+struct PeakKey {
+  u64 label, depth, index;
+
+  __device__ bool precedes(const PeakKey& other) const {
+    if (label != other.label) return label < other.label;
+    return depth != other.depth ? depth < other.depth : index < other.index;
+  }
+};
+
+// Lists the marked pixels in any order.
 template <class T>
 __global__ void list_peaks(const T* image, const bool* marks, i64 size, const i64* labels,
-                           u64* keys, i64 count, u64* listed) {
+                           PeakKey* keys, u64* listed) {
   const i64 index = global_thread();
   if (index >= size || !marks[index]) return;
-  const u64 slot = atomicAdd(listed, 1ull);
-  keys[slot] = index;
   const Computed<T> value = image[index];
-  keys[count + slot] = ~u64(Order<Computed<T>>::key(value == 0 ? 0 : value));
-  if (labels) keys[2 * count + slot] = labels[index];
+  const u64 depth = ~u64(Order<Computed<T>>::key(value == 0 ? 0 : value));
+  keys[atomicAdd(listed, 1ull)] = {labels ? u64(labels[index]) : 0, depth, u64(index)};
 }
 
-// `ranks`, if given, is an image that gets each peak's place in the order, counted from 1.
-__global__ void order_peaks(const i64* indices, const i64* order, i64 count, i64* peaks,
-                            i32* ranks) {
+constexpr int kMergedRuns = 4;
+
+// A pass of a merge sort: each key counts those that precede it in the runs that it is merged with.
+__global__ void merge_peaks(const PeakKey* keys, PeakKey* merged, i64 count, i64 run) {
+  const i64 own = global_thread();
+  if (own >= count) return;
+  const PeakKey key = keys[own];
+  const i64 first = own & -(kMergedRuns * run);
+  i64 place = first;
+  for (i64 start = first; start < min(first + kMergedRuns * run, count); start += run) {
+    i64 low = start, high = min(start + run, count);
+    if (own >= low && own < high) low = high = own;
+    while (low < high) {
+      const i64 middle = (low + high) / 2;
+      if (keys[middle].precedes(key)) {
+        low = middle + 1;
+      } else {
+        high = middle;
+      }
+    }
+    place += low - start;
+  }
+  merged[place] = key;
+}
+
+// Copies every `step`th index. `ranks`, if given, is an image that gets each peak's place in the
+// order, counted from 1.
+__global__ void rank_peaks(const i64* indices, i64 step, i64 count, i64* peaks, i32* ranks) {
   const i64 i = global_thread();
   if (i >= count) return;
-  peaks[i] = indices[order ? order[i] : i];
+  peaks[i] = indices[i * step];
   if (ranks) ranks[peaks[i]] = i32(i + 1);
 }
 

@@ -51,15 +51,14 @@ def canny(
     if use_quantiles and not 0 <= low <= high <= 1:
         raise ValueError("quantiles must be between 0 and 1")
     sigmas = tuple(np.broadcast_to(to_host(sigma), 2).tolist())
-    ridges = functools.partial(_ridges, image, mask, sigmas, mode, float(cval))
+    detect = functools.partial(_detect, image, mask, sigmas, mode, float(cval))
     if use_quantiles:
-        low, high = cp.percentile(ridges(None), [100 * low, 100 * high]).tolist()
-    weak, strong = ridges((low or _LEAST_MAGNITUDE, high))
-    return keep_components(weak, 2, markers=strong)
+        low, high = cp.percentile(detect(None), [100 * low, 100 * high]).tolist()
+    return detect((low or _LEAST_MAGNITUDE, high))
 
 
 @compiled_together
-def _ridges(
+def _detect(
     image: Array,
     mask: Array | None,
     sigmas: tuple[float, ...],
@@ -67,7 +66,7 @@ def _ridges(
     cval: float,
     thresholds: tuple[float, float] | None,
 ) -> Array:
-    """The weak and the strong edge pixels or, with no thresholds, the gradient's magnitude."""
+    """The edges or, with no thresholds, the gradient's magnitude."""
     real, taps = float_type(image.dtype), [exact_gaussian_taps(sigma) for sigma in sigmas]
     shares = None
     if mask is not None:
@@ -81,11 +80,13 @@ def _ridges(
     coverage = struct(shares, *((0, 0) if shares is None else shares.shape), np.finfo(real).eps)
     smooth = correlate_exactly(image, taps, mode, cval, real, unit_scale=True)
     magnitudes = None if thresholds else cp.ndarray(image.shape, real)
-    edges = [cp.ndarray(image.shape, bool) if thresholds else None for _ in range(2)]
+    weak, strong = (cp.ndarray(image.shape, bool) if thresholds else None for _ in range(2))
     tiles = ceil_div(image.shape[0], _TILE_HEIGHT) * ceil_div(image.shape[1], _TILE_WIDTH)
     arguments = coordinates(image.shape), coverage, mask, *map(real.type, thresholds or (0, 0))
-    _SOURCE.kernel("find_ridges", real)(tiles, _THREADS, smooth, *arguments, magnitudes, *edges)
-    return edges if thresholds else magnitudes
+    _SOURCE.kernel("find_ridges", real)(
+        tiles, _THREADS, smooth, *arguments, magnitudes, weak, strong
+    )
+    return keep_components(weak, 2, markers=strong) if thresholds else magnitudes
 
 
 @functools.lru_cache(maxsize=32)

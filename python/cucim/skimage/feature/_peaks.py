@@ -1,5 +1,6 @@
 """Local maxima as lists of coordinates. Until the end, a peak is its flat index."""
 
+import functools
 import math
 import warnings
 from typing import Any, NamedTuple
@@ -10,13 +11,15 @@ from cucim._gpu.arrays import Array, contiguous, cp, device_constant, to_host
 from cucim._gpu.dispatch import dispatch
 from cucim._gpu.geometry import coordinates
 from cucim._gpu.iterate import until_stable
-from cucim._gpu.lattice import Footprint, kernels
+from cucim._gpu.lattice import Footprint
 from cucim._gpu.launch import Kernel, Source, compiled_together, struct
 from cucim._gpu.order_filter import extremum
 from cucim._gpu.pointwise import cast, extremes
 
 _SOURCE = Source("order_keys.cuh", "peaks.cu", exact=True)
 _GATHER_THREADS = 1024  # kGatherThreads
+_FEW_THREADS = 64  # spreads a short list over the whole GPU
+_MERGED_RUNS = 4  # kMergedRuns
 _MOST_PEAKS = 2**31 - 1
 
 Margins = bool | int | tuple[int, ...]
@@ -39,7 +42,7 @@ def peak_local_max(
 
     With `labels`, each region is searched by itself, and the peaks come region by region.
     """
-    search = _Search(contiguous(image), labels, min_distance, p_norm)
+    search = _Search(_prepared(image), labels, min_distance, p_norm)
     peaks = search.find(
         threshold_abs, threshold_rel, exclude_border, footprint, num_peaks_per_label
     )
@@ -66,11 +69,11 @@ def corner_peaks(
     p_norm: float = np.inf,
 ) -> Array:
     """As `peak_local_max`, but more than `min_distance` apart; a mask if `indices` is false."""
-    search = _Search(contiguous(image), labels, min_distance, np.inf)
+    search = _Search(_prepared(image), labels, min_distance, np.inf)
     peaks = search.find(
         threshold_abs, threshold_rel, exclude_border, footprint, num_peaks_per_label
     )
-    peaks = search._replace(labels=None, norm=p_norm).space_out(peaks, None, is_inclusive=True)
+    peaks = search._replace(labels=None, norm=p_norm).space_out(peaks, is_inclusive=True)
     if indices:
         return search.locate(_first(peaks, num_peaks))
     marks = cp.zeros(image.size, bool)
@@ -81,10 +84,25 @@ def corner_peaks(
 class _Kernels(NamedTuple):
     mark: Kernel
     list: Kernel
-    order: Kernel
+    merge: Kernel
+    rank: Kernel
     judge: Kernel
     gather: Kernel
     locate: Kernel
+
+
+@functools.cache
+@compiled_together
+def _kernels(dtype: np.dtype, ndim: int) -> _Kernels:
+    return _Kernels(
+        _SOURCE.kernel("mark_peaks", dtype, ndim),
+        _SOURCE.kernel("list_peaks", dtype),
+        _SOURCE.kernel("merge_peaks"),
+        _SOURCE.kernel("rank_peaks"),
+        _SOURCE.kernel("judge_peaks", ndim),
+        _SOURCE.kernel("gather_kept"),
+        _SOURCE.kernel("locate_peaks", ndim),
+    )
 
 
 class _Search(NamedTuple):
@@ -95,18 +113,7 @@ class _Search(NamedTuple):
 
     @property
     def kernels(self) -> _Kernels:
-        dtype, ndim = self.image.dtype, self.image.ndim
-        return _Kernels(
-            *kernels(
-                _SOURCE,
-                ("mark_peaks", dtype, ndim),
-                ("list_peaks", dtype),
-                ("order_peaks",),
-                ("judge_peaks", ndim),
-                ("gather_kept",),
-                ("locate_peaks", ndim),
-            )
-        )
+        return _kernels(self.image.dtype, self.image.ndim)
 
     def find(
         self,
@@ -124,8 +131,9 @@ class _Search(NamedTuple):
         threshold = _threshold(limits.get(), threshold_abs, threshold_rel)
         marks, tally = cp.ndarray(image.size, bool), cp.zeros(3, np.int64)
         if self.labels is None:
-            arguments = image, highest, marks, image.size, interior, threshold, tally
-            self.kernels.mark.over(image.size, *arguments)
+            self.kernels.mark.over(
+                image.size, image, highest, marks, image.size, interior, threshold, tally
+            )
             count, _, has_slope = tally.get().tolist()
             return self.choose(marks, count if has_slope or highest is image else 0)
 
@@ -150,13 +158,17 @@ class _Search(NamedTuple):
             return cp.ndarray(0, np.int64)
         if count > _MOST_PEAKS:
             raise ValueError(f"an image may have {_MOST_PEAKS} peaks, not {count}")
-        keys = cp.ndarray((2 if self.labels is None else 3, count), np.uint64)
-        arguments = self.image, marks, marks.size, self.labels, keys, count, cp.zeros(1, np.int64)
+        keys, spare = (cp.ndarray((count, 3), np.int64) for _ in range(2))  # of PeakKey
+        arguments = self.image, marks, marks.size, self.labels, keys, cp.zeros(1, np.int64)
         self.kernels.list.over(marks.size, *arguments)
-        return self.space_out(keys[0], cp.lexsort(keys), is_inclusive=False)
+        run = 1
+        while run < count:
+            self.kernels.merge.over(count, keys, spare, count, run, threads=_FEW_THREADS)
+            keys, spare, run = spare, keys, run * _MERGED_RUNS
+        return self.space_out(keys[:, -1], is_inclusive=False)
 
-    def space_out(self, indices: Array, order: Array | None, is_inclusive: bool) -> Array:
-        """`indices[order]`, less each that is within the distance of an earlier one that stays."""
+    def space_out(self, indices: Array, is_inclusive: bool) -> Array:
+        """The peaks, less each that is within the distance of an earlier one that stays."""
         count, run = len(indices), self.kernels
         reach = math.floor(self.distance) if is_inclusive else math.ceil(self.distance) - 1
         if reach > 0 and self.norm < 1:
@@ -164,15 +176,14 @@ class _Search(NamedTuple):
         is_dense = reach > 0 and (2 * reach + 1) ** self.image.ndim < count
         ranks = cp.zeros(self.image.size, np.int32) if is_dense else None
         peaks = cp.ndarray(count, np.int64)
-        run.order.over(count, indices, order, count, peaks, ranks)
+        run.rank.over(count, indices, indices.strides[0] // indices.itemsize, count, peaks, ranks)
         if reach <= 0 or count < 2:
             return peaks
         rule = reach, float(self.distance), float(self.norm), is_inclusive
         spacing = struct(coordinates(self.image.shape), self.labels, *rule)
         verdicts = cp.zeros(count, np.uint8)
-        until_stable(
-            lambda flag: run.judge.over(count, peaks, count, ranks, spacing, verdicts, flag)
-        )
+        arguments = peaks, count, ranks, spacing, verdicts
+        until_stable(lambda flag: run.judge.over(count, *arguments, flag, threads=_FEW_THREADS))
         kept, kept_count = cp.ndarray(count, np.int64), cp.ndarray(1, np.int64)
         run.gather(1, _GATHER_THREADS, peaks, verdicts, count, kept, kept_count)
         return kept[: int(kept_count.get()[0])]
@@ -181,6 +192,12 @@ class _Search(NamedTuple):
         positions, shape = cp.ndarray((len(peaks), self.image.ndim), np.int64), self.image.shape
         self.kernels.locate.over(len(peaks), peaks, len(peaks), coordinates(shape), positions)
         return positions
+
+
+def _prepared(image: Array) -> Array:
+    """The image in C order. The search's kernels start to compile, beside all that follows."""
+    _kernels(image.dtype, image.ndim)
+    return contiguous(image)
 
 
 @compiled_together

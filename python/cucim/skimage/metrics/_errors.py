@@ -70,7 +70,7 @@ def normalized_mutual_information(image0: Array, image1: Array, *, bins: Any = 1
         for image in (image0, image1)
     ]
     bins = [bins] * 2 if np.isscalar(bins) else to_host(bins)
-    counts = [one if np.isscalar(one) else len(one) - 1 for one in bins]
+    counts: list[Any] = [one if np.isscalar(one) else len(one) - 1 for one in bins]
     if len(counts) != 2 or min(counts) < 1 or int(counts[0]) * int(counts[1]) > _MOST_BINS:
         raise ValueError(f"the joint histogram must have two axes, and 1 to {_MOST_BINS} bins")
     real = np.result_type(image0.dtype, image1.dtype)

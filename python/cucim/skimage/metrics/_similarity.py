@@ -58,8 +58,8 @@ def structural_similarity(
     constants = np.array([(k1 * span) ** 2, (k2 * span) ** 2, scale], real)
     similarity = OPERATIONS("Similarity", real, fields=(constants,))
 
-    row = np.full(win_size, 1 / win_size)
-    row = exact_gaussian_taps(sigma, _TRUNCATE) if gaussian_weights else row
+    box = np.full(win_size, 1 / win_size)
+    row = exact_gaussian_taps(sigma, _TRUNCATE) if gaussian_weights else box
     taps = [None, *(None if axis == skipped else row for axis in range(im1.ndim))]
     margins = [0 if axis == skipped else win_size // 2 for axis in range(im1.ndim)]
     means, sums = _windows(im1, im2, taps, margins, similarity)

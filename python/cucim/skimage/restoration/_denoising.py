@@ -79,8 +79,8 @@ def denoise_bilateral(
     real, channels = pixels.dtype, pixels.shape[-1]
     sigma_color = sigma_color or _deviation(pixels)
 
-    # Both tables are as odd as scikit-image's. The colours span the stored values, even of integers,
-    # and the places are laid out for a wider window than they are read for.
+    # Both tables are as odd as scikit-image's: colours span the stored values, even of integers,
+    # and places are laid out for a wider window than they are read for.
     colors = np.linspace(0, greatest, bins, endpoint=False)
     steps = np.arange(-window // 2, window // 2 + 1)
     by_place, by_color = (

@@ -3,7 +3,7 @@
 import functools
 import math
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import skimage.transform
@@ -22,7 +22,7 @@ _SOURCE = Source("pointwise.cuh", "tomography.cu", exact=True)
 _THREADS = 256  # kPointwiseThreads
 _CHORD_WORDS = 6  # the size of a Chord
 _DEGREES = {"nearest": 0, "linear": 1, "cubic": 3}
-_WINDOWS = {
+_WINDOWS: dict[str, Callable[[int], np.ndarray]] = {
     "ramp": np.ones,
     "shepp-logan": lambda size: np.sinc(np.fft.fftfreq(size)),
     "cosine": lambda size: np.cos(np.pi * np.fft.fftfreq(size)),
