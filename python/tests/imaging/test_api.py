@@ -27,6 +27,8 @@ def _public_functions(module):
         member = getattr(module, name)
         if inspect.ismodule(member):
             yield from _public_functions(member)
+        elif inspect.isclass(member) and member.__module__.startswith("skimage"):
+            continue  # exceptions and protocols, passed on as they are
         elif callable(member) and getattr(member, "runs_on_gpu", True):
             yield f"{module.__name__}.{name}", member
 
