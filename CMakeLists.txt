@@ -6,6 +6,7 @@ project(cucim VERSION ${version} LANGUAGES CXX)
 
 option(CUCIM_PYTHON "Build the Python extension" ${SKBUILD})
 option(CUCIM_TESTS "Build the C++ tests" OFF)
+option(CUCIM_FUZZ "Build the libFuzzer targets; needs clang" OFF)
 set(CUCIM_CODECS found CACHE STRING "Which codec libraries to link: found, required or none")
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -17,6 +18,10 @@ set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 add_compile_options(-Wall -Wextra)
 
+if(CUCIM_FUZZ)
+  add_compile_options(-fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=address,undefined)
+endif()
 if(CUCIM_TESTS)
   enable_testing()
 endif()

@@ -8,6 +8,7 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +28,16 @@ def run(slide: Path, jobs: list[str], **variables: str) -> Results:
         raise click.ClickException(f"{jobs} failed on {slide}:\n{done.stderr[-2000:]}")
     rows = [json.loads(line) for line in done.stdout.splitlines() if line.startswith("{")]
     return {row["job"]: row for row in rows}
+
+
+def run_ours(slide: Path, jobs: list[str]) -> Results:
+    """The first read of a process is timed twice: as it compiles the kernels, and once it has."""
+    if "first read" not in jobs:
+        return run(slide, jobs)
+    with tempfile.TemporaryDirectory() as cache:
+        cold, warm = (run(slide, ["first read"], CUCIM_KERNEL_CACHE=cache) for _ in range(2))
+        others = run(slide, [job for job in jobs if job != "first read"], CUCIM_KERNEL_CACHE=cache)
+    return {**others, **warm, "first read, compiling": cold["first read"]}
 
 
 def run_peer(slide: Path, peer: Path) -> Results:
@@ -75,7 +86,7 @@ def main(
     print("| Workload | Job | anyCIM | cuCIM | Gain |\n|---|---|---|---|---|")
     for name in names or ("rgb", "ycc"):
         slide = workloads.build(name, source, data)
-        ours, theirs = run(slide, jobs), run_peer(slide, peer) if peer else {}
+        ours, theirs = run_ours(slide, jobs), run_peer(slide, peer) if peer else {}
         for job, row in ours.items():
             other = theirs.get(job)
             print(

@@ -9,13 +9,16 @@ import resource
 import statistics
 import sys
 import time
+import timeit
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
 import openslide
+from PIL import Image
 
+import cucim
 from cucim import CuImage
 
 CORES = len(os.sched_getaffinity(0))
@@ -56,7 +59,7 @@ class Bench:
         return statistics.median(seconds[1:]), locations, pixels
 
     def patches(
-        self, batch_size: int, workers: int = CORES, reopen: bool = False
+        self, batch_size: int, workers: int = CORES, reopen: bool = False, count: int = PATCHES
     ) -> dict[str, Any]:
         def read(locations: list[tuple[int, int]]) -> Any:
             slide = CuImage(self.slide.path) if reopen else self.slide
@@ -70,10 +73,10 @@ class Bench:
                 pixels = self.as_array(batch)
             return pixels
 
-        seconds, locations, last = self.time(read, PATCHES, PATCH)
+        seconds, locations, last = self.time(read, count, PATCH)
         checked = range(-1, -batch_size - 1, -max(1, batch_size // 32))
         error = max(self.error(last[i], locations[i]) for i in checked)
-        return {"value": PATCHES / seconds, "unit": "patches/s", "error": error}
+        return {"value": count / seconds, "unit": "patches/s", "error": error}
 
     def region(self, side: int, workers: int) -> dict[str, Any]:
         def read(locations: list[tuple[int, int]]) -> Any:
@@ -89,6 +92,80 @@ class Bench:
             for at in diagonal
         )
         return {"value": seconds * 1e3, "unit": "ms", "error": error}
+
+    def preloaded(self) -> dict[str, Any]:
+        self.slide.preload()
+        return self.patches(1024, count=16 * PATCHES)
+
+    def whole_slide(self, is_cold: bool) -> dict[str, Any]:
+        """Every patch in grid order; if cold, as a share of the disk's sequential rate."""
+        corners = np.arange(0, self.oracle.dimensions[0] - PATCH + 1, PATCH)
+        grid = np.stack(np.meshgrid(corners, corners), axis=-1).reshape(-1, 2)
+
+        def read_grid() -> Any:
+            for batch in self.slide.read_region(
+                grid, (PATCH, PATCH), batch_size=256, device="cuda"
+            ):
+                last = batch
+            return self.as_array(last)[-1]
+
+        def read_file() -> None:
+            with open(self.slide.path, "rb", buffering=0) as file:
+                piece = bytearray(8 << 20)
+                while file.readinto(piece):
+                    pass
+
+        def seconds_of(read: Callable[[], Any]) -> float:
+            if is_cold:
+                cucim.clara.filesystem.discard_page_cache(self.slide.path)
+            return timeit.timeit(read, number=1)
+
+        error = self.error(read_grid(), tuple(grid[-1]))
+        if not is_cold:
+            return {
+                "value": 1e3 * statistics.median(seconds_of(read_grid) for _ in range(5)),
+                "unit": "ms",
+                "error": error,
+            }
+        ours, disk = seconds_of(read_grid), seconds_of(read_file)
+        unit = f"% of {os.path.getsize(self.slide.path) / disk / 1e9:.2f} GB/s"
+        return {"value": 100 * disk / ours, "unit": unit, "error": error}
+
+    def resampled(self) -> dict[str, Any]:
+        """Tiles a second at twice the pixel size, as a share of a plain read's."""
+
+        def tile_rate(**options: Any) -> tuple[float, Any, Any]:
+            totals = [sum(cucim.clara.decoder_counts().values())]
+
+            def read(locations: list[tuple[int, int]]) -> Any:
+                for batch in self.slide.read_region(
+                    locations, (PATCH, PATCH), batch_size=256, device="cuda", **options
+                ):
+                    last = batch
+                totals.append(sum(cucim.clara.decoder_counts().values()))
+                return self.as_array(last)[-1]
+
+            seconds, locations, patch = self.time(read, PATCHES, 3 * PATCH)
+            return float(np.diff(totals).mean()) / seconds, locations[-1], patch
+
+        (plain, _, _), (rate, (x, y), patch) = tile_rate(), tile_rate(mpp=0.998)
+        around = self.oracle.read_region((x - 4, y - 4), 0, (2 * PATCH + 8,) * 2).convert("RGB")
+        expected = around.resize(
+            (PATCH, PATCH), Image.Resampling.BILINEAR, (4, 4, 2 * PATCH + 4, 2 * PATCH + 4)
+        )
+        error = int(np.abs(self.to_host(patch) - np.asarray(expected, int)).max())
+        return {"value": 100 * rate / plain, "unit": "%", "error": error}
+
+    def first_read(self) -> dict[str, Any]:
+        self.synchronize()  # makes the context
+        start = time.perf_counter()
+        region = self.slide.read_region((1000, 1000), (PATCH, PATCH), device="cuda")
+        seconds = time.perf_counter() - start
+        return {
+            "value": seconds * 1e3,
+            "unit": "ms",
+            "error": self.error(self.as_array(region), (1000, 1000)),
+        }
 
     def memory(self) -> dict[str, Any]:
         """All that the process has gained on either side, results in flight included."""
@@ -118,6 +195,11 @@ JOBS: dict[str, tuple[str, Callable[[Bench], dict[str, Any]]]] = {
     "batch 256, 2 threads": ("cuda", partial(Bench.patches, batch_size=256, workers=2)),
     "8192 px square": ("cuda", partial(Bench.region, side=SQUARE, workers=CORES)),
     "one patch": ("cuda", partial(Bench.region, side=PATCH, workers=0)),
+    "preloaded, batch 1024": ("cuda", Bench.preloaded),
+    "every patch": ("cuda", partial(Bench.whole_slide, is_cold=False)),
+    "every patch, from the disk": ("cuda", partial(Bench.whole_slide, is_cold=True)),
+    "tile rate with mpp": ("cuda", Bench.resampled),
+    "first read": ("cuda", Bench.first_read),
     "CPU, batch 64": ("cpu", partial(Bench.patches, batch_size=64)),
     "CPU, batch 64, slide reopened": ("cpu", partial(Bench.patches, batch_size=64, reopen=True)),
 }

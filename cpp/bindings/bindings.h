@@ -3,67 +3,24 @@
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
-#include <exception>
-#include <optional>
-
-#include "cucim/error.h"
 #include "cucim/read/pixels.h"
+#include "gil.h"
 
 namespace cucim::python {
 
-namespace py = pybind11;
-
-void bind_slides(py::module_& module);
+void bind_levels(py::module_& module);
+void bind_files(py::module_& module);
+void bind_caches(py::module_& module);
 void bind_reading(py::module_& module);
 void bind_fallback_codec(py::module_& module);
 
-py::capsule export_dlpack(const Pixels& pixels, bool as_batch, bool is_versioned);
+py::capsule export_dlpack(const Pixels& pixels, const std::vector<std::int64_t>& shape,
+                          bool is_versioned);
 std::pair<int, int> dlpack_device(const Pixels& pixels);
 
-// Python ends a daemon thread that takes the GIL at exit by unwinding it. That must not happen
-// inside a destructor, so this does not use gil_scoped_release.
-template <class Action>
-auto without_gil(Action action) {
-  std::optional<decltype(action())> result;
-  std::exception_ptr failure;
-  PyThreadState* const state = PyEval_SaveThread();
-  try {
-    result.emplace(action());
-  } catch (const std::exception&) {
-    failure = std::current_exception();
-  }
-  PyEval_RestoreThread(state);
-  if (failure) std::rethrow_exception(failure);
-  return std::move(*result);
-}
-
-// A reference that reading threads may copy and drop without holding the GIL.
-inline std::shared_ptr<py::object> share(py::object object) {
-  return {new py::object(std::move(object)), [](py::object* held) {
-            if (!Py_IsInitialized()) return;
-            const py::gil_scoped_acquire gil;
-            delete held;
-          }};
-}
-
-// Calls Python from a reading thread. What it raises is the tile's fault, and becomes a ReadError.
-template <class Action>
-auto call_for_tile(Action action) {
-  const py::gil_scoped_acquire gil;
-  try {
-    return action();
-  } catch (py::error_already_set& error) {
-    if (!error.matches(PyExc_Exception) || error.matches(PyExc_MemoryError)) throw;
-    throw ReadError(py::str(error.value()).cast<std::string>());
-  }
-}
-
-inline py::memoryview view_of(MutableBytes bytes) {
-  return py::memoryview::from_memory(bytes.data(), py::ssize_t(bytes.size()));
-}
-
-inline py::memoryview view_of(Bytes bytes) {
-  return py::memoryview::from_memory(bytes.data(), py::ssize_t(bytes.size()));
+// Messages name files, whose names need not be UTF-8.
+inline py::object message_of(const std::exception& error) {
+  return py::bytes(error.what()).attr("decode")("utf-8", "backslashreplace");
 }
 
 // NumPy's name for a sample type, such as "<u2".

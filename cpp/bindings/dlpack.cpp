@@ -1,5 +1,7 @@
 // DLPack's two capsules. The structures are its ABI, version 1.
 
+#include <numeric>
+
 #include "bindings.h"
 
 namespace cucim::python {
@@ -35,29 +37,25 @@ struct VersionedTensor {
 };
 
 template <class Managed>
-py::capsule make_capsule(const Pixels& pixels, bool as_batch) {
+py::capsule make_capsule(const Pixels& pixels, const std::vector<std::int64_t>& shape) {
   struct Export {
     Managed managed;
     std::shared_ptr<std::uint8_t> memory;
-    std::int64_t shape[4], strides[4];
+    std::vector<std::int64_t> shape, strides;
   };
-  const auto [width, height] = pixels.size;
-  const std::int64_t channels = pixels.channels;
   const auto [device_type, device_id] = dlpack_device(pixels);
-  auto* held = new Export{{},
-                          pixels.data,
-                          {pixels.count, height, width, channels},
-                          {height * width * channels, width * channels, channels, 1}};
-  const int skipped = as_batch ? 0 : 1;
+  auto* held = new Export{{}, pixels.data, shape, shape};
+  std::exclusive_scan(shape.rbegin(), shape.rend(), held->strides.rbegin(), std::int64_t{1},
+                      std::multiplies());
   held->managed.tensor = {pixels.data.get(),
                           device_type,
                           device_id,
-                          4 - skipped,
+                          int(shape.size()),
                           std::uint8_t(pixels.type.kind),
                           std::uint8_t(8 * pixels.type.bytes),
                           1,
-                          held->shape + skipped,
-                          held->strides + skipped,
+                          held->shape.data(),
+                          held->strides.data(),
                           0};
   held->managed.owner = held;
   held->managed.deleter = [](Managed* managed) { delete static_cast<Export*>(managed->owner); };
@@ -77,9 +75,10 @@ std::pair<int, int> dlpack_device(const Pixels& pixels) {
   return {gpu::vendor() == gpu::Vendor::amd ? kRocm : kCuda, pixels.device.ordinal};
 }
 
-py::capsule export_dlpack(const Pixels& pixels, bool as_batch, bool is_versioned) {
-  return is_versioned ? make_capsule<VersionedTensor>(pixels, as_batch)
-                      : make_capsule<LegacyTensor>(pixels, as_batch);
+py::capsule export_dlpack(const Pixels& pixels, const std::vector<std::int64_t>& shape,
+                          bool is_versioned) {
+  return is_versioned ? make_capsule<VersionedTensor>(pixels, shape)
+                      : make_capsule<LegacyTensor>(pixels, shape);
 }
 
 }  // namespace cucim::python

@@ -33,14 +33,13 @@ void take_picture(const Encoding& encoding, const TileExtent& extent, const py::
 void set_python_codec(py::function decode) {
   set_fallback_codec([decode = share(decode)](const Encoding& encoding, const TileExtent& extent,
                                               Bytes stream, MutableBytes out) {
-    return call_for_tile([&] {
-      const py::bytes copy(reinterpret_cast<const char*>(stream.data()), stream.size());
-      const auto [made, array] = (*decode)(int(encoding.compression), copy, out.size())
-                                     .cast<std::pair<Decoded, py::array>>();
-      if (made == Decoded::stored_bytes) return take_stored_bytes(encoding, extent, array, out);
-      if (made != Decoded::declined) take_picture(encoding, extent, array, out);
-      return made;
-    });
+    const HeldGil gil;
+    const py::bytes copy(reinterpret_cast<const char*>(stream.data()), stream.size());
+    const auto [made, array] = call_for_tile(*decode, int(encoding.compression), copy, out.size())
+                                   .cast<std::pair<Decoded, py::array>>();
+    if (made == Decoded::stored_bytes) return take_stored_bytes(encoding, extent, array, out);
+    if (made != Decoded::declined) take_picture(encoding, extent, array, out);
+    return made;
   });
 }
 

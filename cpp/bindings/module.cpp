@@ -1,19 +1,13 @@
 // cucim._native: the core, for the Python layer alone. Nothing here is public.
 
-#include <cstring>
-
 #include "bindings.h"
 #include "cucim/read/reader.h"
 
 namespace cucim::python {
 namespace {
 
-// Messages name files, whose names need not be UTF-8.
 void raise(PyObject* type, const std::exception& error) {
-  const char* text = error.what();
-  const auto message = py::reinterpret_steal<py::object>(
-      PyUnicode_DecodeUTF8(text, py::ssize_t(std::strlen(text)), "backslashreplace"));
-  PyErr_SetObject(type, message.ptr());
+  PyErr_SetObject(type, message_of(error).ptr());
 }
 
 void translate(std::exception_ptr failure) {
@@ -45,7 +39,11 @@ void bind_gpu(py::module_& module) {
   module.def("device_of", [](std::uintptr_t address) {
     return gpu::device_of(reinterpret_cast<void*>(address));
   });
-  module.def("test_jpeg_decoder", test_jpeg_decoder, py::call_guard<py::gil_scoped_release>());
+  module.def("is_on_gpu", [](std::uintptr_t address) {
+    return gpu::is_on_gpu(reinterpret_cast<void*>(address));
+  });
+  module.def("set_tracing", set_tracing);
+  module.def("test_jpeg_decoder", test_jpeg_decoder, py::call_guard<ReleasedGil>());
 }
 
 }  // namespace
@@ -54,7 +52,9 @@ PYBIND11_MODULE(_native, module) {
   py::register_local_exception_translator(translate);
   module.attr("version") = CUCIM_VERSION;
   module.attr("git_commit") = CUCIM_GIT_COMMIT;
-  bind_slides(module);
+  bind_levels(module);
+  bind_files(module);
+  bind_caches(module);
   bind_reading(module);
   bind_fallback_codec(module);
   bind_gpu(module);

@@ -77,11 +77,18 @@ struct JpegWindow {
   i32 across, block_count;
 };
 
+// How far a tile has come. One from the cache starts further on.
+enum class JpegProgress : u32 {
+  stored,
+  unstuffed,
+  indexed,  // which means that the scan holds exactly its blocks, and only valid codes
+};
+
 struct JpegTile {
   const JpegFormat* format;
   const u8* scan;
   u32 scan_bytes;
-  u32 is_regular;      // set by index_jpeg: the scan holds exactly its blocks, and only valid codes
+  JpegProgress progress;
   u8* host_refusal;    // in pinned memory; a kernel sets it to leave the tile to the next decoder
   u32* words;          // the scan with no stuffing or markers, highest bit first
   u32* interval_ends;  // in bits

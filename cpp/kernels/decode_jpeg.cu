@@ -142,7 +142,7 @@ extern "C" __global__ void __launch_bounds__(kThreads) decode_jpeg(const JpegTil
   const int needed_count =
       tile.windows[0].block_count + tile.windows[1].block_count + tile.windows[2].block_count;
   const int first = blockIdx.y * kThreads;
-  if (first >= needed_count || !tile.is_regular) return;
+  if (first >= needed_count || tile.progress != JpegProgress::indexed) return;
 
   shared.ac_tables.load(*tile.format);
   for (int i = threadIdx.x; i < 3 * 64; i += kThreads) {

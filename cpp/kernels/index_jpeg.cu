@@ -222,8 +222,10 @@ __device__ void sum_dc_differences(const JpegTile& tile) {
 extern "C" __global__ void __launch_bounds__(kThreads) index_jpeg(JpegTile* tiles) {
   __shared__ Tables tables;
   const JpegTile tile = tiles[blockIdx.x];
+  if (tile.progress == JpegProgress::indexed) return;
   const JpegFormat& format = *tile.format;
   tables.load(format);
+  __syncthreads();
   const Scan scan = {tile.words,
                      tile.interval_ends,
                      &tables,
@@ -231,9 +233,11 @@ extern "C" __global__ void __launch_bounds__(kThreads) index_jpeg(JpegTile* tile
                      format.dc_choice,
                      format.ac_choice,
                      u32(format.choice_period)};
-  const bool is_regular = unstuff(tile, scan.interval_count) && find_blocks(tile, scan);
+  const bool is_unstuffed =
+      tile.progress == JpegProgress::unstuffed || unstuff(tile, scan.interval_count);
+  const bool is_regular = is_unstuffed && find_blocks(tile, scan);
   if (is_regular) sum_dc_differences(tile);
   if (threadIdx.x != 0) return;
-  tiles[blockIdx.x].is_regular = is_regular;
+  if (is_regular) tiles[blockIdx.x].progress = JpegProgress::indexed;
   if (!is_regular) *tile.host_refusal = 1;
 }

@@ -1,13 +1,13 @@
 // Last stage of JPEG decoding: upsamples the chroma, converts to RGB and writes the rectangles
 // into the result. The rounding is libjpeg's throughout.
 
-__device__ __forceinline__ int sample_at(const JpegPlane& plane, int x, int y) {
-  return plane.samples[i64(y - plane.top) * plane.pitch + (x - plane.left)];
+__device__ __forceinline__ int sample_at(const JpegPlane& plane, u32 x, u32 y) {
+  return plane.samples[(y - plane.top) * plane.pitch + (x - plane.left)];
 }
 
 // The chroma sample that is second nearest to a pixel, along an axis that is subsampled.
-__device__ __forceinline__ int far_neighbour(int pixel, int pixel_count) {
-  return min(max(pixel / 2 + (pixel % 2 ? 1 : -1), 0), (pixel_count - 1) / 2);
+__device__ __forceinline__ u32 far_neighbour(u32 pixel, u32 pixel_count) {
+  return min(pixel % 2 ? pixel + 1 : max(pixel, 1u) - 1, pixel_count - 1) / 2;
 }
 
 // A triangle filter: three parts of the nearest sample to one of the next. Neighbouring pixels
@@ -19,13 +19,13 @@ __device__ __forceinline__ int chroma_at(const JpegPicture& picture, const JpegP
   if (Across * Down == 1 || (Across == 2 && picture.width <= 4)) {
     return sample_at(plane, x / Across, y / Down);
   }
-  const auto column = [&](int at) {
+  const auto column = [&](u32 at) {
     if (Down == 1) return sample_at(plane, at, y);
     return 3 * sample_at(plane, at, y / 2) + sample_at(plane, at, far_neighbour(y, picture.height));
   };
   if (Across == 1) return (column(x) + 1 + y % 2) >> 2;
   const int sum = 3 * column(x / 2) + column(far_neighbour(x, picture.width));
-  return Down == 1 ? (sum + 1 + x % 2) >> 2 : (sum + 8 - x % 2) >> 4;
+  return Down == 1 ? (sum + 1 + int(x % 2)) >> 2 : (sum + 8 - int(x % 2)) >> 4;
 }
 
 // Full-range BT.601 in 16 fractional bits. Red is the lowest byte.
@@ -39,7 +39,7 @@ __device__ __forceinline__ u32 rgb_from_ycbcr(int luma, int cb, int cr) {
 }
 
 template <int Across, int Down>
-__device__ __forceinline__ u32 colour_at(const JpegPicture& picture, int x, int y) {
+__device__ __forceinline__ u32 colour_at(const JpegPicture& picture, u32 x, u32 y) {
   const int first = sample_at(picture.planes[0], x, y);
   if (picture.component_count == 1) return first;
   const int second = chroma_at<Across, Down>(picture, picture.planes[1], x, y);
@@ -51,7 +51,7 @@ __device__ __forceinline__ u32 colour_at(const JpegPicture& picture, int x, int 
 template <int Across, int Down>
 __device__ void place(const JpegPlacement& placement, const JpegPicture& picture,
                       const Layout& layout) {
-  for_each_pixel(placement.width, placement.height, [&](int x, int y) {
+  for_each_pixel(placement.width, placement.height, [&](u32 x, u32 y) {
     const u32 colour = colour_at<Across, Down>(picture, placement.x + x, placement.y + y);
     u8* const pixel = placement.target + y * layout.row_bytes + i64(x) * layout.pixel_bytes;
     if (layout.is_plain_rgb) {

@@ -5,8 +5,9 @@ __device__ __forceinline__ void for_each_pixel(int width, int height, Action act
   for (i64 top = blockIdx.y * kPlaceRowsPerBlock; top < height;
        top += gridDim.y * kPlaceRowsPerBlock) {
     const u32 bottom = min(u32(height), u32(top) + kPlaceRowsPerBlock);
-    for (u32 y = u32(top) + threadIdx.y; y < bottom; y += kPlaceBlockHeight) {
-      for (u32 x = threadIdx.x; x < u32(width); x += kPlaceBlockWidth) action(int(x), int(y));
+    // Rows innermost, so that all that depends on the column alone is worked out once.
+    for (u32 x = threadIdx.x; x < u32(width); x += kPlaceBlockWidth) {
+      for (u32 y = u32(top) + threadIdx.y; y < bottom; y += kPlaceBlockHeight) action(x, y);
     }
   }
 }

@@ -14,7 +14,7 @@ class MemorySource final : public Source {
 
   std::string name() const override { return "memory"; }
   std::uint64_t size() const override { return bytes_.size(); }
-  std::string identity() const override { return {}; }
+  std::string identity() const override { return name(); }
 
   void read(std::uint64_t offset, MutableBytes out) const override {
     if (!holds(offset, out.size())) throw ReadError("the file ends");

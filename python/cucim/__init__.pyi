@@ -1,4 +1,4 @@
-from . import clara, core, skimage
+from . import clara, core, skimage, time
 from ._about import __git_commit__, __version__, is_available
 from .clara import CuImage, cli
 
@@ -11,4 +11,5 @@ __all__ = [
     "core",
     "is_available",
     "skimage",
+    "time",
 ]

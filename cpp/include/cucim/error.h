@@ -1,5 +1,6 @@
 #pragma once
 
+#include <exception>
 #include <stdexcept>
 
 namespace cucim {
@@ -22,5 +23,16 @@ struct GpuError : std::runtime_error {
 struct GpuOutOfMemory : GpuError {
   using GpuError::GpuError;
 };
+
+// Whether a failure is the file's, and not the machine's.
+inline bool is_damage(const std::exception_ptr& failure) {
+  try {
+    std::rethrow_exception(failure);
+  } catch (const ReadError&) {
+    return true;
+  } catch (const std::exception&) {
+    return false;
+  }
+}
 
 }  // namespace cucim

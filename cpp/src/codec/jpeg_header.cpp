@@ -68,6 +68,7 @@ class Parser {
   Header parse(const Encoding& encoding, Bytes tile) {
     if (!encoding.jpeg_tables.empty()) read_segments(encoding.jpeg_tables, /*tables_only=*/true);
     header_.scan_offset = tile.size() - read_segments(tile, /*tables_only=*/false).size();
+    header_.size_offset = size_field_ - tile.data();
     header_.is_ycbcr = header_.components.size() == 3 && holds_ycbcr(encoding.colour);
     return std::move(header_);
   }
@@ -135,6 +136,7 @@ class Parser {
     header_.is_sequential_huffman = marker == kBaselineFrame || marker == kExtendedFrame;
     header_.is_lossless = marker % 4 == 3;
     header_.precision = body.byte();
+    size_field_ = body.rest().data();
     header_.size.height = body.word();
     header_.size.width = body.word();
     header_.components.resize(body.byte());
@@ -175,6 +177,7 @@ class Parser {
   }
 
   Header header_;
+  const std::uint8_t* size_field_ = nullptr;
   bool is_jfif_ = false;
   std::optional<bool> adobe_says_ycbcr_;
 };
@@ -196,7 +199,7 @@ void write_standalone(const Header& header, Bytes tile, std::vector<std::uint8_t
   out = {0xFF, kStartOfImage, 0xFF, kAdobe, 0, 14, 'A', 'd', 'o',
          'b',  'e',           0,    100,    0, 0,  0,   0,   header.is_ycbcr};
   for (const Bytes segment : header.segments) out.insert(out.end(), segment.begin(), segment.end());
-  out.insert(out.end(), tile.begin() + header.scan_offset, tile.end());
+  if (!tile.empty()) out.insert(out.end(), tile.begin() + header.scan_offset, tile.end());
 }
 
 }  // namespace cucim::jpeg

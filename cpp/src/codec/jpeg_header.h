@@ -25,10 +25,10 @@ struct Header {
   bool is_ycbcr = false;
   int restart_interval = 0;  // in MCUs
   std::vector<Component> components;
-  std::array<Bytes, 4> quantisation_tables;   // 64 values of one or two bytes, in zigzag order
-  std::array<Bytes, 4> dc_tables, ac_tables;  // 16 counts, then the symbols
-  std::vector<Bytes> segments;                // all that a decoder needs, up to the scan
-  std::size_t scan_offset = 0;                // in the tile
+  std::array<Bytes, 4> quantisation_tables;      // 64 values of one or two bytes, in zigzag order
+  std::array<Bytes, 4> dc_tables, ac_tables;     // 16 counts, then the symbols
+  std::vector<Bytes> segments;                   // all that a decoder needs, up to the scan
+  std::size_t size_offset = 0, scan_offset = 0;  // in the tile
 };
 
 // Throws ReadError for a header that is damaged.
@@ -38,6 +38,7 @@ Header read_header(const Encoding& encoding, Bytes tile);
 Bytes scan_of(Bytes tile, std::size_t scan_offset);
 
 // Writes a stream that any decoder takes: tables spliced in, and the colour space stated.
+// With no tile, it stops in front of the scan.
 void write_standalone(const Header& header, Bytes tile, std::vector<std::uint8_t>& out);
 
 }  // namespace cucim::jpeg

@@ -11,6 +11,10 @@ struct EncodedTile {
   const TileUse* use;
   gpu::Staged<std::uint8_t> bytes;
   std::uint8_t* refusal;  // in pinned memory, so that kernels can set it too
+  // From the device's cache, with no `bytes`; or, with them, on its way there.
+  std::optional<ResidentTile> resident;
+
+  bool is_from_cache() const { return bytes.host.empty(); }
 };
 
 struct TileBatch {
@@ -25,7 +29,7 @@ struct BatchDecoder {
   bool (*takes)(const Encoding&);
   // Queues the work that puts the tiles' rectangles into the result. A tile that it cannot do, or
   // that seems damaged, has its refusal set by the time the stream is idle, and goes to the next.
-  void (*enqueue)(const TileBatch&);
+  void (*enqueue)(TileBatch&);
 };
 
 extern const BatchDecoder kJpegKernels;

@@ -21,10 +21,12 @@ struct TileView {
 class CpuTiles {
  public:
   // The view lasts until the next call. Nothing for a tile that failed: the chunk has been told.
-  std::optional<TileView> fetch(const Chunk& chunk, const TileUse& tile);
+  std::optional<TileView> fetch(const Chunk& chunk, const TileUse& tile, Rect needed);
 
  private:
-  Buffer stream_;
+  TileView decode(const Chunk& chunk, const TileUse& tile, Rect needed);
+
+  Buffer stream_, cached_;
   TileDecoder decoder_;
 };
 

@@ -29,12 +29,12 @@ Pixels decode_known_tile(Colour colour, gpu::Device device, const BatchDecoder* 
   // The CPU must not cover for the decoder under test.
   static constexpr BatchDecoder kObjector{
       DecoderId::cpu, [](const Encoding&) { return true; },
-      [](const TileBatch&) { throw GpuError("it refused a known tile"); }};
+      [](TileBatch&) { throw GpuError("it refused a known tile"); }};
   std::vector<const BatchDecoder*> decoders;
   if (decoder) decoders = {decoder, &kObjector};
   (device.is_gpu() ? make_gpu_worker(device, decoders) : make_host_worker())
       ->take({job, job->planes().front(), job->plan().tiles});
-  job->check(0);
+  for (const auto& [region, failure] : job->failures_of(0)) std::rethrow_exception(failure);
   return copy_to(pixels, {});
 }
 
@@ -81,14 +81,13 @@ RocJpegVerdict& rocjpeg_on(gpu::Device device) {
   return gpu::per_device<RocJpegVerdict>(gpu::Context::of(device));
 }
 
-}  // namespace
-
-std::vector<const BatchDecoder*> choose_decoders(gpu::Device device, const std::string& wanted) {
+std::vector<const BatchDecoder*> jpeg_decoders(gpu::Device device, const std::string& wanted,
+                                               bool is_cached) {
   const std::string name =
       wanted.empty() ? setting("CUCIM_JPEG_DECODER", {"auto", "rocjpeg", "kernels", "cpu"})
                      : wanted;
   if (name == "cpu") return {};
-  if (name == "kernels") return {&kJpegKernels};
+  if (name == "kernels" || (name == "auto" && is_cached)) return {&kJpegKernels};
   RocJpegVerdict& rocjpeg = rocjpeg_on(device);
   if (rocjpeg.fault.empty()) return {&kRocJpeg, &kJpegKernels};
   if (name == "rocjpeg") throw GpuError(rocjpeg.fault);
@@ -102,9 +101,21 @@ std::vector<const BatchDecoder*> choose_decoders(gpu::Device device, const std::
   return {&kJpegKernels};
 }
 
+}  // namespace
+
+std::vector<const BatchDecoder*> decoders_for(const Level& level, gpu::Device device,
+                                              const std::string& jpeg_decoder, bool is_cached) {
+  if (!device.is_gpu()) return {};
+  std::vector<const BatchDecoder*> decoders = jpeg_decoders(device, jpeg_decoder, is_cached);
+  std::erase_if(decoders, [&](const BatchDecoder* decoder) {
+    return std::ranges::none_of(level.planes, decoder->takes, &Plane::encoding);
+  });
+  return decoders;
+}
+
 void test_jpeg_decoder(const std::string& name, gpu::Device device) {
   if (name == "rocjpeg") {
-    choose_decoders(device, name);
+    jpeg_decoders(device, name, /*is_cached=*/false);
   } else {
     test_decoder(device, name == "kernels" ? &kJpegKernels : nullptr);
   }

@@ -7,8 +7,10 @@
 
 namespace cucim {
 
-// The GPU decoders to try before the CPU, in order. `wanted` is "auto", "rocjpeg", "kernels", "cpu"
-// or, to let CUCIM_JPEG_DECODER say, empty. Throws GpuError if a forced one cannot start.
-std::vector<const BatchDecoder*> choose_decoders(gpu::Device device, const std::string& wanted);
+// The GPU decoders to try before the CPU, in order. Throws GpuError if a forced one cannot start.
+// `jpeg_decoder` is "auto", "rocjpeg", "kernels", "cpu" or, to let CUCIM_JPEG_DECODER say, empty.
+// Only the kernels can read from the device's cache, so with one in use "auto" means them.
+std::vector<const BatchDecoder*> decoders_for(const Level& level, gpu::Device device,
+                                              const std::string& jpeg_decoder, bool is_cached);
 
 }  // namespace cucim

@@ -1,12 +1,11 @@
 // Takes tiles to a result in GPU memory, through the decoders in their order.
 
-#include <cstring>
-
 #include "cucim/error.h"
 #include "decode/batch_decoder.h"
-#include "decode/cpu_tiles.h"
+#include "decode/plain_tiles.h"
 #include "decode/worker.h"
 #include "gpu/workspace_pool.h"
+#include "support/trace.h"
 
 namespace cucim {
 namespace {
@@ -29,27 +28,34 @@ class Flight {
 
   // Reads the tiles and queues the first decoder's work, without waiting for it.
   void start(Decoders decoders) {
+    const TraceRange range("cucim: read tiles");
     guarded([&] {
       for (const BatchDecoder* decoder : decoders) {
         if (decoder->takes(chunk_.encoding())) decoders_.push_back(decoder);
       }
       batch_.emplace(TileBatch{chunk_, *workspace_, stage_layout(chunk_, *workspace_), {}});
-      stage_tiles();
+      sort_tiles();
+      read_tiles();
       if (!batch_->tiles.empty()) decoders_.front()->enqueue(*batch_);
     });
   }
 
   void finish(CpuTiles& cpu) {
+    const TraceRange range("cucim: finish tiles");
     guarded([&] {
       for (std::size_t i = 0; !batch_->tiles.empty() && i < decoders_.size(); ++i) {
         if (i > 0) decoders_[i]->enqueue(*batch_);
         workspace_->wait();
         const auto is_done = [](const EncodedTile& tile) { return !*tile.refusal; };
+        for (const EncodedTile& tile : batch_->tiles) {
+          if (!tile.resident || tile.is_from_cache() || !is_done(tile)) continue;
+          chunk_.device_cache()->add(chunk_.key_of(*tile.use), *tile.resident);
+        }
         count_tiles(decoders_[i]->id, std::erase_if(batch_->tiles, is_done));
         for (const EncodedTile& tile : batch_->tiles) *tile.refusal = 0;
       }
-      for (const EncodedTile& tile : batch_->tiles) for_cpu_.push_back(tile.use);
-      if (!for_cpu_.empty()) decode_on_cpu(cpu);
+      leave_the_rest_to_the_cpu();
+      place_plain_tiles(chunk_, plain_, cpu, *workspace_, batch_->layout);
     });
   }
 
@@ -64,69 +70,63 @@ class Flight {
     }
   }
 
-  // What cannot be read is left to the CPU, which reports it.
-  gpu::Staged<std::uint8_t> stage_bytes(const TileUse& tile) {
+  // What cannot be read is left to the CPU, which finds the tile that is at fault and reports it.
+  gpu::Staged<std::uint8_t> room_for(const TileUse& tile) {
     try {
-      const auto bytes = workspace_->stage<std::uint8_t>(chunk_.byte_count(tile));
-      if (!bytes.host.empty()) chunk_.store().read(tile.index, bytes.host);
-      return bytes;
+      return workspace_->stage<std::uint8_t>(chunk_.byte_count(tile));
     } catch (const ReadError&) {
       return {};
     }
   }
 
-  void stage_tiles() {
+  void read_tiles() {
+    std::vector<std::int64_t> numbers;
+    std::vector<MutableBytes> places;
+    for (const EncodedTile& tile : batch_->tiles) {
+      if (tile.is_from_cache()) continue;
+      numbers.push_back(tile.use->index);
+      places.push_back(tile.bytes.host);
+    }
+    try {
+      chunk_.store().read_many(numbers, places);
+    } catch (const ReadError&) {
+      leave_the_rest_to_the_cpu();
+    }
+  }
+
+  void leave_the_rest_to_the_cpu() {
+    for (const EncodedTile& tile : batch_->tiles) plain_.push_back({tile.use, std::nullopt});
+    batch_->tiles.clear();
+  }
+
+  // Into those for the GPU decoders and the plain ones.
+  void sort_tiles() {
     const MutableBytes refusals = workspace_->stage<std::uint8_t>(chunk_.tiles().size()).host;
     std::ranges::fill(refusals, 0);
+    DeviceCache* const cache = chunk_.device_cache();
+    const bool has_kernels = std::ranges::count(decoders_, &kJpegKernels);
+    batch_->tiles.reserve(chunk_.tiles().size());
     for (const TileUse& tile : chunk_.tiles()) {
-      const auto bytes = decoders_.empty() ? gpu::Staged<std::uint8_t>{} : stage_bytes(tile);
-      if (bytes.host.empty()) {
-        for_cpu_.push_back(&tile);
+      auto resident = cache && tile.index != TileUse::kOutside ? cache->find(chunk_.key_of(tile))
+                                                               : std::nullopt;
+      if (resident && resident->jpeg_header && !has_kernels) resident.reset();
+      const auto bytes =
+          resident || decoders_.empty() ? gpu::Staged<std::uint8_t>{} : room_for(tile);
+      if (resident ? bool(resident->jpeg_header) : !bytes.host.empty()) {
+        batch_->tiles.push_back(
+            {&tile, bytes, &refusals[batch_->tiles.size()], std::move(resident)});
       } else {
-        batch_->tiles.push_back({&tile, bytes, &refusals[batch_->tiles.size()]});
+        plain_.push_back({&tile, std::move(resident)});
       }
     }
   }
 
-  // The needed rectangle of a decoded tile, as the device will have it.
-  TileView stage_pixels(const TileView& tile, Rect needed) {
-    if (!tile.corner) return {};
-    const std::int64_t row_bytes = needed.width * tile.pixel_bytes;
-    const auto staged = workspace_->stage<std::uint8_t>(needed.height * row_bytes);
-    for (std::int64_t y = 0; y < needed.height; ++y) {
-      std::memcpy(&staged.host[y * row_bytes], tile.at(needed.x, needed.y + y), row_bytes);
-    }
-    return {staged.device, row_bytes, tile.pixel_bytes};
-  }
-
-  void decode_on_cpu(CpuTiles& cpu) {
-    std::vector<abi::SamplePlacement> placements;
-    std::int32_t tallest = 0;
-    for (const TileUse* tile : for_cpu_) {
-      const std::optional<TileView> decoded = cpu.fetch(chunk_, *tile);
-      if (!decoded) continue;
-      const TileView staged = stage_pixels(*decoded, tile->needed);
-      for (const Copy& copy : chunk_.copies_of(*tile)) {
-        const std::uint8_t* source =
-            staged.corner ? staged.at(copy.tile_x - tile->needed.x, copy.tile_y - tile->needed.y)
-                          : nullptr;
-        placements.push_back({chunk_.job().target_of(copy), source, staged.row_bytes,
-                              staged.pixel_bytes, copy.width, copy.height});
-        tallest = std::max(tallest, copy.height);
-      }
-    }
-    if (placements.empty()) return;
-    workspace_->launch("place_samples", placing_shape(placements.size(), tallest),
-                       workspace_->stage_copy(placements), batch_->layout,
-                       abi::u32(chunk_.job().level().fill));
-    workspace_->wait();
-  }
-
-  Chunk chunk_;  // first, so that it counts as done only once the workspace's stream is idle
+  // In this order, so that the stream is idle before memory is let go and the chunk counts as done.
+  Chunk chunk_;
+  std::optional<TileBatch> batch_;
+  std::vector<PlainTile> plain_;
   gpu::WorkspaceLoan workspace_;
   std::vector<const BatchDecoder*> decoders_;
-  std::optional<TileBatch> batch_;
-  std::vector<const TileUse*> for_cpu_;
   bool has_failed_ = false;
 };
 

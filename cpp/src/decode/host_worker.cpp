@@ -4,6 +4,7 @@
 
 #include "decode/cpu_tiles.h"
 #include "decode/worker.h"
+#include "support/trace.h"
 
 namespace cucim {
 namespace {
@@ -52,8 +53,9 @@ void place(const Chunk& chunk, const TileView& tile, const Copy& copy) {
 class HostWorker final : public Worker {
  public:
   void take(Chunk chunk) override {
+    const TraceRange range("cucim: decode tiles");
     for (const TileUse& tile : chunk.tiles()) {
-      const std::optional<TileView> pixels = tiles_.fetch(chunk, tile);
+      const std::optional<TileView> pixels = tiles_.fetch(chunk, tile, tile.needed);
       if (!pixels) continue;
       for (const Copy& copy : chunk.copies_of(tile)) place(chunk, *pixels, copy);
     }

@@ -9,7 +9,7 @@ namespace cucim {
 namespace {
 
 // Planes that give no channel are left out, and never read.
-std::vector<PlaneRoutes> route_channels(const Level& level) {
+std::vector<PlaneRoutes> route_channels(const Level& level, bool is_cached) {
   std::map<int, std::vector<abi::Route>> by_plane;
   for (std::size_t channel = 0; channel < level.channels.size(); ++channel) {
     const auto [plane, sample] = level.channels[channel];
@@ -22,7 +22,8 @@ std::vector<PlaneRoutes> route_channels(const Level& level) {
     const bool is_identity =
         by_plane.size() == 1 && int(routes.size()) == plane.encoding.decoded_samples() &&
         std::ranges::all_of(routes, [](abi::Route route) { return route.sample == route.channel; });
-    planes.push_back({&plane, std::move(routes), is_identity});
+    planes.push_back({&plane, std::move(routes), is_identity,
+                      is_cached ? StoreKey::of(*plane.tiles) : std::nullopt});
   }
   return planes;
 }
@@ -47,15 +48,15 @@ std::exception_ptr blame(const Level& level, const TileUse& tile) {
 }  // namespace
 
 Job::Job(std::shared_ptr<const Level> level, std::span<const Point> origins,
-         std::vector<Pixels> batches)
+         std::vector<Pixels> batches, Caches caches)
     : level_(std::move(level)),
       plan_(plan_reads(level_->grid, origins, batches.front().size)),
       batches_(std::move(batches)),
-      planes_(route_channels(*level_)),
+      caches_(std::move(caches)),
+      planes_(route_channels(*level_, caches_.host || caches_.device)),
       row_bytes_(batches_.front().row_bytes()),
       pixel_bytes_(level_->pixel_bytes()),
-      tiles_left_(plan_.tiles.size() * planes_.size()),
-      failures_(batches_.size()) {
+      tiles_left_(plan_.tiles.size() * planes_.size()) {
   regions_.reserve(origins.size());
   for (const Pixels& batch : batches_) {
     for (std::int64_t i = 0; i < batch.count; ++i) {
@@ -69,8 +70,14 @@ bool Job::wait(std::chrono::milliseconds patience) {
   return done_.wait_for(lock, patience, [&] { return tiles_left_ == 0; });
 }
 
-void Job::check(std::size_t batch) const {
-  if (failures_[batch]) std::rethrow_exception(failures_[batch]);
+std::map<std::size_t, std::exception_ptr> Job::failures_of(std::size_t batch) const {
+  const std::size_t batch_size = batches_.front().count, first = batch * batch_size;
+  std::map<std::size_t, std::exception_ptr> failures;
+  for (auto it = failures_.lower_bound(first); it != failures_.lower_bound(first + batch_size);
+       ++it) {
+    failures.emplace(it->first - first, it->second);
+  }
+  return failures;
 }
 
 Chunk::~Chunk() {
@@ -97,10 +104,7 @@ std::size_t Chunk::byte_count(const TileUse& tile) const {
 void Chunk::fail(const TileUse& tile) const {
   const std::exception_ptr failure = blame(job_->level(), tile);
   const std::lock_guard lock(job_->mutex_);
-  for (const Copy& copy : copies_of(tile)) {
-    std::exception_ptr& first = job_->failures_[copy.region / job_->batches_.front().count];
-    if (!first) first = failure;
-  }
+  for (const Copy& copy : copies_of(tile)) job_->failures_.emplace(copy.region, failure);
 }
 
 void Chunk::fail() const {

@@ -3,9 +3,11 @@
 #include <chrono>
 #include <condition_variable>
 #include <exception>
+#include <map>
 #include <mutex>
 #include <optional>
 
+#include "cache/caches.h"
 #include "cucim/codec/codecs.h"
 #include "cucim/limits.h"
 #include "cucim/read/pixels.h"
@@ -19,6 +21,7 @@ struct PlaneRoutes {
   const Plane* plane;
   std::vector<abi::Route> routes;
   bool is_identity;  // a decoded pixel is a pixel of the result
+  std::optional<StoreKey> cache_key;
 };
 
 // A plan being carried out. Threads take it chunk by chunk.
@@ -26,12 +29,13 @@ class Job {
  public:
   // The regions at `origins` go into `batches`, in order. The job keeps their memory alive.
   Job(std::shared_ptr<const Level> level, std::span<const Point> origins,
-      std::vector<Pixels> batches);
+      std::vector<Pixels> batches, Caches caches = {});
 
   const Level& level() const { return *level_; }
   const Plan& plan() const { return plan_; }
   const std::vector<Pixels>& batches() const { return batches_; }
   const std::vector<PlaneRoutes>& planes() const { return planes_; }
+  const Caches& caches() const { return caches_; }
   std::int64_t row_bytes() const { return row_bytes_; }
 
   std::uint8_t* target_of(const Copy& copy) const {
@@ -42,8 +46,8 @@ class Job {
   // Whether every tile is done, after waiting at most `patience`.
   bool wait(std::chrono::milliseconds patience);
 
-  // Throws the first failure that touched the batch. Call it once the job is done.
-  void check(std::size_t batch) const;
+  // By their regions' places in the batch. Call it once the job is done.
+  std::map<std::size_t, std::exception_ptr> failures_of(std::size_t batch) const;
 
  private:
   friend class Chunk;
@@ -52,6 +56,7 @@ class Job {
   Plan plan_;
   std::vector<Pixels> batches_;
   std::vector<std::uint8_t*> regions_;
+  Caches caches_;
   std::vector<PlaneRoutes> planes_;
   std::int64_t row_bytes_;
   int pixel_bytes_;
@@ -60,7 +65,7 @@ class Job {
   std::mutex mutex_;
   std::condition_variable done_;
   std::size_t tiles_left_;
-  std::vector<std::exception_ptr> failures_;  // by batch
+  std::map<std::size_t, std::exception_ptr> failures_;  // by region
 };
 
 // A run of a job's tiles in one plane: what one thread takes at a time. Its tiles count as done
@@ -82,10 +87,17 @@ class Chunk {
   }
   TileExtent extent_of(const TileUse& tile) const;
 
+  // Null where there is no such cache, or these tiles are not to be cached.
+  HostCache* host_cache() const { return plane_.cache_key ? job_->caches().host.get() : nullptr; }
+  DeviceCache* device_cache() const {
+    return plane_.cache_key ? job_->caches().device.get() : nullptr;
+  }
+  TileKey key_of(const TileUse& tile) const { return {*plane_.cache_key, tile.index}; }
+
   // Zero where there is only fill. Throws ReadError.
   std::size_t byte_count(const TileUse& tile) const;
 
-  // Call these while handling an exception. The batches that need the tiles will throw it.
+  // Call these while handling an exception. The regions that need the tiles fail with it.
   void fail(const TileUse& tile) const;
   void fail() const;
 

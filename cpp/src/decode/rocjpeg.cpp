@@ -131,7 +131,7 @@ class EnginePool {
   std::vector<std::unique_ptr<Engine>> idle_;
 };
 
-void decode_with_rocjpeg(const TileBatch& batch) {
+void decode_with_rocjpeg(TileBatch& batch) {
   EnginePool& pool = gpu::per_device<EnginePool>(batch.workspace.context());
   std::unique_ptr<Engine> engine;
   try {
@@ -140,7 +140,7 @@ void decode_with_rocjpeg(const TileBatch& batch) {
     for (const EncodedTile& tile : batch.tiles) *tile.refusal = 1;
     return;
   }
-  const JpegStages stages(batch, JpegStages::Planes::whole_and_padded);
+  const JpegStages stages(batch, JpegStages::Planes::for_hardware);
   if (!stages.tiles().empty()) {
     stages.index();
     batch.workspace.wait();

@@ -3,6 +3,7 @@
 #include <atomic>
 
 #include "cucim/error.h"
+#include "gpu/cuda_toolkit.h"
 #include "gpu/runtime.h"
 #include "support/text.h"
 
@@ -12,20 +13,6 @@ namespace {
 constexpr int kOldestToolkit = 12;
 constexpr int kMajorAttribute = 75, kMinorAttribute = 76;
 
-Folders toolkit_folders() {
-  Folders folders;
-  for (const auto& packages : package_folders()) {
-    folders.push_back(packages / "nvidia/cu13/lib");
-    folders.push_back(packages / "nvidia/cuda_nvrtc/lib");
-  }
-  for (const std::filesystem::path root :
-       {environment("CUDA_HOME"), environment("CUDA_PATH"), environment("CONDA_PREFIX"),
-        std::string("/usr/local/cuda")}) {
-    if (!root.empty()) folders.insert(folders.end(), {root / "lib64", root / "lib"});
-  }
-  return folders;
-}
-
 // A driver cannot run code from a toolkit of a later major version.
 Compiler find_nvrtc(int driver_major) {
   std::vector<std::string> names;
@@ -34,7 +21,8 @@ Compiler find_nvrtc(int driver_major) {
   }
   if (names.empty())
     throw GpuError(concat("NVIDIA: the driver must support CUDA ", kOldestToolkit));
-  if (auto library = Library::find(names, toolkit_folders())) return {*library, "nvrtc", "CUBIN"};
+  if (auto library = Library::find(names, cuda_toolkit_folders()))
+    return {*library, "nvrtc", "CUBIN"};
   throw GpuError(concat("NVIDIA: the run-time compiler ", names.front(),
                         " is missing; install anycim with its extra, as in pip install '.[cuda",
                         std::min(driver_major, 13), "]'"));
@@ -104,6 +92,20 @@ class CudaRuntime final : public Runtime {
 };
 
 }  // namespace
+
+Folders cuda_toolkit_folders() {
+  Folders folders;
+  for (const auto& packages : package_folders()) {
+    for (const char* part : {"cu13", "cuda_nvrtc", "nvtx"})
+      folders.push_back(packages / "nvidia" / part / "lib");
+  }
+  for (const std::filesystem::path root :
+       {environment("CUDA_HOME"), environment("CUDA_PATH"), environment("CONDA_PREFIX"),
+        std::string("/usr/local/cuda")}) {
+    if (!root.empty()) folders.insert(folders.end(), {root / "lib64", root / "lib"});
+  }
+  return folders;
+}
 
 std::unique_ptr<Runtime> open_cuda() {
   const auto driver = Library::find({"libcuda.so.1"}, {});

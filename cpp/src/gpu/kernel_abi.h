@@ -1,10 +1,12 @@
-// kernels/abi.cuh, for the host.
+// The headers that the host shares with the kernels.
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 
 namespace cucim::abi {
 
+using i8 = std::int8_t;
 using i16 = std::int16_t;
 using i32 = std::int32_t;
 using i64 = std::int64_t;
@@ -12,6 +14,9 @@ using u8 = std::uint8_t;
 using u16 = std::uint16_t;
 using u32 = std::uint32_t;
 
+#define __device__
 #include "../../kernels/abi.cuh"
+#include "../../kernels/filter_taps.cuh"
+#undef __device__
 
 }  // namespace cucim::abi

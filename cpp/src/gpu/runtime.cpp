@@ -14,7 +14,7 @@ namespace {
 
 // Both vendors use these numbers.
 constexpr int kOutOfMemory = 2;
-constexpr int kDeviceOrdinalAttribute = 9;
+constexpr int kMemoryTypeAttribute = 2, kDeviceOrdinalAttribute = 9, kDeviceMemory = 2;
 constexpr unsigned kPortableAndMapped = 3, kNonBlocking = 1;
 constexpr int kHighPriority = -1;  // so that a model's kernels do not hold up its next batch
 
@@ -120,6 +120,11 @@ int Runtime::device_of(const void* memory) const {
   return device;
 }
 
+bool Runtime::is_device_memory(const void* memory) const {
+  int type = 0;
+  return pointer_attribute_(&type, kMemoryTypeAttribute, memory) == 0 && type == kDeviceMemory;
+}
+
 void* Runtime::allocate(std::size_t bytes) const {
   void* memory = nullptr;
   check(allocate_(&memory, bytes), concat("allocate ", bytes, " bytes").c_str());
@@ -178,6 +183,14 @@ Machine describe_machine() {
     machine.device_names.push_back(runtime.device_name(device));
   }
   return machine;
+}
+
+bool is_on_gpu(const void* memory) {
+  try {
+    return Runtime::get().is_device_memory(memory);
+  } catch (const GpuError&) {
+    return false;
+  }
 }
 
 Vendor vendor() { return Runtime::get().vendor(); }

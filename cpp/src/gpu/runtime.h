@@ -36,6 +36,7 @@ class Runtime {
   int device_count() const;
   std::string device_name(int device) const;
   int device_of(const void* memory) const;
+  bool is_device_memory(const void* memory) const;
   virtual int current_device() const = 0;
   virtual std::string architecture(int device) const = 0;
   virtual std::vector<std::string> compile_options(int device) const = 0;

@@ -1,9 +1,11 @@
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include <cerrno>
 #include <system_error>
+#include <vector>
 
 #include "cucim/error.h"
 #include "cucim/io/source.h"
@@ -40,6 +42,18 @@ class File final : public Source {
       offset += count;
       out = out.subspan(count);
     }
+  }
+
+  void read_scattered(std::uint64_t offset, std::span<const MutableBytes> outs) const override {
+    std::vector<iovec> places;
+    ssize_t total = 0;
+    for (const MutableBytes out : outs) {
+      places.push_back({out.data(), out.size()});
+      total += out.size();
+    }
+    // After a short read, the plain way either finishes or says what is wrong.
+    if (preadv(descriptor_, places.data(), int(places.size()), off_t(offset)) != total)
+      Source::read_scattered(offset, outs);
   }
 
  private:

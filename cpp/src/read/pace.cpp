@@ -34,7 +34,7 @@ std::size_t decoded_tile_bytes(const Level& level) {
 
 }  // namespace
 
-Pace::Pace(const ReadRequest& request, bool is_decoded_on_gpu) {
+Pace::Pace(const ReadRequest& request, const Destination& destination, bool is_decoded_on_gpu) {
   const std::size_t tile_bytes = decoded_tile_bytes(*request.level);
   const ChunkBytes chunk = is_decoded_on_gpu         ? kForGpuDecoders
                            : request.device.is_gpu() ? kForUpload
@@ -53,12 +53,13 @@ Pace::Pace(const ReadRequest& request, bool is_decoded_on_gpu) {
   // A job gives every thread a chunk. Tiny regions count as the tile that each costs.
   const std::size_t region_bytes = request.size.area() * request.level->pixel_bytes();
   const std::size_t batch_bytes =
-      request.batch_size * std::max(region_bytes, tile_bytes / kTileBytesForResultByte);
+      destination.batch_size() * std::max(region_bytes, tile_bytes / kTileBytesForResultByte);
   batches_in_job =
       std::max<std::size_t>(1, threads * chunk.most / kTileBytesForResultByte / batch_bytes);
   jobs_ahead = std::max(
       divide_up<std::size_t>(request.prefetch, batches_in_job),
       std::min<std::size_t>(kMostJobsAhead, kMostBytesAhead / (batches_in_job * batch_bytes)));
+  if (destination.is_refilled()) batches_in_job = 1, jobs_ahead = 0;
 }
 
 std::size_t Pace::tiles_in_chunk(std::size_t tiles_in_job, bool is_last_job) const {

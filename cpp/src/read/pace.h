@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cucim/read/reader.h"
+#include "read/batch_source.h"
 
 namespace cucim {
 
@@ -11,7 +11,7 @@ struct Pace {
   std::size_t jobs_ahead;
   std::size_t least_tiles_in_chunk, most_tiles_in_chunk;
 
-  Pace(const ReadRequest& request, bool is_decoded_on_gpu);
+  Pace(const ReadRequest& request, const Destination& destination, bool is_decoded_on_gpu);
 
   // Large chunks cost least, but a job with nothing behind it has to be spread over the threads.
   std::size_t tiles_in_chunk(std::size_t tiles_in_job, bool is_last_job) const;

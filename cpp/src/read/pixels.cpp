@@ -27,6 +27,7 @@ void transfer(gpu::Device device, std::uint8_t* to, const std::uint8_t* from, st
   constexpr std::size_t kPieceBytes = 4 << 20;
   gpu::Context& context = gpu::Context::of(device);
   const gpu::DeviceScope scope = context.enter();
+  context.wait_for_all_streams();  // the caller's kernels may still be using the memory
   for (std::size_t at = 0; at < bytes; at += kPieceBytes) {
     const gpu::WorkspaceLoan workspace = gpu::borrow_workspace(context);
     const MutableBytes piece =
@@ -41,11 +42,6 @@ void transfer(gpu::Device device, std::uint8_t* to, const std::uint8_t* from, st
       std::memcpy(to + at, piece.data(), piece.size());
     }
   }
-}
-
-// The caller's kernels may still be writing to memory that it holds.
-void wait_for(gpu::Device device) {
-  if (device.is_gpu()) gpu::Context::of(device).wait_for_all_streams();
 }
 
 class RowsInMemory final : public TileStore {
@@ -87,15 +83,23 @@ Pixels Pixels::slice(std::int64_t first, std::int64_t count) const {
   return {{data, data.get() + first * image_bytes()}, device, count, size, channels, type};
 }
 
+void upload(gpu::Device device, std::uint8_t* to, Bytes from) {
+  transfer(device, to, from.data(), from.size(), /*is_upload=*/true);
+}
+
+void download(gpu::Device device, MutableBytes to, const std::uint8_t* from) {
+  transfer(device, to.data(), from, to.size(), /*is_upload=*/false);
+}
+
 Pixels copy_to(const Pixels& pixels, gpu::Device device) {
   if (pixels.device.is_gpu() && device.is_gpu()) return copy_to(copy_to(pixels, {}), device);
   Pixels copy = pixels;
   copy.device = device;
   copy.allocate();
-  wait_for(pixels.device);
-  if (device.is_gpu() || pixels.device.is_gpu()) {
-    transfer(device.is_gpu() ? device : pixels.device, copy.data.get(), pixels.data.get(),
-             pixels.bytes(), /*is_upload=*/device.is_gpu());
+  if (device.is_gpu()) {
+    upload(device, copy.data.get(), {pixels.data.get(), pixels.bytes()});
+  } else if (pixels.device.is_gpu()) {
+    download(pixels.device, {copy.data.get(), copy.bytes()}, pixels.data.get());
   } else {
     std::memcpy(copy.data.get(), pixels.data.get(), pixels.bytes());
   }

@@ -23,7 +23,7 @@ void cut_region(const Grid& grid, Rect region, std::uint32_t number, std::vector
     if (part.empty()) return;
     pieces.push_back(piece_of(TileUse::kOutside, {part.x, part.y}, part, region, number));
   };
-  const Rect inside = region.overlap(Rect::of(grid.image));
+  const Rect inside = region.overlap(Rect::of(grid.shown()));
   if (inside.empty()) return fill(region);
   fill(Rect::between(region.x, region.y, region.right(), inside.y));
   fill(Rect::between(region.x, inside.y, inside.x, inside.bottom()));

@@ -2,8 +2,12 @@
 
 #include <sched.h>
 
+#include <atomic>
+#include <future>
 #include <system_error>
 #include <thread>
+
+#include "support/per_process.h"
 
 namespace cucim {
 
@@ -51,6 +55,23 @@ int usable_cpus() {
   cpu_set_t allowed;
   if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) return CPU_COUNT(&allowed);
   return int(std::max(1u, std::thread::hardware_concurrency()));
+}
+
+void for_each_in_parallel(std::size_t count, int workers,
+                          const std::function<void(std::size_t)>& action) {
+  std::atomic<std::size_t> next{0};
+  std::vector<std::future<void>> shares(std::min<std::size_t>(
+      count, workers ? std::min(workers, ThreadPool::kMostThreads) : usable_cpus()));
+  for (std::future<void>& share : shares) {
+    const auto task = std::make_shared<std::packaged_task<void()>>([&] {
+      for (std::size_t i; (i = next++) < count;) action(i);
+    });
+    share = task->get_future();
+    const bool is_the_callers = &share == &shares.back();
+    if (is_the_callers || !per_process<ThreadPool>().run([task] { (*task)(); })) (*task)();
+  }
+  for (const std::future<void>& share : shares) share.wait();
+  for (std::future<void>& share : shares) share.get();
 }
 
 }  // namespace cucim

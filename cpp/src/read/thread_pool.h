@@ -31,4 +31,9 @@ class ThreadPool {
 // How many CPUs this process may run on.
 int usable_cpus();
 
+// Calls `action` with each number below `count`, on at most `workers` threads; zero means every
+// CPU.
+void for_each_in_parallel(std::size_t count, int workers,
+                          const std::function<void(std::size_t)>& action);
+
 }  // namespace cucim

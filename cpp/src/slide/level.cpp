@@ -41,12 +41,17 @@ std::string fault_of(const Encoding& encoding) {
 
 }  // namespace
 
-std::vector<Channel> Level::default_channels() const {
+std::vector<Channel> Level::stored_channels() const {
   std::vector<Channel> stored;
-  for (int plane = 0; plane < int(planes.size()); ++plane) {
+  for (int plane = 0; plane < int(planes.size()) && stored.size() <= limits::kChannels; ++plane) {
     const int samples = std::min(planes[plane].encoding.decoded_samples(), limits::kChannels);
     for (int sample = 0; sample < samples; ++sample) stored.push_back({plane, sample});
   }
+  return stored;
+}
+
+std::vector<Channel> Level::default_channels() const {
+  const std::vector<Channel> stored = stored_channels();
   if (stored.size() != 1 || sample_type() != SampleType{}) return stored;
   return {stored[0], stored[0], stored[0], {0, Channel::kOpaque}};
 }
@@ -54,6 +59,9 @@ std::vector<Channel> Level::default_channels() const {
 void Level::check() const {
   const auto fail = [&](const auto&... why) { return FormatError(concat(name, ": ", why...)); };
   if (!is_usable(grid.image)) throw fail("an image cannot be ", grid.image, " pixels");
+  if (!is_usable(size()) || size().width > grid.image.width || size().height > grid.image.height) {
+    throw fail(size(), " pixels are said to lie in an image of ", grid.image);
+  }
   if (!is_usable(grid.tile)) throw fail("a tile cannot be ", grid.tile, " pixels");
   if (std::uint64_t(grid.count()) > limits::kTilesInLevel) {
     throw fail(grid.count(), " tiles; the limit is ", limits::kTilesInLevel);

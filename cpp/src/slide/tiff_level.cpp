@@ -6,7 +6,7 @@
 
 #include "cucim/error.h"
 #include "cucim/limits.h"
-#include "cucim/slide/slide.h"
+#include "slide/formats.h"
 #include "support/text.h"
 
 namespace cucim {
@@ -148,7 +148,8 @@ std::uint64_t subdivide(Level& level, const Encoding& encoding) {
 
 }  // namespace
 
-Level describe(const Directory& directory, const std::string& label, std::uint8_t fill) {
+Level describe_without_tiles(const Directory& directory, const std::string& label,
+                             std::uint8_t fill) {
   Level level;
   level.name = directory.source()->name() + ", " + label;
   level.fill = fill;
@@ -158,9 +159,14 @@ Level describe(const Directory& directory, const std::string& label, std::uint8_
   Encoding encoding = encoding_of(directory, level.name);
   const bool is_planar = small_number(directory, Tag::planar_configuration, 1) == 2;
   const int plane_count = is_planar ? std::exchange(encoding.samples, 1) : 1;
-  const std::uint64_t piece_bytes = subdivide(level, encoding);
   level.planes.resize(std::clamp(plane_count, 1, limits::kChannels + 1), {encoding, nullptr});
   level.channels = level.default_channels();
+  return level;
+}
+
+Level describe(const Directory& directory, const std::string& label, std::uint8_t fill) {
+  Level level = describe_without_tiles(directory, label, fill);
+  const std::uint64_t piece_bytes = subdivide(level, level.planes.front().encoding);
   level.check();
 
   const std::int64_t tiles = level.grid.count();

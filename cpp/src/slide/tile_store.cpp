@@ -38,6 +38,26 @@ class RangedTiles final : public TileStore {
     source_->read(ranges().offsets[tile], out);
   }
 
+  void read_many(std::span<const std::int64_t> tiles,
+                 std::span<const MutableBytes> outs) const override {
+    constexpr std::uint64_t kMostGapBytes =
+        256;  // writers align tiles, and DICOM puts a tag between
+    std::uint8_t discarded[kMostGapBytes];
+    std::vector<MutableBytes> run;
+    for (std::size_t i = 0; i < tiles.size();) {
+      const std::uint64_t start = ranges().offsets[tiles[i]];
+      run.clear();
+      for (std::uint64_t end = start; i < tiles.size(); end += outs[i++].size()) {
+        const std::uint64_t gap = ranges().offsets[tiles[i]] - end;
+        if (gap > kMostGapBytes) break;
+        if (gap > 0) run.emplace_back(discarded, gap);
+        run.push_back(outs[i]);
+        end += gap;
+      }
+      source_->read_scattered(start, run);
+    }
+  }
+
   bool is_known_sound(std::int64_t tile) const override { return ranges().is_sound[tile]; }
   void note_sound(std::int64_t tile) const override { ranges().is_sound[tile] = true; }
 

@@ -20,7 +20,9 @@ add_double(cuda 1 cuda cuda.cpp)
 add_double(nvrtc 13 cuda rtc.cpp)
 # Loaded with the driver, so that it is found ahead of a real NVRTC.
 target_link_libraries(cuda PRIVATE -Wl,--no-as-needed nvrtc)
+add_double(cufile 0 cufile cufile.cpp)
 add_double(amdhip64 7 rocm hip.cpp)
+add_double(roctx64 4 rocm tracer.cpp)
 add_double(hiprtc 7 rocm rtc.cpp)
 target_compile_definitions(hiprtc PRIVATE IS_HIP)
 

@@ -80,10 +80,12 @@ int device_name(char* name, int length, int device) {
 }
 
 int pointer_attribute(void* value, int attribute, const void* pointer) {
-  constexpr int kDeviceOrdinal = 9;
-  if (attribute != kDeviceOrdinal) return kInvalidValue;
+  constexpr int kMemoryType = 2, kDeviceOrdinal = 9, kOnDevice = 2;
   const std::lock_guard lock(machine.mutex);
   const Allocation* allocation = allocation_of(pointer, 1);
+  if (attribute == kMemoryType && allocation)
+    return *static_cast<int*>(value) = kOnDevice, kSuccess;
+  if (attribute != kDeviceOrdinal) return kInvalidValue;
   *static_cast<int*>(value) =
       allocation ? allocation->owner : 0;  // the CuPy stand-in's, if not ours
   return kSuccess;
@@ -137,7 +139,7 @@ int copy(void* to, const void* from, std::size_t bytes, Stream* stream, bool is_
   const std::lock_guard lock(machine.mutex);
   if (!is_on_current_device(stream)) return kInvalidHandle;
   if (!is_owned_by(kPinned, is_upload ? from : to, bytes)) return kInvalidValue;
-  if (is_upload && !is_owned_by(current_device(), to, bytes)) return kInvalidValue;
+  if (allocation_of(to, 1) && !allocation_of(to, bytes)) return kInvalidValue;
   stream->queued.push_back([=] { std::memcpy(to, from, bytes); });
   return kSuccess;
 }

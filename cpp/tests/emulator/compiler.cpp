@@ -25,7 +25,7 @@ std::string read_text(const fs::path& path) {
 }
 
 std::string compile_command(int wave_size) {
-  const char* checks = is_enabled("CUCIM_EMULATOR_SANITIZE") ? "address,undefined -g" : "alignment";
+  const char* checks = is_enabled("CUCIM_EMULATOR_SANITIZE") ? EMULATOR_SANITIZERS : "alignment";
   return std::string(EMULATOR_COMPILER) +
          " -std=c++17 -Og -shared -fPIC -fvisibility=hidden -fno-exceptions -fno-strict-aliasing"
          " -ffp-contract=off -Wall -Werror -Wno-unknown-pragmas -Wno-unused-function"

@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "../memory_source.h"
+#include "cucim/cache/cache.h"
 #include "decode/known_tiles.h"
 
 namespace cucim {
@@ -65,6 +66,16 @@ TEST_P(ReaderTest, GivesRegionsInOrderAndFailsOnlyTheDamagedOne) { read_and_chec
 TEST_P(ReaderTest, ManyThreadsShareALevel) {
   std::vector<std::jthread> threads;
   for (int i = 0; i < 16; ++i) threads.emplace_back([this] { read_and_check(); });
+}
+
+TEST_P(ReaderTest, ManyThreadsShareACacheThatOverflows) {
+  replace_caches({CacheKind::per_process, 256 << 10, 30});
+  {
+    std::vector<std::jthread> threads;
+    for (int i = 0; i < 6; ++i) threads.emplace_back([this] { read_and_check(); });
+  }
+  EXPECT_GT(cache_statistics(GetParam().is_gpu()).tiles, 0u);
+  replace_caches({});
 }
 
 TEST_P(ReaderTest, MayBeAbandoned) {

@@ -1,6 +1,15 @@
-from . import cli, io
+from . import cache, cli, filesystem, io
 from ._counters import decoder_counts
 from ._dtype import DLDataType, DLDataTypeCode
 from ._image import CuImage
 
-__all__ = ["CuImage", "DLDataType", "DLDataTypeCode", "cli", "decoder_counts", "io"]
+__all__ = [
+    "CuImage",
+    "DLDataType",
+    "DLDataTypeCode",
+    "cache",
+    "cli",
+    "decoder_counts",
+    "filesystem",
+    "io",
+]

@@ -4,7 +4,7 @@ import array
 import itertools
 import math
 import operator
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 
 from cucim import _native
 from cucim.clara._description import Size
+from cucim.clara._memory import memory_of
 from cucim.clara.io import Device, DeviceType
 
 _LARGEST_SIDE = 2**31 - 1
-_LARGEST_COORDINATE = 2**48
 
 
 def as_locations(location: Iterable[Any]) -> NDArray[np.int64]:
@@ -50,12 +50,19 @@ def _from_items(location: Iterable[Any]) -> NDArray[np.int64]:
     return np.frombuffer(array.array("q", items), np.int64)
 
 
-def on_level(locations: NDArray[np.int64], downsample: float) -> NDArray[np.int64]:
-    """Level-0 locations in a level's own pixels: divided in single precision, cut towards zero."""
-    if downsample == 1:
-        return locations
-    divided = locations.astype(np.float32) / np.float32(downsample)
-    return divided.clip(-2 * _LARGEST_COORDINATE, 2 * _LARGEST_COORDINATE).astype(np.int64)
+def choose_locations(
+    location: Iterable[Any], batch_size: int, drop_last: bool, shuffle: bool, seed: int
+) -> NDArray[np.int64]:
+    """The locations to read, in the order of reading. They cannot be changed."""
+    locations = as_locations(location)
+    # No location means the corner, but an empty list of patches is no request for the first one.
+    means_corner = isinstance(location, tuple) or (isinstance(location, list) and batch_size == 1)
+    if means_corner and not len(locations):
+        locations = np.zeros((1, 2), np.int64)
+    if shuffle:
+        locations = np.random.default_rng(seed).permutation(locations)
+    locations.flags.writeable = False
+    return locations[: len(locations) - len(locations) % batch_size] if drop_last else locations
 
 
 def as_size(size: Iterable[int], whole: Size) -> Size:
@@ -75,13 +82,6 @@ def as_count(name: str, value: int) -> int:
     return min(count, _LARGEST_SIDE)
 
 
-def check_axis_keywords(keywords: Mapping[str, Any]) -> None:
-    for name, value in keywords.items():
-        if len(name) != 1:
-            raise ValueError(f"read_region has no argument {name!r}")
-        operator.index(value)
-
-
 def gpu_ordinal(device: Device | str, buf: object = None) -> int | None:
     """The GPU that `device` means, or None for the host. Plain "cuda" follows `buf`."""
     if device == "cpu":
@@ -99,37 +99,17 @@ def as_buffer(
     buf: Any, gpu: int | None, typestr: str, region_shape: tuple[int, ...], counts: set[int]
 ) -> tuple[object, int, int]:
     """The owner, address and bytes of `buf`, which must hold one of `counts` regions."""
-    interface = getattr(buf, "__cuda_array_interface__", None)
-    if (interface is None) != (gpu is None):
-        where, wanted = ("host", "cpu") if interface is None else ("GPU", "cuda")
+    memory = memory_of(buf)
+    if memory.is_on_gpu != (gpu is not None):
+        where, wanted = ("GPU", "cuda") if memory.is_on_gpu else ("host", "cpu")
         raise ValueError(f"buf is in {where} memory, so device must be {wanted!r}")
-    if interface is None:
-        buf = _host_view(buf)
-        interface = buf.__array_interface__
-    address, is_read_only = interface["data"]
-    shape, dtype = tuple(interface["shape"]), np.dtype(interface["typestr"])
-    if is_read_only or not _is_contiguous(shape, interface.get("strides"), dtype.itemsize):
-        raise ValueError("buf must be writable and C-contiguous")
-    if dtype != np.dtype(typestr):
-        raise ValueError(f"buf must be of type {np.dtype(typestr)}, not {dtype}")
+    if memory.dtype != np.dtype(typestr):
+        raise ValueError(f"buf must be of type {np.dtype(typestr)}, not {memory.dtype}")
+    shape = memory.shape
     fits = math.prod(shape) in {count * math.prod(region_shape) for count in counts}
     if not fits or (len(shape) > 2 and shape[-3:] != region_shape):
         amounts = " or ".join(map(str, sorted(counts)))
         raise ValueError(f"buf must hold {amounts} region(s) of shape {region_shape}, not {shape}")
-    if gpu is not None and (actual := _native.device_of(address)) != gpu:
+    if gpu is not None and (actual := _native.device_of(memory.address)) != gpu:
         raise ValueError(f"buf is on cuda:{actual}, not on cuda:{gpu}")
-    return buf, address, math.prod(shape) * dtype.itemsize
-
-
-def _host_view(buf: Any) -> NDArray[Any]:
-    try:
-        return np.from_dlpack(buf) if hasattr(buf, "__dlpack__") else np.asarray(memoryview(buf))
-    except (TypeError, BufferError) as error:
-        raise TypeError(f"buf must be an array: {error}") from None
-
-
-def _is_contiguous(shape: tuple[int, ...], strides: tuple[int, ...] | None, itemsize: int) -> bool:
-    return strides is None or all(
-        side == 1 or stride == itemsize * math.prod(shape[axis + 1 :])
-        for axis, (side, stride) in enumerate(zip(shape, strides, strict=True))
-    )
+    return memory.owner, memory.address, memory.bytes

@@ -37,7 +37,7 @@ def to_numpy(pixels: Pixels) -> NDArray[Any]:
 
 def to_dlpack(
     pixels: Pixels,
-    as_batch: bool,
+    shape: tuple[int, ...],
     stream: int | None,
     max_version: tuple[int, int] | None,
     dl_device: tuple[int, int] | None,
@@ -52,4 +52,4 @@ def to_dlpack(
         pixels = pixels.copy_to(None)
     elif copy:
         pixels = pixels.copy_to(pixels.device)
-    return pixels.dlpack(as_batch, is_versioned=max_version is not None and max_version[0] >= 1)
+    return pixels.dlpack(shape, is_versioned=max_version is not None and max_version[0] >= 1)

@@ -1,5 +1,6 @@
 """``CuImage``: a slide, or pixels that were read from one."""
 
+import functools
 import os
 from collections.abc import Iterable, Iterator
 from typing import Any, Self
@@ -9,16 +10,19 @@ from numpy.typing import NDArray
 
 from cucim import _native
 from cucim._files import atomic_path
-from cucim.clara import _arguments, _exchange
+from cucim.clara import _arguments, _exchange, _view
 from cucim.clara._batches import Batches
 from cucim.clara._description import Description
 from cucim.clara._formats import open_slide
 from cucim.clara._formats.slide import Slide
 from cucim.clara._properties import Properties
+from cucim.clara._settings import apply_settings
+from cucim.clara._shared_state import SharedState
+from cucim.clara._whole_reads import read_thumbnail, read_volume
 from cucim.clara.io import Device
 
 
-class CuImage(Properties):
+class CuImage(Properties, SharedState):
     """A whole-slide image, opened from `path`; or a region that was read from one.
 
     The format is found from the file's content. A slide may be read from many threads, and pickles
@@ -28,15 +32,17 @@ class CuImage(Properties):
     Raises ``ValueError`` if the file is missing, or is no image that can be read.
     """
 
-    __slots__ = ("__dict__", "__weakref__", "_pixels", "_slide")
+    __slots__ = ("__dict__", "__weakref__", "_locations", "_pixels", "_slide")
 
     _slide: Slide | None
     _pixels: _native.Pixels | None
+    _locations: NDArray[np.int64] | None
 
     def __init__(self, path: str | bytes | os.PathLike[str]) -> None:
-        self._slide = open_slide(path)
-        self._pixels = None
-        self._description = self._slide.describe(path)
+        apply_settings()
+        self._slide = open_slide(os.fsdecode(path))
+        self._pixels = self._locations = None
+        self._description = self._slide.describe(os.fsdecode(path))
 
     def read_region(
         self,
@@ -52,6 +58,10 @@ class CuImage(Properties):
         device: Device | str = "cpu",
         buf: Any = None,
         shm_name: str = "",
+        *,
+        mpp: float | tuple[float, float] | None = None,
+        channels: Iterable[int | str] | int | str | None = None,
+        color_space: str | None = None,
         **kwargs: int,
     ) -> Any:
         """Read one region, or many in batches.
@@ -80,6 +90,16 @@ class CuImage(Properties):
             which each step of the iterator then overwrites.
         shm_name
             Has no effect, as in cuCIM.
+        mpp
+            The pixel size to read at, in micrometres. It chooses the level and resamples it with
+            antialiasing, and `size` is then in the result's pixels.
+        channels
+            The stored channels to read, by number or by name.
+        color_space
+            ``"srgb"`` applies the slide's colour profile, if it has one.
+        **kwargs
+            ``Z`` and ``T`` choose a focal plane and a time point. A volume gives the whole of an
+            axis that is not named.
 
         Returns
         -------
@@ -90,46 +110,86 @@ class CuImage(Properties):
         RuntimeError
             For a damaged tile, a closed slide, or a GPU that cannot be used.
         """
-        _arguments.check_axis_keywords(kwargs)
-        source = self._level(level)
-        region_size = _arguments.as_size(size, whole=source.size)
-        batch_size = _arguments.as_count("batch_size", batch_size) or 1
-        locations = _arguments.as_locations(location)
-        # An empty list of patches is no request for the first one.
-        if not len(locations) and (
-            isinstance(location, tuple) or (isinstance(location, list) and batch_size == 1)
-        ):
-            locations = np.zeros((1, 2), np.int64)
-        is_single = len(locations) == 1 and batch_size == 1
-        if shuffle:
-            locations = np.random.default_rng(seed).permutation(locations)
-        if drop_last:
-            locations = locations[: len(locations) - len(locations) % batch_size]
-
+        slide, described = self._as_slide(), self._description
+        indices = _view.plane_indices(slide, kwargs)
         gpu = _arguments.gpu_ordinal(device, buf)
-        region_shape = (region_size[1], region_size[0], source.channel_count)
-        if buf is not None:
-            counts = {len(locations), batch_size}
-            buf = _arguments.as_buffer(buf, gpu, source.typestr, region_shape, counts)
-        downsample = self._description.downsamples[level]
-        reader = _native.Reader(
-            source,
-            _arguments.on_level(locations, downsample),
-            region_size,
-            gpu,
-            batch_size,
-            _arguments.as_count("num_workers", num_workers),
-            _arguments.as_count("prefetch_factor", prefetch_factor),
-            buf,
+        look = functools.partial(
+            _view.choose_view,
+            slide,
+            described,
+            gpu=gpu,
+            level=level,
+            mpp=mpp,
+            channels=channels,
+            color_space=color_space,
         )
-        described = self._description
+        view = look(indices)
+        size = _arguments.as_size(size, view.whole_size)
+        shape = (size[1], size[0], view.level.channel_count)
+        batch_size = _arguments.as_count("batch_size", batch_size) or 1
+        locations = _arguments.choose_locations(location, batch_size, drop_last, shuffle, seed)
+        is_single = len(locations) == 1 and batch_size == 1
 
-        def wrap(pixels: _native.Pixels) -> CuImage:
-            dims, shape = ("NYXC", pixels.shape) if batch_size > 1 else ("YXC", region_shape)
-            return _holding(pixels, described.of_region(dims, shape, downsample))
+        def wrap(pixels: _native.Pixels, at: NDArray[np.int64], **outer: int) -> CuImage:
+            outer = {"N": len(at)} if batch_size > 1 else outer
+            dims, whole_shape = "".join(outer) + "YXC", (*outer.values(), *shape)
+            return _holding(
+                pixels, described.of_region(dims, whole_shape, view.scale, view.channel_names), at
+            )
 
-        batches = Batches(reader, -(-len(locations) // batch_size), wrap)
+        if spanned := _view.spanned_axes(slide, indices):
+            if not is_single or buf is not None:
+                raise ValueError(
+                    f"name {' and '.join(spanned)} to read a volume in batches or into buf"
+                )
+            return wrap(read_volume(look, indices, spanned, locations, size), locations, **spanned)
+        if buf is not None:
+            buf = _arguments.as_buffer(buf, gpu, self.typestr, shape, {len(locations), batch_size})
+        workers = _arguments.as_count("num_workers", num_workers)
+        prefetch = _arguments.as_count("prefetch_factor", prefetch_factor)
+        reader = view.reader(locations, size, batch_size, workers, prefetch, buf)
+        batches = Batches(reader, locations, batch_size, wrap)
         return next(batches) if is_single else batches
+
+    def thumbnail(
+        self, size: int | tuple[int, int] = 1024, device: Device | str = "cpu"
+    ) -> "CuImage":
+        """The whole slide, antialiased to fit `size`: the longer side, or ``(width, height)``.
+
+        It keeps the slide's shape, is never larger than the slide, and needs little memory even if
+        there is no pyramid.
+        """
+        described, gpu = self._description, _arguments.gpu_ordinal(device)
+        bounds = _arguments.as_size(np.broadcast_to(size, 2), (1, 1))
+        pixels = read_thumbnail(self._as_slide(), described, bounds, gpu)
+        shape = pixels.shape[1:]
+        scale = (described.shape[-2] / shape[1], described.shape[-3] / shape[0])
+        return _holding(pixels, described.of_region("YXC", shape, scale, described.channel_names))
+
+    def preload(self, device: Device | str = "cuda", level: int = 0) -> None:
+        """Keep a level's tiles in GPU memory until the slide is closed, so that reads need no file.
+
+        JPEG tiles stay compressed, in at most twice their bytes; others are kept decoded. If a tile
+        cache is on, they count against its budget. Raises ``MemoryError``, and changes nothing, if
+        they do not fit.
+        """
+        gpu = _arguments.gpu_ordinal(device)
+        if gpu is None:
+            raise ValueError("tiles are preloaded to a GPU; the system's page cache serves the CPU")
+        slide = self._open_slide()
+        view = _view.choose_view(slide, self._description, {}, gpu, level)
+        if not view.preloaded:
+            slide.preloaded[view.level, gpu] = _native.preload(view.level, gpu)
+
+    @property
+    def icc_profile(self) -> bytes | None:
+        """The slide's colour profile, if it has one. A region has none."""
+        return None if self._pixels else self._open_slide().icc_profile()
+
+    @property
+    def locations(self) -> NDArray[np.int64] | None:
+        """The level-0 ``(x, y)`` of each region in a result, with shape (N, 2)."""
+        return self._locations
 
     def associated_image(self, name: str = "", device: Device | str = "cpu") -> "CuImage":
         """Read the ``"label"``, ``"macro"`` or ``"thumbnail"``.
@@ -173,13 +233,12 @@ class CuImage(Properties):
             raise RuntimeError(f"{self.path} is closed" if self else "the image is empty")
         return slide
 
-    def _level(self, level: int) -> _native.Level:
-        if self._pixels and self.dims != "YXC":
-            raise ValueError("a batch cannot be cropped; index it as an array")
-        levels = [self._pixels.as_level("a region")] if self._pixels else self._open_slide().levels
-        if not 0 <= level < len(levels):
-            raise ValueError(f"level must be from 0 to {len(levels) - 1}, not {level}")
-        return levels[level]
+    def _as_slide(self) -> Slide:
+        if not self._pixels:
+            return self._open_slide()
+        if self.dims != "YXC":
+            raise ValueError("only a single region can be cropped; index this one as an array")
+        return Slide(self._description.format, [self._pixels.as_level("a region")])
 
     @property
     def __array_interface__(self) -> dict[str, Any]:
@@ -208,7 +267,9 @@ class CuImage(Properties):
         copy: bool | None = None,
     ) -> Any:
         pixels = self._loaded_pixels()
-        return _exchange.to_dlpack(pixels, self.ndim == 4, stream, max_version, dl_device, copy)
+        return _exchange.to_dlpack(
+            pixels, self._description.shape, stream, max_version, dl_device, copy
+        )
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return self._loaded_pixels().dlpack_device()
@@ -237,19 +298,25 @@ class CuImage(Properties):
 
     def __reduce__(self) -> tuple[Any, ...]:
         if self._pixels:
-            state = (_exchange.to_numpy(self._pixels), self._pixels.device, self._description)
+            array = _exchange.to_numpy(self._pixels)
+            state = (array, self._pixels.device, self._description, self._locations)
             return _unpickle_region, state, self.__dict__
         if self:
             return type(self), (self.path,), self.__dict__
         return _holding, (None, self._description), self.__dict__
 
 
-def _holding(pixels: _native.Pixels | None, description: Description) -> CuImage:
+def _holding(
+    pixels: _native.Pixels | None,
+    description: Description,
+    locations: NDArray[np.int64] | None = None,
+) -> CuImage:
     image = CuImage.__new__(CuImage)
-    image._slide, image._pixels, image._description = None, pixels, description
+    image._slide, image._pixels = None, pixels
+    image._description, image._locations = description, locations
     return image
 
 
-def _unpickle_region(array: NDArray[Any], gpu: int | None, description: Description) -> CuImage:
+def _unpickle_region(array: NDArray[Any], gpu: int | None, *attributes: Any) -> CuImage:
     pixels = _native.Pixels(np.require(array, requirements=["C", "W"]))
-    return _holding(pixels if gpu is None else pixels.copy_to(gpu), description)
+    return _holding(pixels if gpu is None else pixels.copy_to(gpu), *attributes)

@@ -50,7 +50,7 @@ def measure(
     path: Path, gpu: int | None, jpeg_decoder: str = "", seconds: float = 0.2
 ) -> Measurement:
     """Read ever more random patches, until a run takes `seconds`."""
-    level = open_slide(path).levels[0]
+    level = open_slide(str(path)).levels[0]
     size = (PATCH_SIDE, PATCH_SIDE)
     ends = np.maximum(np.subtract(level.size, size), 1)
     rng = np.random.default_rng(0)

@@ -1,5 +1,6 @@
 """The read-only attributes of a ``CuImage``."""
 
+import math
 from typing import Any
 
 from cucim.clara._description import Description
@@ -28,7 +29,7 @@ class Properties:
 
     @property
     def dims(self) -> str:
-        """A letter for each axis: ``"YXC"``, or ``"NYXC"`` for a batch."""
+        """A letter for each axis: ``"YXC"``, after ``N`` for a batch, or ``T`` and ``Z``."""
         return self._description.dims
 
     @property
@@ -54,17 +55,17 @@ class Properties:
     @property
     def origin(self) -> list[float]:
         """The position of the first sample in `coord_sys`."""
-        return list(self._description.origin)
+        return list(self._description.placement.origin)
 
     @property
     def direction(self) -> list[list[float]]:
         """The directions of the image's axes in `coord_sys`, as the columns of a matrix."""
-        return [list(row) for row in self._description.direction]
+        return [list(row) for row in self._description.placement.direction]
 
     @property
     def coord_sys(self) -> str:
         """The anatomical coordinate system."""
-        return self._description.coord_sys
+        return self._description.placement.system
 
     @property
     def resolutions(self) -> dict[str, Any]:
@@ -73,6 +74,20 @@ class Properties:
         Levels run from largest to smallest. Sizes are (width, height), and (0, 0) for strips.
         """
         return self._description.resolutions()
+
+    @property
+    def mpp(self) -> float | tuple[float, float] | None:
+        """The side of a pixel in micrometres, or None if the file does not say.
+
+        Where the two sides differ by more than 1%, it is the pair (x, y).
+        """
+        sides = self._description.pixel_size
+        return sum(sides) / 2 if sides and math.isclose(*sides, rel_tol=0.01) else sides
+
+    @property
+    def magnification(self) -> float | None:
+        """The power of the objective, such as 40, or None if the file does not say."""
+        return self._description.magnification
 
     @property
     def associated_images(self) -> set[str]:

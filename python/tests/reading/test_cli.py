@@ -42,15 +42,9 @@ def test_read(svs, tmp_path, device, name, load):
     np.testing.assert_array_equal(load(tmp_path / name), svs.pixels[1][:20, :30])
 
 
-def test_a_thumbnail_is_the_area_average(tmp_path):
-    picture = tissue(300, 4200)
-    tifffile.imwrite(tmp_path / "a.tif", picture)
-    assert (
-        cucim("thumbnail", tmp_path / "a.tif", "--size", 420, "-o", tmp_path / "a.npy").exit_code
-        == 0
-    )
-    expected = picture.reshape(30, 10, 420, 10, 3).mean((1, 3)).round()
-    np.testing.assert_array_equal(np.load(tmp_path / "a.npy"), expected)
+def test_thumbnail(svs, tmp_path):
+    assert cucim("thumbnail", svs.path, "--size", 100, "-o", tmp_path / "a.png").exit_code == 0
+    np.testing.assert_array_equal(Image.open(tmp_path / "a.png"), CuImage(svs.path).thumbnail(100))
 
 
 @pytest.mark.parametrize(

@@ -74,7 +74,7 @@ def test_aperio_text(tmp_path):
     write_svs(tmp_path / "a", (40, 40), "Aperio x| MPP = 0,25 |MPP = 9|Note = a=b|loose|User = Zo_")
     (tmp_path / "a").write_bytes((tmp_path / "a").read_bytes().replace(b"Zo_", b"Zo\xe9"))
     slide = CuImage(tmp_path / "a")
-    expected = {"Header": "Aperio x", "MPP": "0,25", "Note": "a=b", "User": "Zo\ufffd"}
+    expected = {"Header": "Aperio x", "MPP": "0.25", "Note": "a=b", "User": "Zo\ufffd"}
     assert slide.metadata["aperio"] == expected
     assert slide.spacing("X") == [0.25]
 

@@ -32,4 +32,7 @@ Vendor vendor();
 Device current_device();
 Device device_of(const void* memory);
 
+// False for host memory, and where there is no GPU.
+bool is_on_gpu(const void* memory);
+
 }  // namespace cucim::gpu

@@ -4,6 +4,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <utility>
 
 namespace cucim {
 
@@ -21,6 +22,11 @@ class Source {
   virtual std::string identity() const = 0;
   // Fills all of `out`, or throws ReadError.
   virtual void read(std::uint64_t offset, MutableBytes out) const = 0;
+
+  // The same for consecutive bytes that go to several places. A source may do it in one request.
+  virtual void read_scattered(std::uint64_t offset, std::span<const MutableBytes> outs) const {
+    for (const MutableBytes out : outs) read(std::exchange(offset, offset + out.size()), out);
+  }
 
   bool holds(std::uint64_t offset, std::uint64_t count) const {
     return offset <= size() && count <= size() - offset;

@@ -30,6 +30,10 @@ struct Pixels {
   Pixels slice(std::int64_t first, std::int64_t count) const;
 };
 
+// Copies bytes between host memory and a GPU's, after the work that is queued on the GPU.
+void upload(gpu::Device device, std::uint8_t* to, Bytes from);
+void download(gpu::Device device, MutableBytes to, const std::uint8_t* from);
+
 // The same pixels in new memory on another device, or on the same.
 Pixels copy_to(const Pixels& pixels, gpu::Device device);
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <exception>
 #include <functional>
 #include <map>
 #include <memory>
@@ -10,6 +11,18 @@
 #include "cucim/read/pixels.h"
 
 namespace cucim {
+
+// Regions at another scale than the level's, antialiased with a triangle filter.
+struct Resampling {
+  struct Exact {
+    double x, y;
+  };
+
+  Exact step;                  // the level's pixels in one pixel of the result
+  std::vector<Exact> origins;  // in place of the request's
+};
+
+class DeviceCache;
 
 struct ReadRequest {
   std::shared_ptr<const Level> level;
@@ -22,8 +35,24 @@ struct ReadRequest {
   // The caller's memory on `device`, for all the regions or for one batch at a time.
   std::shared_ptr<std::uint8_t> buffer;
   std::size_t buffer_bytes = 0;
-  std::string jpeg_decoder;  // in place of CUCIM_JPEG_DECODER
+  std::string jpeg_decoder;                // in place of CUCIM_JPEG_DECODER
+  std::shared_ptr<DeviceCache> preloaded;  // from preload(), for the same device
+  std::optional<Resampling> resampling;
+  // On `device`: for each of the 2^24 colours, red lowest, four bytes that begin with the new one.
+  std::shared_ptr<const std::uint8_t> colour_table;
 };
+
+struct Batch {
+  Pixels pixels;
+  std::size_t first_region = 0;
+  // Why regions could not be read, by their place in the batch. Their pixels mean nothing.
+  std::map<std::size_t, std::exception_ptr> failures;
+};
+
+// Called now and then during a wait, which it may interrupt by throwing.
+using Poll = std::function<void()>;
+
+class BatchSource;
 
 // Reads regions in batches, in the order given, working ahead of the caller.
 class Reader {
@@ -34,16 +63,23 @@ class Reader {
 
   // The next batch, complete, so that any stream may use it; nothing after the last.
   // Throws ReadError for a batch that touches a damaged tile, and goes on with the next one.
-  // `poll` is called now and then while waiting, and may throw to interrupt the wait.
-  std::optional<Pixels> next(const std::function<void()>& poll = {});
+  std::optional<Pixels> next(const Poll& poll = {});
+
+  // The same, for a caller that can do without the regions that failed.
+  std::optional<Batch> next_with_failures(const Poll& poll = {});
 
  private:
-  class State;
-  std::unique_ptr<State> state_;
-  int process_;
+  std::shared_ptr<const std::uint8_t> colour_table_;
+  int workers_, process_;
+  std::unique_ptr<BatchSource> source_;
 };
 
 Pixels read_region(const Level& level, Rect region, gpu::Device device = {});
+
+// Brings all of a level's tiles into GPU memory, where they stay while the result lives. Throws
+// GpuOutOfMemory, and changes nothing, if they do not fit.
+std::shared_ptr<DeviceCache> preload(std::shared_ptr<const Level> level, gpu::Device device,
+                                     const Poll& poll = {});
 
 // How many tiles each decoder has served in this process.
 std::map<std::string, std::uint64_t> decoder_counts();
@@ -53,6 +89,9 @@ std::vector<std::string> take_warnings();
 
 // Throws GpuError unless the decoder ("rocjpeg", "kernels" or "cpu") gets known tiles right.
 void test_jpeg_decoder(const std::string& name, gpu::Device device);
+
+// Marks the steps of reading as NVTX or ROCTX ranges. Returns whether there is a library for that.
+bool set_tracing(bool is_on);
 
 // Waits for the reading threads to fall idle. Later reads use the caller's thread alone.
 void stop_threads();

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -13,6 +14,9 @@ namespace cucim {
 // An image cut into equal tiles. Strips are tiles as wide as the image.
 struct Grid {
   Size image, tile;
+  std::optional<Size> crop = std::nullopt;  // where the stored image is padded beyond the real one
+
+  Size shown() const { return crop.value_or(image); }
 
   std::int64_t across() const { return divide_up(image.width, tile.width); }
   std::int64_t down() const { return divide_up(image.height, tile.height); }
@@ -48,10 +52,12 @@ struct Level {
   std::vector<Plane> planes;
   std::vector<Channel> channels;
 
+  Size size() const { return grid.shown(); }
   SampleType sample_type() const { return planes.front().encoding.decoded_type(); }
   int pixel_bytes() const { return int(channels.size()) * sample_type().bytes; }
 
-  // Every stored sample in order, except that 8-bit grey becomes RGBA, as cuCIM gives it.
+  std::vector<Channel> stored_channels() const;
+  // The stored ones, except that 8-bit grey becomes RGBA, as cuCIM gives it.
   std::vector<Channel> default_channels() const;
 
   // Throws FormatError if the description contradicts itself or exceeds a limit.

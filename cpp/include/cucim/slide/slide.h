@@ -23,6 +23,10 @@ SlideLayout find_layout(const tiff::File& file);
 // The image in one directory. `label` names it in errors, after the file.
 Level describe(const tiff::Directory& directory, const std::string& label, std::uint8_t fill);
 
+// The same for an image that is one huge JPEG, as in NDPI: its restart intervals are the tiles.
+Level describe_by_restart_intervals(const tiff::Directory& directory, const std::string& label,
+                                    std::uint8_t fill);
+
 // The pyramid of a slide, largest level first.
 std::vector<Level> open_levels(const std::string& path);
 

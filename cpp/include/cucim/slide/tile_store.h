@@ -21,6 +21,12 @@ class TileStore {
   virtual std::uint64_t byte_count(std::int64_t tile) const = 0;
   virtual void read(std::int64_t tile, MutableBytes out) const = 0;
 
+  // The same for several tiles, in the order of their numbers. Neighbours may be read together.
+  virtual void read_many(std::span<const std::int64_t> tiles,
+                         std::span<const MutableBytes> outs) const {
+    for (std::size_t i = 0; i < tiles.size(); ++i) read(tiles[i], outs[i]);
+  }
+
   // A store may remember which tiles have been decoded to their end with no fault.
   virtual bool is_known_sound(std::int64_t) const { return false; }
   virtual void note_sound(std::int64_t) const {}

@@ -37,6 +37,7 @@ enum class Tag : std::uint16_t {
   jpeg_tables = 347,
   ycbcr_subsampling = 530,
   ndpi_version = 65420,
+  ndpi_restart_offsets = 65426,
 };
 
 // Values are read when they are asked for. An absent tag has none; a damaged one throws

@@ -1,12 +1,40 @@
-"""File formats. Each only describes a file; the core reads the pixels."""
+"""File formats. Each only describes a file; the core reads the pixels.
+
+A format is a module with ``recognises(file)`` and ``open_slide(file)``, and a place in a table.
+"""
 
 import os
 
 from cucim import _native
+from cucim.clara._formats import (
+    aperio,
+    dicom,
+    generic_tiff,
+    ndpi,
+    nifti,
+    ome,
+    openslide_bridge,
+    philips,
+    qptiff,
+)
+from cucim.clara._formats.opened_file import OpenedFile
 from cucim.clara._formats.slide import Slide
-from cucim.clara._formats.tiff import open_tiff
+
+# In order. A DICOM file may be a TIFF file too, and then says more as DICOM.
+_TIFF_FORMATS = (dicom, ome, aperio, ndpi, philips, qptiff, openslide_bridge, generic_tiff)
+_OTHER_FORMATS = (dicom, nifti, openslide_bridge)
 
 
-def open_slide(path: str | bytes | os.PathLike[str]) -> Slide:
-    """Open a file, whose format is found from its content."""
-    return open_tiff(_native.TiffFile(_native.open_file(os.fsencode(path))))
+def open_slide(path: str) -> Slide:
+    """Open a file, whose format is found from its content, or a folder of DICOM files."""
+    if os.path.isdir(path):
+        return dicom.open_folder(path)
+    file = OpenedFile(path)
+    if file.source.size == 0:
+        raise ValueError(f"{file.name}: the file is empty")
+    for module in _TIFF_FORMATS if _native.TiffFile.recognises(file.source) else _OTHER_FORMATS:
+        if module.recognises(file):
+            return module.open_slide(file)
+    raise ValueError(
+        f"{file.name}: not a slide or an image of a known format{openslide_bridge.hint()}"
+    )

@@ -24,7 +24,9 @@ def info(slide: Path, as_json: bool) -> None:
         "path": image.path,
         "format": image.metadata["cucim"]["format"],
         "channels": f"{', '.join(image.channel_names)} ({np.dtype(image.typestr)})",
-        "pixel size": f"{x:.6g} x {y:.6g} {unit}" if unit else "unknown",
+        "pixel size": f"{x:.6g} x {y:.6g} {unit}" if image.mpp else "unknown",
+        "magnification": f"{image.magnification:g}" if image.magnification else "unknown",
+        "axes": ", ".join(f"{a} {n}" for a, n in zip(image.dims, image.shape, strict=True)),
         "associated": ", ".join(sorted(image.associated_images)) or "none",
     }
     levels = image.resolutions

@@ -6,7 +6,6 @@ import click
 import numpy as np
 
 from cucim.clara import CuImage
-from cucim.clara._thumbnail import thumbnail_of
 from cucim.clara.cli._output import SLIDE, output_option, save_picture
 
 
@@ -29,6 +28,8 @@ def read(
 ) -> None:
     """Save a region of a slide."""
     region = CuImage(slide).read_region(location, size or (), level, device=device)
+    if region.ndim > 3 and output.suffix.lower() != ".npy":
+        raise ValueError(f"{slide} is a volume, which can be saved only as .npy")
     save_picture(output, np.from_dlpack(region, device="cpu"), slide)
 
 
@@ -44,4 +45,4 @@ def read(
 @output_option(required=True)
 def thumbnail(slide: Path, size: int, output: Path) -> None:
     """Save a small picture of the whole slide."""
-    save_picture(output, thumbnail_of(CuImage(slide), (size, size)), slide)
+    save_picture(output, np.asarray(CuImage(slide).thumbnail(size)), slide)

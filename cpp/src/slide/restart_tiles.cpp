@@ -1,0 +1,141 @@
+// Hamamatsu NDPI stores a level as one huge JPEG. Its restart intervals can be decoded apart, so
+// each is given a header of its own and becomes a tile.
+
+#include <algorithm>
+
+#include "codec/jpeg_header.h"
+#include "cucim/error.h"
+#include "slide/formats.h"
+#include "support/text.h"
+
+namespace cucim {
+namespace {
+
+using tiff::Tag;
+using Stream = std::vector<std::uint8_t>;
+
+constexpr std::uint64_t kMostHeaderBytes = 64 << 10, kSearchBytes = 1 << 20;
+constexpr std::uint8_t kFirstRestart = 0xD0, kEndOfImage = 0xD9;
+
+class RestartTiles final : public TileStore {
+ public:
+  RestartTiles(std::shared_ptr<const TileStore> intervals, Stream header)
+      : intervals_(std::move(intervals)), header_(std::move(header)) {}
+
+  std::string identity() const override { return intervals_->identity(); }
+
+  std::uint64_t byte_count(std::int64_t tile) const override {
+    const std::uint64_t count = intervals_->byte_count(tile);
+    if (count < 2) throw ReadError("its restart interval is missing");
+    return header_.size() + count;
+  }
+
+  void read(std::int64_t tile, MutableBytes out) const override {
+    std::ranges::copy(header_, out.begin());
+    intervals_->read(tile, out.subspan(header_.size()));
+    const MutableBytes marker = out.last(2);
+    if (marker[0] != 0xFF || (marker[1] != kFirstRestart + tile % 8 && marker[1] != kEndOfImage)) {
+      throw ReadError("it does not end in its restart marker");
+    }
+    marker[1] = kEndOfImage;
+  }
+
+ private:
+  std::shared_ptr<const TileStore> intervals_;
+  Stream header_;
+};
+
+// Where each interval starts, and then where the last ends, from the start of the JPEG.
+using Boundaries = std::vector<std::uint64_t>;
+
+// A file may be over 4 GB while its list has 32 bits, in which case the offsets wrap.
+Boundaries listed_boundaries(const tiff::Directory& directory, std::uint64_t jpeg_bytes) {
+  Boundaries starts = directory.integers(Tag::ndpi_restart_offsets);
+  for (std::size_t i = 1; i < starts.size(); ++i) {
+    starts[i] = starts[i - 1] + std::uint32_t(starts[i] - starts[i - 1]);
+  }
+  starts.push_back(jpeg_bytes);
+  return starts;
+}
+
+Boundaries search_for_boundaries(const Source& source, std::uint64_t start,
+                                 std::uint64_t jpeg_bytes, std::uint64_t scan_offset,
+                                 std::size_t count) {
+  Boundaries found = {scan_offset};
+  Stream piece;
+  std::uint8_t previous = 0;
+  for (std::uint64_t at = scan_offset; at < jpeg_bytes && found.size() <= count;
+       at += piece.size()) {
+    piece.resize(std::min(kSearchBytes, jpeg_bytes - at));
+    source.read(start + at, piece);
+    for (std::size_t i = 0; i < piece.size(); previous = piece[i++]) {
+      if (previous == 0xFF && piece[i] >= kFirstRestart && piece[i] <= kEndOfImage)
+        found.push_back(at + i + 1);
+    }
+  }
+  return found;
+}
+
+// The header of a JPEG that is one interval of the whole.
+Stream header_for_tile(const jpeg::Header& whole, Size tile, const Encoding& encoding) {
+  Stream out;
+  jpeg::write_standalone(whole, {}, out);
+  const std::size_t frame = jpeg::read_header(encoding, out).size_offset;
+  for (const auto& [at, side] : {std::pair(frame, tile.height), std::pair(frame + 2, tile.width)}) {
+    out[at] = std::uint8_t(side >> 8);
+    out[at + 1] = std::uint8_t(side);
+  }
+  return out;
+}
+
+}  // namespace
+
+Level describe_by_restart_intervals(const tiff::Directory& directory, const std::string& label,
+                                    std::uint8_t fill) try {
+  const std::shared_ptr<const Source> source = directory.source();
+  const std::uint64_t start = directory.integer(Tag::strip_offsets).value_or(0);
+  const std::uint64_t jpeg_bytes = directory.integer(Tag::strip_byte_counts).value_or(0);
+  if (directory.integer(Tag::compression) != std::uint64_t(Compression::jpeg) ||
+      directory.count(Tag::strip_offsets) != 1) {
+    return describe(directory, label, fill);
+  }
+  Level level = describe_without_tiles(directory, label, fill);
+  Plane& plane = level.planes.front();
+  Stream front(std::min(jpeg_bytes, kMostHeaderBytes));
+  source->read(start, front);
+  const jpeg::Header header = jpeg::read_header(plane.encoding, front);
+  const jpeg::Component& luma = header.components.front();
+  const bool is_grey = header.components.size() == 1;
+  const Size tile{header.restart_interval * 8 * (is_grey ? 1 : luma.blocks_across),
+                  8 * (is_grey ? 1 : luma.blocks_down)};
+  if (tile.width == 0 || tile.width > 0xFFFF ||
+      round_up(level.grid.image.width, tile.width / header.restart_interval) % tile.width != 0 ||
+      level.planes.size() != 1) {
+    return describe(directory, label, fill);
+  }
+  level.grid.tile = tile;
+  level.striped = false;
+  level.check();
+
+  const auto list = [=, count = std::size_t(level.grid.count()), scan_offset = header.scan_offset] {
+    Boundaries at = directory.count(Tag::ndpi_restart_offsets) == count
+                        ? listed_boundaries(directory, jpeg_bytes)
+                        : Boundaries{0};
+    if (at.front() != scan_offset)
+      at = search_for_boundaries(*source, start, jpeg_bytes, scan_offset, count);
+    ByteRanges ranges;
+    for (std::size_t i = 1; i < at.size(); ++i) {
+      ranges.offsets.push_back(start + at[i - 1]);
+      ranges.counts.push_back(at[i] - at[i - 1]);
+    }
+    return ranges;
+  };
+  plane.tiles = std::make_shared<RestartTiles>(
+      tiles_in(source, concat(directory.offset(), ".restarts"), list),
+      header_for_tile(header, tile, plane.encoding));
+  return level;
+} catch (const ReadError& error) {
+  throw FormatError(concat(directory.source()->name(), ", ", label, ": ", error.what()));
+}
+
+}  // namespace cucim

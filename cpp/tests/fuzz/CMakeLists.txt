@@ -1,0 +1,12 @@
+# The kernels get coverage too, so that the fuzzer is guided into them.
+set(EMULATOR_SANITIZERS "fuzzer-no-link,address,undefined -g -O1 -Wno-unused" CACHE STRING "")
+add_subdirectory(../doubles doubles)
+
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+foreach(source IN LISTS sources)
+  cmake_path(GET source STEM name)
+  add_executable(fuzz_${name} ${source})
+  target_include_directories(fuzz_${name} PRIVATE ../../src)
+  target_link_libraries(fuzz_${name} PRIVATE cucim)
+  target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer -rdynamic)
+endforeach()

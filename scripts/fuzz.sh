@@ -1,0 +1,23 @@
+#!/usr/bin/env bash
+# usage: CXX=clang++ scripts/fuzz.sh SECONDS [TARGET...]
+# Runs each libFuzzer target of cpp/tests/fuzz for that long, under ASan and UBSan.
+set -euo pipefail
+cd "$(dirname "$(readlink -f "$0")")/.."
+export PATH=$PWD/.venv/bin:$PATH
+seconds=$1
+shift
+build=$PWD/build/fuzz programs=$PWD/build/fuzz/cpp/tests/fuzz
+
+cmake -S . -B "$build" -DCUCIM_FUZZ=ON -DCMAKE_CXX_COMPILER="${CXX:-clang++}" \
+  -DCMAKE_CXX_FLAGS_RELEASE="-O1 -gline-tables-only" >/dev/null
+cmake --build "$build" --parallel "$(nproc)" >/dev/null
+python test_data/fuzz_seeds.py "$build/corpus"
+
+export CUCIM_GPU_RUNTIME=hip ROCM_HOME=$programs/doubles/rocm CUCIM_JPEG_DECODER=kernels
+export CUCIM_EMULATOR_SANITIZE=1 CUCIM_KERNEL_CACHE=$build/cache ASAN_OPTIONS=detect_leaks=0
+for target in ${@:-$(ls "$build/corpus")}; do
+  "$programs/fuzz_$target" -seed=1 -max_total_time="$seconds" -timeout=60 -max_len=8192 \
+    -artifact_prefix="$build/$target-" "$build/corpus/$target" 2>"$build/$target.log" ||
+    { tail -n 60 "$build/$target.log"; exit 1; }
+  echo "$target: $(tail -n 1 "$build/$target.log")"
+done

@@ -1,0 +1,47 @@
+"""Writes the inputs that each fuzzer starts from, into a folder named after it."""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import tifffile
+
+from synthetic_slides import encode_jpeg, jpeg_page, tissue, write_tiff
+from synthetic_vendors import write_ndpi
+
+TILE = np.ascontiguousarray(tissue(24, 40))
+
+
+def tiff_files(folder):
+    variants = [
+        {},
+        {"bigtiff": True, "byteorder": ">", "tile": (16, 16)},
+        {"compression": "zlib", "predictor": True, "rowsperstrip": 5},
+        {"compression": "zstd"},
+    ]
+    for number, options in enumerate(variants):
+        tifffile.imwrite(folder / f"rgb{number}", TILE[:9, :9], metadata=None, **options)
+    tifffile.imwrite(folder / "real", TILE[:9, :9, 0].astype("f4"), compression="zlib", predictor=3)
+    tifffile.imwrite(
+        folder / "planes", TILE[:3, :9, :].T.astype("u2"), photometric="rgb", planarconfig=2
+    )
+    tifffile.imwrite(folder / "palette", TILE[:9, :9, 0], colormap=np.zeros((3, 256), "u2"))
+    tiles, tags = jpeg_page(TILE, (16, 16), shared_tables=True)[0]
+    write_tiff(folder / "aperio", (tiles, {**tags, 270: "Aperio"}), (tiles, {**tags, 256: 20}))
+    write_ndpi(folder / "ndpi", {0: tissue(16, 64)})
+
+
+def jpeg_tiles(folder):
+    for coding in ("rgb", "444", "422", "420", "440"):
+        (folder / coding).write_bytes(encode_jpeg(TILE, coding, 95))
+        (folder / f"{coding}-restarts").write_bytes(
+            encode_jpeg(TILE, coding, optimize=True, restart_marker_blocks=2)
+        )
+
+
+SEEDS = {"tiff": tiff_files, "jpeg_header": jpeg_tiles, "jpeg_kernels": jpeg_tiles}
+
+if __name__ == "__main__":
+    for name, write in SEEDS.items():
+        (folder := Path(sys.argv[1], name)).mkdir(parents=True, exist_ok=True)
+        write(folder)
