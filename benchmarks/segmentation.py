@@ -26,6 +26,7 @@ from cucim.skimage import filters, measure, morphology, segmentation
 from imaging_jobs import read_tissue
 
 REPEATS = 7
+ALL_TISSUE = {"seed_point": (512, 512), "tolerance": 0.45}
 find_nuclei = runpy.run_path(str(Path(__file__).parents[1] / "examples" / "nuclei.py"))[
     "find_nuclei"
 ]
@@ -49,10 +50,9 @@ JOBS = {
     "find_contours": _job("smooth", of=measure.find_contours, level=0.4),
     "skeletonize": _job("mask", of=morphology.skeletonize),
     "skeletonize, Lee": _job("mask", of=morphology.skeletonize, method="lee"),
-    "flood": _job("smooth", of=morphology.flood, seed_point=(0, 0), tolerance=0.4),
-    "flood_fill": _job(
-        "smooth", of=morphology.flood_fill, seed_point=(0, 0), new_value=1, tolerance=0.4
-    ),
+    "flood": _job("smooth", of=morphology.flood, **ALL_TISSUE),
+    "flood, small": _job("smooth", of=morphology.flood, seed_point=(0, 0), tolerance=0.4),
+    "flood_fill": _job("smooth", of=morphology.flood_fill, new_value=1, **ALL_TISSUE),
     "morphology.label": _job("mask", of=morphology.label),
     "rank.otsu": _job("bytes", "disk", of=filters.rank.otsu),
     "geodesic_distance": _job("volume", "unseeded", of=distances.geodesic_distance, weight=0.9),

@@ -15,7 +15,7 @@ def host_only(original: Any, module: str) -> Any:
     """
     name = original.__name__
     if inspect.isclass(original):
-        member = type(original)(name, (original,), _guarded_methods(original))
+        member: Any = type(name, (original,), _guarded_methods(original))
         member.__doc__ = original.__doc__
     else:
         member = _guarded(original, name)

@@ -61,19 +61,18 @@ class Table:
 
     def __init__(self, values: Any, dtype: Any = np.int32) -> None:
         self.host = np.ascontiguousarray(values, dtype)
-        self._uploaded: tuple[object, Array] = None, None
+        self._uploads: dict[tuple[int, int], Array] = {}
 
     def __len__(self) -> int:
         return len(self.host)
 
     @property
     def gpu(self) -> Array:
-        owner, array = self._uploaded
-        current = cp.cuda.runtime.getDevice(), cp.cuda.get_current_stream().ptr
-        if owner != current:
-            array = cp.asarray(self.host.reshape(-1).view(np.uint8))
-            self._uploaded = current, array
-        return array
+        """It lives as long as the table, since other threads may hold its address."""
+        owner = cp.cuda.runtime.getDevice(), cp.cuda.get_current_stream().ptr
+        if owner not in self._uploads:
+            self._uploads.setdefault(owner, cp.asarray(self.host.reshape(-1).view(np.uint8)))
+        return self._uploads[owner]
 
     def as_steps(self) -> np.ndarray:
         """A `Steps<N>`, for a table of N columns."""

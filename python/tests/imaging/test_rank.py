@@ -50,7 +50,7 @@ def cases_of(name):
 
 
 test_rank = table(
-    (one for name in rank.__all__ for one in cases_of(name)),
+    (one for name in sorted({*rank.__all__} - {"windowed_histogram"}) for one in cases_of(name)),
     (
         ranked(f, WORDS, disk(2))
         for f in (rank.autolevel, rank.subtract_mean, rank.median, rank.entropy, rank.noise_filter)

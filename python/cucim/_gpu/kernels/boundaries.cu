@@ -49,7 +49,7 @@ __global__ void mark_boundaries(const T* __restrict__ labels, Lattice<N> lattice
       return touches;
     };
     u32 marks = 0;
-#pragma unroll(N == 2 && Kept != Side::outer ? kRowsPerThread : 1)
+#pragma unroll N == 2 && Kept != Side::outer ? kRowsPerThread : 1
     for (int row = 0; row < kRowsPerThread; ++row) {
       forth[N - 2] = row + 1 < rows ? width : 0;
       marks |= is_boundary(labels + index + min(i64(row), rows - 1) * width) << row;

@@ -9,6 +9,28 @@ struct Graph {
   const bool* unknown;
 };
 
+template <class F, int N>
+__global__ void weigh_edges(const F* image, i64 channels, const bool* is_open, Lattice<N> lattice,
+                            Pixel<double, N> sharpness, double* weights) {
+  constexpr double kFaintest = 1e-10;
+  for (const i64 index : Share{lattice.count()}) {
+    const Coordinates<N> here = lattice.point(index);
+    for (int axis = 0; axis < N; ++axis) {
+      int step[N] = {};
+      step[axis] = 1;
+      const i64 next = lattice.inside(here, step);
+      double& weight = weights[axis * lattice.count() + index] = 0;
+      if (next < 0 || !is_open[index] || !is_open[next]) continue;
+      double contrast = 0;
+      for (int c = 0; c < channels; ++c) {
+        const double gap = image[next * channels + c] - image[index * channels + c];
+        contrast += gap * gap;
+      }
+      weight = exp(-sharpness[axis] * contrast) + kFaintest;
+    }
+  }
+}
+
 // At unknown pixels: the weighted sum of the neighbours' `values` or, with `laplacian`, that of the
 // pixel's lead over them. It is 0 elsewhere.
 template <int N>
@@ -29,6 +51,11 @@ __global__ void sum_edges(const Graph<N> graph, const double* __restrict__ value
     out[index] = laplacian ? -sum : sum;
   }
 }
+
+struct SquaredLead {
+  double mean;
+  __device__ double operator()(double value) const { return (value - mean) * (value - mean); }
+};
 
 struct Product {
   __device__ double operator()(double a, double b) const { return a * b; }

@@ -12,10 +12,6 @@ struct Box {
   u32 inverted_start[N], stop[N];
 };
 
-__device__ __forceinline__ void raise_to(u32* bound, u32 value) {
-  if (load_fresh(bound) < value) atomicMax(bound, value);
-}
-
 // Only the ends of runs report: their columns differ by the run's length.
 template <class Label, int N>
 __global__ void find_boxes(const Label* __restrict__ labels, Lattice<N> lattice, Box<N>* boxes,
@@ -41,11 +37,14 @@ __global__ void find_boxes(const Label* __restrict__ labels, Lattice<N> lattice,
         continue;
       }
       Box<N>& box = boxes[i64(label)];
+      const Box<N> known = box;  // may be out of date, which only costs an atomic operation
       atomicAdd(&box.pixels, u64((ends ? x + 1 : 0) - (starts ? x : 0)));
 #pragma unroll
       for (int axis = 0; axis < N; ++axis) {
-        if (starts) raise_to(box.inverted_start + axis, ~u32(here[axis]));
-        if (ends) raise_to(box.stop + axis, u32(here[axis]) + 1);
+        const u32 start = ~u32(here[axis]), stop = u32(here[axis]) + 1;
+        if (starts && start > known.inverted_start[axis])
+          atomicMax(box.inverted_start + axis, start);
+        if (ends && stop > known.stop[axis]) atomicMax(box.stop + axis, stop);
       }
     }
   }
@@ -165,9 +164,17 @@ __global__ void __launch_bounds__(kPointwiseThreads)
   for (i64 channel = 0; channel < channels; ++channel) {
     turn_to(channel);
     Accumulator<Combine, double, kValues> share;
-    for (i64 i = begin + threadIdx.x % kTeam; i < end; i += kTeam) {
-      const Coordinates<N> local = patch.box.point(i);
-      if (labels[patch.index(local)] == patch.label) share.add(measure.terms(patch, local));
+    for (i64 i = begin + threadIdx.x % kTeam; i < end; i += kPixelsPerThread * kTeam) {
+      u32 members = 0;  // found first, so that the loads overlap
+#pragma unroll
+      for (int turn = 0; turn < kPixelsPerThread; ++turn) {
+        const i64 place = i + turn * kTeam;
+        const Label label = labels[patch.index(patch.box.point(min(place, end - 1)))];
+        members |= u32(place < end && label == patch.label) << turn;
+      }
+      for (; members; members &= members - 1) {
+        share.add(measure.terms(patch, patch.box.point(i + (__ffs(members) - 1) * kTeam)));
+      }
     }
 #pragma unroll
     for (int slot = 0; slot < kValues; ++slot) {

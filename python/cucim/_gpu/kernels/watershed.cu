@@ -98,54 +98,73 @@ __global__ void choose_sources(Flood<Key> flood, const Neighbourhood<N> around) 
   }
 }
 
+// Read and written whole. A level paired with another's source would be dried again, but only after
+// it had flooded far.
+struct Offer {
+  u64 level;
+  u32 time, source;
+
+  __device__ Arrival<u64> arrival() const { return {level, time}; }
+  __device__ Wide<u64, 2> packed() const { return {{{level, u64(source) << 32 | time}}}; }
+  static __device__ Offer of(Wide<u64, 2> words) {
+    return {words[0], u32(words[1]), u32(words[1] >> 32)};
+  }
+};
+
+template <bool Gathering>
+__global__ void copy_offers(Flood<u64> flood, Wide<u64, 2>* offers, i64 count) {
+  for (const i64 index : Share{count}) {
+    if constexpr (Gathering) {
+      offers[index] = Offer{flood.levels[index], flood.times[index], flood.sources[index]}.packed();
+    } else {
+      flood.times[index] = Offer::of(offers[index]).time;
+      flood.sources[index] = Offer::of(offers[index]).source;
+    }
+  }
+}
+
 // With compactness, a pixel's height depends on the marker that the water comes from, so a
 // neighbour that is reached sooner can make a worse offer than before. Taking the best offers, and
 // drying pixels whose offer was withdrawn, take turns until both have nothing to do.
 template <int N, bool Drying>
 struct Compact {
-  Flood<u64> flood;
+  const u64* heights;
+  Wide<u64, 2>* taken;
   Lattice<N> lattice;
   double compactness;
 
-  struct Offer {
-    Arrival<u64> arrival;
-    u32 source;
-  };
-
-  __device__ Offer offer(i64 index, Arrival<u64> there, u32 source) const {
-    const Coordinates<N> here = lattice.point(index), marker = lattice.point(source);
+  __device__ Offer offer(i64 index, const Offer& there) const {
+    const Coordinates<N> here = lattice.point(index), marker = lattice.point(there.source);
     i64 square = 0;
     for (int axis = 0; axis < N; ++axis) {
       square += (here[axis] - marker[axis]) * (here[axis] - marker[axis]);
     }
     const u64 height =
-        height_of(Order<double>::value(flood.heights[index]) + compactness * sqrt(double(square)));
-    if (height > there.level) return {{height, kOnRising}, source};
-    return {{there.level, there.time + kStepTime}, source};
+        height_of(Order<double>::value(heights[index]) + compactness * sqrt(double(square)));
+    if (height > there.level) return {height, kOnRising, there.source};
+    return {there.level, there.time + kStepTime, there.source};
   }
 
   RULE {
-    if (flood.heights[index] == kDry<u64>) return false;
-    const Offer own = {flood.arrival(index), flood.sources[index]};
-    if (own.arrival.time == 0 || (Drying && own.arrival.level == kDry<u64>)) return false;
+    if (heights[index] == kDry<u64>) return false;
+    const Offer own = Offer::of(taken[index]);
+    if (own.time == 0 || (Drying && own.time == kNever)) return false;
     Offer best = own;
     Arrival<u64> made_at = {kDry<u64>, kNever};  // of equal offers, the earliest stands
     neighbours([&](i64 other) {
-      const Arrival<u64> there = flood.arrival(other);
-      if (there.level == kDry<u64> || there.time == kNever || !(there < best.arrival)) return;
-      const u32 source = flood.sources[other];
-      if (Drying && (made_at.time != kNever || source != own.source)) return;
-      const Offer made = offer(index, there, source);
-      if (made.arrival == best.arrival ? there < made_at : !Drying && made.arrival < best.arrival) {
+      const Offer there = Offer::of(taken[other]);
+      if (there.time == kNever || !(there.arrival() < best.arrival())) return;
+      if (Drying && (made_at.time != kNever || there.source != own.source)) return;
+      const Offer made = offer(index, there);
+      if (made.arrival() == best.arrival() ? there.arrival() < made_at
+                                           : !Drying && made.arrival() < best.arrival()) {
         best = made;
-        made_at = there;
+        made_at = there.arrival();
       }
     });
-    if (Drying && made_at.time == kNever) best = {{kDry<u64>, kNever}, u32(index)};
-    if (best.arrival == own.arrival && best.source == own.source) return false;
-    flood.levels[index] = best.arrival.level;
-    flood.times[index] = best.arrival.time;
-    flood.sources[index] = best.source;
+    if (Drying && made_at.time == kNever) best = {kDry<u64>, kNever, u32(index)};
+    if (best.arrival() == own.arrival() && best.source == own.source) return false;
+    taken[index] = best.packed();
     return true;
   }
 };

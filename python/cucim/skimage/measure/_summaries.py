@@ -101,7 +101,7 @@ def profile_line(
     angle = math.atan2(*(end - start))
     half = (linewidth - 1) * np.array([math.cos(angle), -math.sin(angle)]) / 2
     positions = np.linspace(along - half, along + half, linewidth)[::-1].T
-    options = {"order": order, "mode": _SCIPY_MODES.get(mode, mode), "cval": cval}
+    options: Any = {"order": order, "mode": _SCIPY_MODES.get(mode, mode), "cval": cval}
     mapping = Map.listed(cp.asarray(np.ascontiguousarray(positions)))
     samples = warp(image, mapping, positions.shape[1:], float, clip=False, to_unit=False, **options)
     if image.dtype.kind != "f":

@@ -1,21 +1,22 @@
 import math
 import warnings
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from cucim._gpu.arrays import Array, cp, to_host
+from cucim._gpu.arrays import Array, contiguous, cp, to_host
 from cucim._gpu.dispatch import dispatch
+from cucim._gpu.geometry import coordinates
 from cucim._gpu.label import keep_components
 from cucim._gpu.lattice import share
 from cucim._gpu.launch import struct
-from cucim._gpu.pointwise import Operations, extremes
+from cucim._gpu.pointwise import Operations, extremes, total
 from cucim.skimage.util._dtype import as_float
 
 _OPERATIONS = Operations("lattice.cuh", "random_walker.cu")
 _MODES = "cg_j", "cg", "cg_mg", "bf", None
 _EXACT_TOLERANCE = 1e-14
-_FAINTEST_EDGE = 1e-10
 
 
 @dispatch("data", "labels")
@@ -61,9 +62,9 @@ def random_walker(
             return cp.concatenate([cp.atleast_3d(labels == seed) for seed in seeds], axis=-1)
         return labels
 
-    ranks = cp.searchsorted(values, labels) - int((values < 0).sum())
-    weights = _edge_weights(as_float(pixels, False), ranks >= 0, beta, to_host(spacing))
-    system = _System(weights, cp.ascontiguousarray(unknown), is_preconditioned=mode != "cg")
+    ranks = cp.searchsorted(values, labels) - int((values.get() < 0).sum())
+    weights = _edge_weights(contiguous(as_float(pixels)), ranks >= 0, beta, to_host(spacing))
+    system = _System(weights, contiguous(unknown), is_preconditioned=mode != "cg")
     chances = cp.empty((seeds.size, *labels.shape)) if return_full_prob else None
     best, is_improbable = cp.full(labels.shape, -np.inf), False
     result = ranks.astype(labels.dtype)
@@ -81,23 +82,19 @@ def random_walker(
     return result if chances is None else chances
 
 
-def _edge_weights(
-    pixels: Array, is_open: Array, beta: float, spacing: Sequence[float] | None
-) -> Array:
+def _edge_weights(pixels: Array, is_open: Array, beta: float, spacing: Any) -> Array:
     """For each axis, the weight of the edge from each pixel to the next."""
-    spread = float(pixels.std(dtype=np.float64))
+    mean = float(total(pixels)) / pixels.size
+    squares = _OPERATIONS("SquaredLead", fields=(mean,)).reduce(pixels, combine="Sum", dtype=float)
+    spread = math.sqrt(squares.item() / pixels.size)
     if not math.isfinite(spread):
         raise ValueError("the data has NaN or infinite values")
-    sharpness = beta / (10 * (spread or 1) * math.sqrt(pixels.shape[-1]))
-    weights = cp.zeros((is_open.ndim, *is_open.shape))
-    for axis in range(is_open.ndim):
-        tails, heads = ((slice(None),) * axis + (part,) for part in (slice(-1), slice(1, None)))
-        gaps = (pixels[heads] - pixels[tails]).astype(np.float64)
-        contrast = (gaps * gaps).sum(axis=-1) / (
-            1 if spacing is None else float(spacing[axis]) ** 2
-        )
-        weight = cp.exp(-sharpness * contrast) + _FAINTEST_EDGE
-        weights[axis][tails] = weight * (is_open[heads] & is_open[tails])
+    ndim, channels = is_open.ndim, pixels.shape[-1]
+    sides = np.ones(ndim) if spacing is None else np.array(spacing, float)
+    sharpness = struct(beta / (10 * (spread or 1) * math.sqrt(channels)) / sides**2)
+    weights, lattice = cp.empty((ndim, *is_open.shape)), coordinates(is_open.shape)
+    kernel = _OPERATIONS.source.kernel("weigh_edges", pixels.dtype, ndim)
+    share(kernel, is_open.size, pixels, channels, contiguous(is_open), lattice, sharpness, weights)
     return weights
 
 
@@ -106,7 +103,7 @@ class _System:
 
     def __init__(self, weights: Array, unknown: Array, is_preconditioned: bool) -> None:
         self._arrays, self._graph = (weights, unknown), struct(*unknown.shape, weights, unknown)
-        self._most_steps = 10 * int(unknown.sum())
+        self._most_steps = 10 * int(total(unknown))
         self._scales = cp.ones(unknown.shape)
         if is_preconditioned:
             self._scales /= cp.where(unknown, self._sum_edges(self._scales, laplacian=False), 1)

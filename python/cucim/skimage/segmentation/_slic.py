@@ -79,10 +79,9 @@ def slic(
         centres.settle(max_num_iter, with_colour=False, adapts=False)
     labels = centres.settle(max_num_iter, with_colour=True, adapts=slic_zero)
     if enforce_connectivity:
-        sizes = (
-            int(factor * (area / len(positions))) for factor in (min_size_factor, max_size_factor)
-        )
-        labels = connected_labels(labels, *sizes, has_gaps=mask is not None)
+        mean_size = area / len(positions)
+        least, most = int(min_size_factor * mean_size), int(max_size_factor * mean_size)
+        labels = connected_labels(labels, least, most, has_gaps=mask is not None)
     labels = cast(labels, np.int64).reshape(shape)
     return labels if start_label else labels - 1
 
@@ -107,7 +106,7 @@ def _on_unit_range(pixels: Array, mask: Array | None) -> Array:
     return pixels
 
 
-def _spread_in(mask: Array, count: int, density: int) -> tuple[int, np.ndarray, np.ndarray]:
+def _spread_in(mask: Array, count: int, density: int) -> tuple[int, np.ndarray, list]:
     """The mask's area, centres spread evenly over it, and their mean gaps along each axis.
 
     They come from k-means on a random sample of 10 ** `density` pixels for each.
@@ -124,4 +123,5 @@ def _spread_in(mask: Array, count: int, density: int) -> tuple[int, np.ndarray, 
     seeds = sample(count)
     positions, _ = kmeans2(sample(10**density * count), seeds, iter=5)
     gaps = cdist(positions, positions) + np.diag(np.full(len(positions), np.inf))
-    return members.size, positions, abs(positions - positions[gaps.argmin(axis=1)]).mean(axis=0)
+    steps = abs(positions - positions[gaps.argmin(axis=1)]).mean(axis=0)
+    return members.size, positions, steps.tolist()

@@ -99,8 +99,10 @@ class _Basins:
         self._key, self._around = key, Neighbourhood(image.shape, steps)
         self._planes = [cp.empty(image.size, dtype) for dtype in (key, key, np.uint32, np.uint32)]
         self._fields, n = struct(*self._planes), image.ndim
+        stages: list[tuple]
         if is_compact:
             stages = [("relax", cached_template("Compact", n, dries), n) for dries in (False, True)]
+            stages += ("copy_offers", True), ("copy_offers", False)
         else:
             rules = cached_template("Spread", key, False), cached_template("Timing", key)
             stages = [*(("relax", rule, n) for rule in rules), ("choose_sources", key, n)]
@@ -120,11 +122,15 @@ class _Basins:
         climb_to_roots(sources)
 
     def flood_compactly(self, compactness: float) -> None:
-        rule = struct(self._fields, coordinates(self._image.shape), compactness)
-        take_offers, dry = self._stages
+        size = self._image.size
+        offers = cp.empty((size, 2), np.uint64)
+        rule = struct(self._planes[0], offers, coordinates(self._image.shape), compactness)
+        take_offers, dry, gather, scatter = self._stages
+        share(gather, size, self._fields, offers, size)
         self._around.relax(take_offers, rule)
         while self._around.relax(dry, rule):
             self._around.relax(take_offers, rule)
+        share(scatter, size, self._fields, offers, size)
 
     def paint(self, out: Array, with_lines: bool) -> None:
         lines = cp.zeros(out.size, bool) if with_lines else None

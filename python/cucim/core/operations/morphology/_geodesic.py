@@ -8,6 +8,7 @@ from cucim._gpu.arrays import Array, array_module, to_host
 from cucim._gpu.dispatch import dispatch
 from cucim._gpu.dtypes import FLOAT32, FLOAT64
 from cucim._gpu.launch import Source, ceil_div, struct
+from cucim._gpu.pointwise import extremes
 
 _SOURCE = Source("geodesic.cu", exact=True)
 _TILES = {2: (1, 256, 64), 3: (32, 32, 4)}  # rows, columns and rim, for each number of axes
@@ -49,7 +50,9 @@ def _geodesic(
     dtype = FLOAT64 if image.dtype == FLOAT64 else FLOAT32
     pixels, distances = pixels.astype(dtype, order="C", copy=False), mask.astype(dtype, order="C")
     distances *= mask_scale
-    if distances.size and not xp.isfinite(distances).all():
+    if distances.size == 0:
+        return distances
+    if not np.isfinite(distances if xp is np else extremes(distances).get()).all():
         raise ValueError("the mask times mask_scale has NaN or infinite values")
     if weight == 0:
         pixels = pixels[..., :0]
@@ -70,7 +73,11 @@ def _geodesic(
 
 
 def _sweep_on_host(
-    distances: np.ndarray, pixels: np.ndarray, direction: int, costs: np.ndarray, weight: np.generic
+    distances: np.ndarray,
+    pixels: np.ndarray,
+    direction: int,
+    costs: np.ndarray,
+    weight: np.floating,
 ) -> None:
     """One pass along the first axis. `costs` holds those of the steps to the plane behind."""
     parts = (slice(1, None), slice(-1)), (slice(None), slice(None)), (slice(-1), slice(1, None))
@@ -89,7 +96,7 @@ def _sweep_on_host(
 
 
 def _sweep_on_gpu(
-    distances: Array, pixels: Array, direction: int, costs: np.ndarray, weight: np.generic
+    distances: Array, pixels: Array, direction: int, costs: np.ndarray, weight: np.floating
 ) -> None:
     rows, columns, rim = _TILES[distances.ndim]
     if distances.ndim == 2:
