@@ -17,9 +17,12 @@ set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 add_compile_options(-Wall -Wextra)
+# GCC gives this for any std::optional that is moved in optimised code.
+add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
 
 if(CUCIM_FUZZ)
   add_compile_options(-fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all)
+  add_compile_options(-fno-sanitize=function)  # handles are opaque pointers of our own types
   add_link_options(-fsanitize=address,undefined)
 endif()
 if(CUCIM_TESTS)

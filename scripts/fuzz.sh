@@ -8,7 +8,7 @@ seconds=$1
 shift
 build=$PWD/build/fuzz programs=$PWD/build/fuzz/cpp/tests/fuzz
 
-cmake -S . -B "$build" -DCUCIM_FUZZ=ON -DCMAKE_CXX_COMPILER="${CXX:-clang++}" \
+cmake -S . -B "$build" -DCUCIM_FUZZ=ON -DCUCIM_CODECS=required -DCMAKE_CXX_COMPILER="${CXX:-clang++}" \
   -DCMAKE_CXX_FLAGS_RELEASE="-O1 -gline-tables-only" >/dev/null
 cmake --build "$build" --parallel "$(nproc)" >/dev/null
 python test_data/fuzz_seeds.py "$build/corpus"

@@ -39,11 +39,19 @@ __device__ void resample_pixel(const ResampleBlock& block, const ResampleLayout&
   }
 }
 
+// Not a generic lambda, which NVRTC would take for host code.
+struct ResampleWholeBlock {
+  const ResampleBlock& block;
+  const ResampleLayout& layout;
+
+  template <class Averaging>
+  __device__ void operator()(Averaging) const {
+    for_each_pixel(block.across.count, block.down.count,
+                   [&](int x, int y) { resample_pixel<Averaging>(block, layout, x, y); });
+  }
+};
+
 extern "C" __global__ void __launch_bounds__(kPlaceBlockWidth* kPlaceBlockHeight)
     resample(const ResampleBlock* blocks, ResampleLayout layout) {
-  const ResampleBlock block = blocks[blockIdx.x];
-  with_averaging(layout, [&](auto averaging) {
-    for_each_pixel(block.across.count, block.down.count,
-                   [&](int x, int y) { resample_pixel<decltype(averaging)>(block, layout, x, y); });
-  });
+  with_averaging(layout, ResampleWholeBlock{blocks[blockIdx.x], layout});
 }

@@ -36,6 +36,7 @@ class CudaRuntime final : public Runtime {
     driver.bind(retain_context_, "cuDevicePrimaryCtxRetain");
     driver.bind(push_context_, "cuCtxPushCurrent_v2");
     driver.bind(pop_context_, "cuCtxPopCurrent_v2");
+    driver.bind(current_context_, "cuCtxGetCurrent");
     driver.bind(context_device_, "cuCtxGetDevice");
     start("check nvidia-smi and CUDA_VISIBLE_DEVICES, and do not fork after using the GPU");
     check(driver_version_(&version_), "give its version");
@@ -49,8 +50,12 @@ class CudaRuntime final : public Runtime {
   }
 
   int current_device() const override {
+    void* context = nullptr;
     int device = 0;
-    return context_device_(&device) == 0 ? device : 0;  // a new thread has no context yet
+    check(current_context_(&context), "name the current context");
+    if (context)
+      check(context_device_(&device), "name the current device");  // a new thread has none
+    return device;
   }
 
   std::string architecture(int device) const override {
@@ -88,6 +93,7 @@ class CudaRuntime final : public Runtime {
   int (*retain_context_)(void**, int);
   int (*push_context_)(void*);
   int (*pop_context_)(void**);
+  int (*current_context_)(void**);
   int (*context_device_)(int*);
 };
 

@@ -49,6 +49,8 @@ int cuCtxPopCurrent_v2(std::intptr_t* context) {
   return kSuccess;
 }
 
+int cuCtxGetCurrent(std::intptr_t* context) { return *context = current_device() + 1, kSuccess; }
+
 int cuCtxGetDevice(int* device) {
   *device = current_device();
   return *device == kNoCurrentDevice ? kInvalidContext : kSuccess;

@@ -1,5 +1,5 @@
 # The kernels get coverage too, so that the fuzzer is guided into them.
-set(EMULATOR_SANITIZERS "fuzzer-no-link,address,undefined -g -O1 -Wno-unused" CACHE STRING "")
+set(EMULATOR_SANITIZERS "fuzzer-no-link,address,undefined -fno-sanitize=function -g -O1 -Wno-unused" CACHE STRING "" FORCE)
 add_subdirectory(../doubles doubles)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)

@@ -200,7 +200,8 @@ class Source:
     def kernel(self, name: str, *template_arguments: Any) -> Kernel:
         name = cached_template(name, *template_arguments)
         if name not in self._kernels:
-            self._kernels[name] = Kernel(self._text(), name, self._options())
+            # If two threads compile it, both launch the one that is kept: the other is unloaded.
+            self._kernels.setdefault(name, Kernel(self._text(), name, self._options()))
         return self._kernels[name]
 
     def _text(self) -> str:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from cucim import _native
 from cucim._files import atomic_path
-from cucim.clara import _arguments, _exchange, _view
+from cucim.clara import _arguments, _exchange, _notebook, _view
 from cucim.clara._batches import Batches
 from cucim.clara._description import Description
 from cucim.clara._formats import open_slide
@@ -219,7 +219,9 @@ class CuImage(Properties, SharedState):
 
     def close(self) -> None:
         """Let go of the file. Regions, and batch reads that have begun, stay usable."""
-        self._slide = None
+        slide, self._slide = self._slide, None
+        if slide:
+            slide.preloaded.clear()
 
     @property
     def device(self) -> Device:
@@ -295,6 +297,13 @@ class CuImage(Properties, SharedState):
 
     def __repr__(self) -> str:
         return f"<cucim.CuImage path:{self.path}>"
+
+    def _repr_png_(self) -> bytes | None:
+        """A notebook's picture of a slide or a single region."""
+        if not (self._slide or (self._pixels and self.dims == "YXC")):
+            return None
+        thumbnail = self.thumbnail(_notebook.SIDE, self.device)
+        return _notebook.as_png(np.from_dlpack(thumbnail, device="cpu"))
 
     def __reduce__(self) -> tuple[Any, ...]:
         if self._pixels:
