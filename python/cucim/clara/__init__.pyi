@@ -1,7 +1,8 @@
-from . import cache, cli, filesystem, io
+from . import cache, cli, converter, filesystem, io
 from ._counters import decoder_counts
 from ._dtype import DLDataType, DLDataTypeCode
 from ._image import CuImage
+from ._writing.pyramid import write_pyramid
 
 __all__ = [
     "CuImage",
@@ -9,7 +10,9 @@ __all__ = [
     "DLDataTypeCode",
     "cache",
     "cli",
+    "converter",
     "decoder_counts",
     "filesystem",
     "io",
+    "write_pyramid",
 ]

@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from cucim import _native
+from cucim.clara.cli._convert import convert
 from cucim.clara.cli._demo import demo as _demo
 from cucim.clara.cli._doctor import doctor as _doctor
 from cucim.clara.cli._info import info as _info
@@ -14,7 +15,7 @@ from cucim.clara.cli._output import printable as _printable
 from cucim.clara.cli._read import read as _read
 from cucim.clara.cli._read import thumbnail as _thumbnail
 
-__all__ = ["main"]
+__all__ = ["convert", "main"]
 
 
 @contextlib.contextmanager
@@ -46,7 +47,7 @@ class _Group(click.Group):
 
 @click.group(
     cls=_Group,
-    commands=[_demo, _doctor, _info, _read, _thumbnail],
+    commands=[convert, _demo, _doctor, _info, _read, _thumbnail],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(_native.version, prog_name="anyCIM")

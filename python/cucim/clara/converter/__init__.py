@@ -1,0 +1,5 @@
+"""Converting slides."""
+
+from cucim.clara.converter import tiff
+
+__all__ = ["tiff"]

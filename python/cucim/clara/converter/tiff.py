@@ -1,0 +1,51 @@
+"""cuCIM's converter, by its name and arguments."""
+
+import os
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+
+from cucim.clara._arguments import as_count
+from cucim.clara._image import CuImage
+from cucim.clara._writing.picture import fits_jpeg
+from cucim.clara._writing.pyramid import write_pyramid
+
+__all__ = ["svs2tif"]
+
+_QUALITY = 95
+
+
+def svs2tif(
+    input_file: str | os.PathLike[str],
+    output_folder: str | os.PathLike[str],
+    tile_size: int,
+    overlap: int,
+    num_workers: int | None = os.cpu_count(),
+    compression: str | None = "jpeg",
+    output_filename: str = "image.tif",
+    *,
+    progress: Callable[[float], object] | None = None,
+) -> None:
+    """Convert a slide of any format to a tiled pyramidal BigTIFF in `output_folder`.
+
+    `compression` is ``"jpeg"`` (at quality 95), ``"deflate"``, ``"zstd"`` or None. Pixels that JPEG
+    cannot hold get Deflate instead, with a warning. Tiles in a TIFF never overlap, so `overlap` has
+    no effect. `progress` is called with the fraction that is done.
+    """
+    as_count("overlap", overlap)
+    with CuImage(input_file) as slide:
+        channel_names = slide._description.stored_channel_names
+        if str(compression).lower() == "jpeg" and not fits_jpeg(slide.typestr, channel_names):
+            warnings.warn(
+                f"JPEG cannot hold the pixels of {slide.path}; using Deflate", stacklevel=2
+            )
+            compression = "deflate"
+        write_pyramid(
+            Path(output_folder, output_filename),
+            slide,
+            tile_size=tile_size,
+            compression=compression,
+            quality=_QUALITY,
+            num_workers=num_workers or 0,
+            progress=progress,
+        )
