@@ -4,7 +4,7 @@ file(STRINGS pyproject.toml version_line REGEX "^version = ")
 string(REGEX MATCH "[0-9.]+" version "${version_line}")
 project(cucim VERSION ${version} LANGUAGES CXX)
 
-option(CUCIM_PYTHON "Build the Python extension" ${SKBUILD})
+option(CUCIM_PYTHON "Build the Python extension" OFF)
 option(CUCIM_TESTS "Build the C++ tests" OFF)
 option(CUCIM_FUZZ "Build the libFuzzer targets; needs clang" OFF)
 set(CUCIM_CODECS found CACHE STRING "Which codec libraries to link: found, required or none")
