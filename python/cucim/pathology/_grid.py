@@ -1,0 +1,138 @@
+"""Where the patches of a slide lie."""
+
+import math
+import operator
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cucim.clara import CuImage
+
+from ._geojson import draw_polygons
+from ._slides import Locations, Sampling, SlideLike, as_slide, on_host
+
+_MOST_PLACES = 10**8
+_BAND = 16  # rows of patches
+_POLYGON_PIXELS_IN_PATCH, _LONGEST_POLYGON_MASK = 32, 4096
+
+
+def patch_grid(
+    slide: SlideLike,
+    size: int,
+    *,
+    mpp: float | None = None,
+    overlap: int = 0,
+    mask: Any = None,
+    min_tissue: float = 0.25,
+    slide_mpp: float | None = None,
+) -> Locations:
+    """The level-0 ``(x, y)`` of square patches that lie wholly in the slide, with shape (N, 2).
+
+    Neighbours on the slide stay close in the order, so that a batch shares its tiles.
+
+    Parameters
+    ----------
+    size, overlap
+        The side of a patch, and how much of it the next one shares, in the patch's own pixels.
+    mpp
+        The size of those pixels in micrometres. The default is level 0 as it is.
+    mask
+        A 2-D array of any resolution that spans the slide; GeoJSON polygons in level-0 pixels,
+        as a path or parsed; or a function that makes either from the slide, like `tissue_mask`.
+    min_tissue
+        The share of a patch that the mask must cover. With 0, any part will do.
+    slide_mpp
+        The size of a level-0 pixel in micrometres, used if the file does not say.
+    """
+    layout = Layout(Sampling(size, mpp, slide_mpp), overlap, min_tissue)
+    return layout.grid(as_slide(slide), mask).locations()
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Takes a bit for each place, so that those of many slides can be kept."""
+
+    shape: tuple[int, int]
+    step: NDArray[np.float64]
+    chosen: NDArray[np.uint8]
+
+    def __len__(self) -> int:
+        return int(np.bitwise_count(self.chosen).sum())
+
+    def locations(self) -> Locations:
+        """Band by band, and column by column in each."""
+        chosen = np.unpackbits(self.chosen, count=math.prod(self.shape)).reshape(self.shape)
+        rows, columns = chosen.nonzero()
+        order = np.lexsort((columns, rows // _BAND))
+        return (np.column_stack([columns, rows])[order] * self.step).astype(np.int64)
+
+
+@dataclass(frozen=True)
+class Layout:
+    sampling: Sampling
+    overlap: int
+    min_tissue: float
+
+    def __post_init__(self) -> None:
+        if not 0 <= operator.index(self.overlap) < self.sampling.size:
+            raise ValueError(
+                f"overlap must be from 0 to {self.sampling.size - 1} pixels, not {self.overlap}"
+            )
+        if not 0 <= self.min_tissue <= 1:
+            raise ValueError(f"min_tissue must be from 0 to 1, not {self.min_tissue}")
+
+    def grid(self, slide: CuImage, mask: Any) -> Grid:
+        extent, footprint = np.array(slide.size("XY")), self.sampling.footprint(slide)
+        step = (self.sampling.size - self.overlap) * np.array(self.sampling.scale(slide))
+        if step.min() < 1:
+            raise ValueError(f"the patches of {slide.path} would be less than a pixel apart")
+        across, down = (max(0, int(n)) for n in np.floor((extent - footprint) / step + 1 + 1e-9))
+        if across * down > _MOST_PLACES:
+            raise ValueError(
+                f"{slide.path} has room for {across * down:,} such patches; "
+                f"the limit is {_MOST_PLACES:,}"
+            )
+        mask = mask_array(mask(slide) if callable(mask) else mask, slide, footprint)
+        if mask is None:
+            return Grid((down, across), step, np.packbits(np.ones(across * down, bool)))
+        for axis, count in enumerate((across, down)):
+            ratio = mask.shape[1] / extent[axis]
+            starts = np.floor(np.arange(count) * step[axis]) * ratio
+            mask = _means_between(mask.T, starts, starts + footprint[axis] * ratio)
+        return Grid((down, across), step, np.packbits(mask > max(self.min_tissue - 1e-6, 1e-9)))
+
+
+def mask_array(mask: Any, slide: CuImage, footprint: NDArray[Any]) -> NDArray[Any] | None:
+    if mask is None:
+        return None
+    width, height = extent = slide.size("XY")
+    is_features = isinstance(mask, list) and all(isinstance(item, Mapping) for item in mask)
+    if is_features or isinstance(mask, str | os.PathLike | Mapping):
+        pixel = max(
+            1, footprint.min() / _POLYGON_PIXELS_IN_PATCH, max(extent) / _LONGEST_POLYGON_MASK
+        )
+        return draw_polygons(mask, extent, (math.ceil(height / pixel), math.ceil(width / pixel)))
+    mask = on_host(mask)
+    if mask.ndim != 2 or not mask.size:
+        raise ValueError(f"a mask must be a 2-D array, and this has shape {mask.shape}")
+    rows, columns = mask.shape
+    if abs(rows * width - columns * height) > width + height + 0.02 * rows * width:
+        raise ValueError(
+            f"a mask of {rows} rows and {columns} columns does not span {slide.path}, "
+            f"which has {height} and {width}"
+        )
+    return mask != 0
+
+
+def _means_between(values: NDArray[Any], starts: NDArray[Any], ends: NDArray[Any]) -> NDArray[Any]:
+    """The mean of the rows from each start to its end; rows that are cut count in part."""
+    means = np.empty((len(starts), values.shape[1]))
+    for mean, start, end in zip(means, starts, ends, strict=True):
+        edges = np.arange(int(start), min(math.ceil(end), len(values)) + 1)
+        weights = np.diff(edges.clip(start, end))
+        mean[:] = weights @ values[edges[0] : edges[-1]] / weights.sum()
+    return means

@@ -1,0 +1,91 @@
+"""How patches are taken from a slide."""
+
+import operator
+import os
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cucim import _native
+from cucim._gpu.arrays import to_host
+from cucim.clara import CuImage, _view
+from cucim.clara._formats.slide import positive_number
+
+SlideLike = CuImage | str | os.PathLike[str]
+Locations = NDArray[np.int64]
+
+_LARGEST_PATCH = 16384
+
+
+def as_slide(slide: SlideLike) -> CuImage:
+    return slide if isinstance(slide, CuImage) else CuImage(slide)
+
+
+def as_rgb_slide(slide: SlideLike) -> CuImage:
+    slide = as_slide(slide)
+    if slide.typestr != "|u1" or slide.shape[-1] not in (3, 4):
+        raise ValueError(
+            f"{slide.path} has {slide.shape[-1]} channels of {np.dtype(slide.typestr)}, "
+            "and this needs 8-bit RGB"
+        )
+    return slide
+
+
+def thumbnail_sides(slide: CuImage, size: int) -> NDArray[np.int64]:
+    """The width and height of ``slide.thumbnail(size)``."""
+    extent = np.array(slide.size("XY"))
+    return np.rint(extent / max(1, extent.max() / size)).clip(1).astype(np.int64)
+
+
+def on_host(values: Any) -> NDArray[Any]:
+    """From NumPy, CuPy, PyTorch or a list."""
+    if hasattr(values, "detach"):
+        values = values.detach().cpu()
+        values = values.double() if values.is_floating_point() else values  # NumPy has no bfloat16
+    return np.asarray(to_host(values))
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """Squares of `size` pixels of `mpp` micrometres; without `mpp`, of level-0 pixels."""
+
+    size: int
+    mpp: float | None = None
+    slide_mpp: float | None = None  # for a slide that does not say
+
+    def __post_init__(self) -> None:
+        if not 0 < operator.index(self.size) <= _LARGEST_PATCH:
+            raise ValueError(f"size must be from 1 to {_LARGEST_PATCH}, not {self.size}")
+        for name, value in {"mpp": self.mpp, "slide_mpp": self.slide_mpp}.items():
+            if value is not None and not positive_number(value):
+                raise ValueError(f"{name} must be a positive number, not {value}")
+
+    def scale(self, slide: CuImage) -> tuple[float, float]:
+        """Level-0 pixels in one pixel of a patch, along x and y."""
+        if self.mpp is None:
+            return 1.0, 1.0
+        if own := slide._description.pixel_size:
+            return self.mpp / own[0], self.mpp / own[1]
+        if self.slide_mpp is None:
+            raise ValueError(
+                f"{slide.path} does not say how large its pixels are; give their size in "
+                "micrometres as slide_mpp (--slide-mpp), or leave out mpp to use level 0 as it is"
+            )
+        return (self.mpp / self.slide_mpp,) * 2
+
+    def footprint(self, slide: CuImage) -> NDArray[np.float64]:
+        """A patch's width and height in level-0 pixels."""
+        return self.size * np.array(self.scale(slide))
+
+    def level(self, slide: CuImage) -> int:
+        return _view.level_for(self.scale(slide), slide._description)
+
+    def reader(
+        self, slide: CuImage, locations: Locations, gpu: int | None, batch_size: int, threads: int
+    ) -> _native.Reader:
+        view = _view.choose_view(slide._as_slide(), slide._description, {}, gpu, self.level(slide))
+        if (scale := self.scale(slide)) != (1, 1):
+            view = view.scaled_to(scale)
+        return view.reader(locations, (self.size, self.size), batch_size, threads)
