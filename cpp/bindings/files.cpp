@@ -9,6 +9,46 @@ namespace {
 
 using tiff::Directory, tiff::Tag;
 
+// Bytes that Python fetches: `read(offset, count)` gives them all, or raises.
+class CallbackSource final : public Source {
+ public:
+  CallbackSource(std::string name, std::uint64_t size, std::string identity, py::function read)
+      : name_(std::move(name)), identity_(std::move(identity)), size_(size), read_(share(read)) {}
+
+  std::string name() const override { return name_; }
+  std::uint64_t size() const override { return size_; }
+  std::string identity() const override { return identity_; }
+
+  void read(std::uint64_t offset, MutableBytes out) const override {
+    read_scattered(offset, {&out, 1});
+  }
+
+  void read_scattered(std::uint64_t offset, std::span<const MutableBytes> outs) const override {
+    std::uint64_t count = 0;
+    for (const MutableBytes out : outs) count += out.size();
+    if (count == 0) return;
+    if (!holds(offset, count)) throw ReadError(name_ + " ends too soon; is it cut short?");
+    const HeldGil gil;
+    const py::bytes fetched = call_for_tile(*read_, offset, count);
+    std::string_view bytes = fetched;
+    if (bytes.size() != count) throw ReadError(name_ + " gave the wrong number of bytes");
+    for (const MutableBytes out : outs) {
+      std::ranges::copy(bytes.substr(0, out.size()), out.begin());
+      bytes.remove_prefix(out.size());
+    }
+  }
+
+ private:
+  std::string name_, identity_;
+  std::uint64_t size_;
+  std::shared_ptr<py::object> read_;
+};
+
+std::shared_ptr<Source> callback_source(std::string name, std::uint64_t size, std::string identity,
+                                        py::function read) {
+  return std::make_shared<CallbackSource>(std::move(name), size, std::move(identity), read);
+}
+
 // As much of the range as there is.
 py::bytes read_source(const Source& source, std::uint64_t offset, std::uint64_t count) {
   std::string bytes(std::min(count, source.size() - std::min(offset, source.size())), '\0');
@@ -29,6 +69,7 @@ void bind_files(py::module_& module) {
       .def_property_readonly("identity", &Source::identity)
       .def("read", read_source);
   module.def("open_file", open_file);
+  module.def("callback_source", callback_source);
   module.def("raster_limit", limits::raster_bytes);
 
   py::class_<Directory>(module, "Directory")

@@ -127,6 +127,9 @@ class Machine:
     device_names: list[str]
 
 def open_file(path: bytes) -> Source: ...
+def callback_source(
+    name: str, size: int, identity: str, read: Callable[[int, int], bytes]
+) -> Source: ...
 def set_fallback_codec(
     decode: Callable[[int, bytes, int], tuple[Decoded, NDArray[Any]]],
 ) -> None: ...

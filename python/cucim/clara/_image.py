@@ -3,7 +3,7 @@
 import functools
 import os
 from collections.abc import Iterable, Iterator
-from typing import Any, Self
+from typing import IO, Any, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,7 @@ from cucim.clara import _arguments, _exchange, _notebook, _view
 from cucim.clara._batches import Batches
 from cucim.clara._description import Description
 from cucim.clara._formats import open_slide
+from cucim.clara._formats.remote import FILE_OBJECT
 from cucim.clara._formats.slide import Slide
 from cucim.clara._properties import Properties
 from cucim.clara._settings import apply_settings
@@ -29,6 +30,9 @@ class CuImage(Properties, SharedState):
     as its path. A region goes to ``numpy.asarray``, ``cupy.asarray`` or ``torch.from_dlpack``
     without a copy, and pickles as its pixels.
 
+    `path` may also be an fsspec URL or a seekable binary file object, of which only the parts that
+    are needed are read.
+
     Raises ``ValueError`` if the file is missing, or is no image that can be read.
     """
 
@@ -38,11 +42,13 @@ class CuImage(Properties, SharedState):
     _pixels: _native.Pixels | None
     _locations: NDArray[np.int64] | None
 
-    def __init__(self, path: str | bytes | os.PathLike[str]) -> None:
+    def __init__(self, path: str | bytes | os.PathLike[str] | IO[bytes]) -> None:
         apply_settings()
-        self._slide = open_slide(os.fsdecode(path))
+        is_file_object = hasattr(path, "read") and hasattr(path, "seek")
+        where: Any = path if is_file_object else os.fsdecode(cast(str, path))
+        self._slide = open_slide(where)
         self._pixels = self._locations = None
-        self._description = self._slide.describe(os.fsdecode(path))
+        self._description = self._slide.describe(FILE_OBJECT if is_file_object else where)
 
     def read_region(
         self,
@@ -60,7 +66,7 @@ class CuImage(Properties, SharedState):
         shm_name: str = "",
         *,
         mpp: float | tuple[float, float] | None = None,
-        channels: Iterable[int | str] | int | str | None = None,
+        channels: _view.Channels | None = None,
         color_space: str | None = None,
         **kwargs: int,
     ) -> Any:
@@ -165,6 +171,25 @@ class CuImage(Properties, SharedState):
         shape = pixels.shape[1:]
         scale = (described.shape[-2] / shape[1], described.shape[-3] / shape[0])
         return _holding(pixels, described.of_region("YXC", shape, scale, described.channel_names))
+
+    def to_dask(
+        self,
+        level: int = 0,
+        device: Device | str = "cpu",
+        *,
+        chunk_size: int = 2048,
+        channels: _view.Channels | None = None,
+        **plane: int,
+    ) -> Any:
+        """A level as a lazy Dask array of (height, width, channels). It needs the extra ``dask``.
+
+        Chunks are whole tiles, about `chunk_size` pixels on a side, and are NumPy or CuPy arrays
+        as `device` says. `channels`, ``Z`` and ``T`` are as in `read_region`. Workers in other
+        processes open the slide by its path.
+        """
+        from cucim.clara._lazy_array import to_dask
+
+        return to_dask(self, level, str(device), chunk_size, channels, plane)
 
     def preload(self, device: Device | str = "cuda", level: int = 0) -> None:
         """Keep a level's tiles in GPU memory until the slide is closed, so that reads need no file.
@@ -310,6 +335,8 @@ class CuImage(Properties, SharedState):
             array = _exchange.to_numpy(self._pixels)
             state = (array, self._pixels.device, self._description, self._locations)
             return _unpickle_region, state, self.__dict__
+        if self.path == FILE_OBJECT:
+            raise TypeError("a slide in a file object cannot be pickled; open its URL")
         if self:
             return type(self), (self.path,), self.__dict__
         return _holding, (None, self._description), self.__dict__

@@ -14,6 +14,7 @@ from cucim.clara._description import Description, Size
 from cucim.clara._formats.slide import Slide, positive_number
 
 Pair = tuple[float, float]
+Channels = Iterable[int | str] | int | str
 
 # A level that is this much too coarse is still used: the next one would cost four times as much.
 _LEVEL_TOLERANCE = 1.01
@@ -59,9 +60,7 @@ class View:
     def scaled_to(self, scale: Pair) -> "View":
         return replace(self, step=(scale[0] / self.downsample[0], scale[1] / self.downsample[1]))
 
-    def with_channels(
-        self, channels: Iterable[int | str] | int | str, stored: Sequence[str]
-    ) -> "View":
+    def with_channels(self, channels: Channels, stored: Sequence[str]) -> "View":
         wanted = (
             [channels]
             if isinstance(channels, str) or not isinstance(channels, Iterable)
@@ -175,7 +174,7 @@ def choose_view(
     gpu: int | None,
     level: int = 0,
     mpp: float | Pair | None = None,
-    channels: Iterable[int | str] | int | str | None = None,
+    channels: Channels | None = None,
     color_space: str | None = None,
 ) -> View:
     if mpp is not None and level != 0:

@@ -4,6 +4,7 @@ A format is a module with ``recognises(file)`` and ``open_slide(file)``, and a p
 """
 
 import os
+from typing import IO
 
 from cucim import _native
 from cucim.clara._formats import (
@@ -25,11 +26,20 @@ _TIFF_FORMATS = (dicom, ome, aperio, ndpi, philips, qptiff, openslide_bridge, ge
 _OTHER_FORMATS = (dicom, nifti, openslide_bridge)
 
 
-def open_slide(path: str) -> Slide:
+def open_slide(where: str | IO[bytes]) -> Slide:
     """Open a file, whose format is found from its content, or a folder of DICOM files."""
-    if os.path.isdir(path):
-        return dicom.open_folder(path)
-    file = OpenedFile(path)
+    if isinstance(where, str) and os.path.isdir(where):
+        return dicom.open_folder(where)
+    file = OpenedFile(where)
+    try:
+        return _open_file(file)
+    finally:
+        # Formats pass over damage, such as a level that cannot be read. A lost reply is not that.
+        if file.remote and file.remote.failure:
+            raise ValueError(file.remote.failure)
+
+
+def _open_file(file: OpenedFile) -> Slide:
     if file.source.size == 0:
         raise ValueError(f"{file.name}: the file is empty")
     for module in _TIFF_FORMATS if _native.TiffFile.recognises(file.source) else _OTHER_FORMATS:

@@ -3,9 +3,10 @@
 import io
 import os
 from functools import cached_property
-from typing import Any
+from typing import IO, Any
 
 from cucim import _native
+from cucim.clara._formats.remote import FILE_OBJECT, RemoteFile, is_url
 
 
 class _SourceReader(io.RawIOBase):
@@ -46,10 +47,12 @@ class _BoundedReader(io.BufferedReader):
 
 
 class OpenedFile:
-    def __init__(self, path: str) -> None:
-        self.path = path
+    def __init__(self, where: str | IO[bytes]) -> None:
+        self.path = path = where if isinstance(where, str) else FILE_OBJECT
         self.name = path.encode(errors="backslashreplace").decode()  # for messages
-        self.source = _native.open_file(os.fsencode(path))
+        is_local = isinstance(where, str) and not is_url(where)
+        self.remote = None if is_local else RemoteFile(where, self.name)
+        self.source = self.remote.source() if self.remote else _native.open_file(os.fsencode(path))
 
     @cached_property
     def tiff(self) -> _native.TiffFile:
@@ -64,4 +67,9 @@ class OpenedFile:
 
     def sibling(self, name: str) -> "OpenedFile":
         """Another file in the same folder, whatever folders `name` has in it."""
+        # With "::", a name would be a chain of URLs, and could lead anywhere.
+        if self.remote and (self.path == FILE_OBJECT or "::" in name):
+            raise ValueError(
+                f"{self.name}: part of the image is in {name!r}, which is out of reach"
+            )
         return OpenedFile(os.path.join(os.path.dirname(self.path), os.path.basename(name)))

@@ -40,7 +40,7 @@ def _tiff_vendor(file: OpenedFile) -> str | None:
 def recognises(file: OpenedFile) -> bool:
     if _native.TiffFile.recognises(file.source):
         return _tiff_vendor(file) is not None
-    if not find_spec("openslide"):
+    if file.remote or not find_spec("openslide"):
         return False
     import openslide
 
@@ -85,6 +85,8 @@ def _on_background(picture: Any, colour: str) -> NDArray[np.uint8]:
 
 
 def open_slide(file: OpenedFile) -> Slide:
+    if file.remote:
+        raise ValueError(f"{file.name}: {_tiff_vendor(file)} slides are read from local files only")
     if not find_spec("openslide"):
         raise ValueError(f"{file.name}: to read {_tiff_vendor(file)} slides, {_EXTRA}")
     import openslide
