@@ -1,5 +1,6 @@
 """The last row of the codec table: whatever the extension was not linked with."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,10 @@ _JPEG = 7
 _JPEG_2000 = frozenset({33003, 33004, 33005, 34712})
 _LERC = 34887
 _UNSUPPORTED = frozenset({2, 3, 4, 6})  # these need tags that a tile does not hold
+
+_SIZES, _CODING_STYLE = b"\xff\x51", b"\xff\x52"
+_START_OF_CODESTREAM = re.compile(b"\xff\x4f(?=\xff\x51)")
+_SAYS_SYCC = re.compile(b"colr\x01..\0\0\0\x12", re.DOTALL)
 
 
 def decode(compression: int, stream: bytes, most_bytes: int) -> tuple[Decoded, NDArray[Any]]:
@@ -54,4 +59,28 @@ def _decode_jpeg(stream: bytes) -> NDArray[Any]:
 def _decode_jpeg_2000(stream: bytes) -> tuple[Decoded, NDArray[Any]]:
     import imagecodecs
 
-    return Decoded.SAMPLES, imagecodecs.jpeg2k_decode(stream)
+    try:
+        picture = imagecodecs.jpeg2k_decode(stream)
+    except imagecodecs.Jpeg2kError as error:
+        raise ValueError(f"damaged JPEG 2000 stream: {error}") from error
+    except NotImplementedError as error:
+        raise ValueError(f"this JPEG 2000 stream needs a build with OpenJPEG: {error}") from error
+    return Decoded.RGB if _comes_as_rgb(stream) else Decoded.SAMPLES, picture
+
+
+def _comes_as_rgb(stream: bytes) -> bool:
+    """Whether imagecodecs converts the colour of this sound JPEG 2000 stream itself.
+
+    It does so for subsampled chroma, a JP2 wrapper that says sYCC, and a colour transform.
+    """
+    wrapper, segments = _START_OF_CODESTREAM.split(stream, 1)
+    bodies: dict[bytes, bytes] = {}
+    position = 0
+    while position < len(segments) and _CODING_STYLE not in bodies:
+        end = position + 2 + int.from_bytes(segments[position + 2 : position + 4])
+        bodies[segments[position : position + 2]] = segments[position + 4 : end]
+        position = end
+    components = bodies[_SIZES][36:]  # for each: bits, step across, step down
+    is_subsampled = any(step > 1 for step in components[1::3])
+    is_transformed = bodies[_CODING_STYLE][4] != 0
+    return is_subsampled or is_transformed or bool(_SAYS_SYCC.search(wrapper))
