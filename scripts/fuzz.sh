@@ -9,7 +9,8 @@ shift
 build=$PWD/build/fuzz programs=$PWD/build/fuzz/cpp/tests/fuzz
 
 cmake -S . -B "$build" -DCUCIM_FUZZ=ON -DCUCIM_CODECS=required -DCMAKE_CXX_COMPILER="${CXX:-clang++}" \
-  -DCMAKE_CXX_FLAGS_RELEASE="-O1 -gline-tables-only" >/dev/null
+  -DCMAKE_CXX_FLAGS_RELEASE="-O1 -gline-tables-only" \
+  -DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=32 >/dev/null
 cmake --build "$build" --parallel "$(nproc)" >/dev/null
 python test_data/fuzz_seeds.py "$build/corpus"
 

@@ -7,6 +7,8 @@ execute_process(COMMAND git rev-parse HEAD WORKING_DIRECTORY ${PROJECT_SOURCE_DI
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 pybind11_add_module(_native NO_EXTRAS ${sources})
 target_link_libraries(_native PRIVATE cucim)
-set_source_files_properties(module.cpp PROPERTIES COMPILE_DEFINITIONS
-  "CUCIM_VERSION=\"${PROJECT_VERSION}\";CUCIM_GIT_COMMIT=\"${git_commit}\"")
+# As one file, since pybind11's headers take most of the time.
+set_target_properties(_native PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+target_compile_definitions(_native PRIVATE
+  CUCIM_VERSION="${PROJECT_VERSION}" CUCIM_GIT_COMMIT="${git_commit}")
 install(TARGETS _native DESTINATION cucim COMPONENT python)
