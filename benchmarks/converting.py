@@ -23,15 +23,15 @@ TILE = 256
 MOST_MEAN_ERROR = 0.5  # grey levels
 
 
-def convert(python: str, path: str | None, slide: Path, folder: Path) -> tuple[float, float]:
-    """The seconds, and the peak of resident memory in MiB."""
+def convert(python: str, path: str | None, slide: Path, folder: Path) -> tuple[float, ...]:
+    """The seconds, the CPU seconds of it and its children, and the largest process's peak MiB."""
     environment = os.environ | ({"PYTHONPATH": path} if path else {})
     start = time.perf_counter()
     process = subprocess.Popen([python, "-c", COMMAND, "convert", slide, folder], env=environment)
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         raise SystemExit("the conversion failed")
-    return time.perf_counter() - start, usage.ru_maxrss / 1024
+    return time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
 
 
 def worst_error(source: Path, result: Path) -> float:
@@ -71,9 +71,10 @@ def main() -> None:
     print(f"{openslide.OpenSlide(slide).dimensions} px, {len(os.sched_getaffinity(0))} cores")
     for name, (python, path) in converters.items():
         with tempfile.TemporaryDirectory(dir=folder) as output:
-            seconds, memory = convert(python, path, slide, Path(output))
+            seconds, busy, memory = convert(python, path, slide, Path(output))
             error = worst_error(slide, Path(output, "image.tif"))
-        print(f"{name:<7} {seconds:7.1f} s {memory:7.0f} MiB   error {error:.2f}", flush=True)
+        cost = f"{seconds:7.1f} s {busy:7.1f} CPU s {memory:7.0f} MiB"
+        print(f"{name:<7} {cost}   error {error:.2f}", flush=True)
         if error > MOST_MEAN_ERROR:
             raise SystemExit(f"the pixels of {name} are wrong")
 
