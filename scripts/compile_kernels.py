@@ -27,13 +27,13 @@ class Kernel(NamedTuple):
     name: str
     source: str
     options: tuple[str, ...] = ("-std=c++17",)
-    may_spill: bool = True
+    is_decoder: bool = False
 
 
 def decode_kernels() -> list[Kernel]:
     headers = sorted(DECODE_KERNELS.glob("*.cuh"), key=lambda it: (it.stem != "prelude", it.name))
     return [
-        Kernel(path.stem, "".join(it.read_text() for it in [*headers, path]), may_spill=False)
+        Kernel(path.stem, "".join(it.read_text() for it in [*headers, path]), is_decoder=True)
         for path in sorted(DECODE_KERNELS.glob("*.cu"))
     ]
 
@@ -62,6 +62,8 @@ def rocm_library(name: str) -> ctypes.CDLL:
 
 def amd_options(kernel: Kernel, target: str) -> list[str]:
     options = [it.replace("--fmad=false", "-ffp-contract=off") for it in kernel.options]
+    if kernel.is_decoder:
+        options.append("-ffp-contract=off")
     return [*options, "-O3", f"--offload-arch={target}", "-Rpass-analysis=kernel-resource-usage"]
 
 
@@ -121,7 +123,7 @@ def check(kernel: Kernel, target: str, output: Path, clang: dict[str, Path]) -> 
     done = subprocess.run(command, input=json.dumps(kernel), capture_output=True, text=True)
     if done.returncode:
         return f"{kernel.name} does not compile for {target}:\n{done.stderr[-3000:]}"
-    if target == NO_SPILLS_ON and not kernel.may_spill:
+    if target == NO_SPILLS_ON and kernel.is_decoder:
         spills = re.findall(r"(?:GPRs Spill|ScratchSize \[bytes/lane\]): (\d+)", done.stderr)
         if set(spills) != {"0"}:
             return f"{kernel.name} spills registers on {target}:\n{done.stderr}"
