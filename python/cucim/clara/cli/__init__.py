@@ -10,6 +10,7 @@ from cucim import _native
 from cucim.clara.cli._convert import convert
 from cucim.clara.cli._demo import demo as _demo
 from cucim.clara.cli._doctor import doctor as _doctor
+from cucim.clara.cli._extract import extract as _extract
 from cucim.clara.cli._info import info as _info
 from cucim.clara.cli._output import printable as _printable
 from cucim.clara.cli._read import read as _read
@@ -47,7 +48,7 @@ class _Group(click.Group):
 
 @click.group(
     cls=_Group,
-    commands=[convert, _demo, _doctor, _info, _read, _thumbnail],
+    commands=[convert, _demo, _doctor, _extract, _info, _read, _thumbnail],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(_native.version, prog_name="anyCIM")

@@ -1,0 +1,50 @@
+"""The choices that decide what an extraction holds."""
+
+import os
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+from cucim.pathology._grid import Layout
+from cucim.pathology._slides import Sampling
+
+FORMAT_VERSION = 1  # of the folder, and of every file in it
+BUILT_IN_MASKS = ("tissue", "none")
+
+
+@dataclass(frozen=True)
+class Parameters:
+    size: int
+    mpp: float | None
+    slide_mpp: float | None
+    overlap: int
+    mask: str
+    min_tissue: float
+    format: str
+    shard_size: int | None
+    jpeg_quality: int | None
+
+    @classmethod
+    def from_options(cls, mask: str, **options: Any) -> Self:
+        if mask.lower() in BUILT_IN_MASKS:
+            mask = mask.lower()
+        elif not os.path.exists(mask := os.path.abspath(mask)):
+            raise ValueError(f"--mask must be tissue, none, a file or a folder; there is no {mask}")
+        parameters = cls(mask=mask, **options)
+        parameters.layout()  # checks the numbers
+        if parameters.format == "webdataset":
+            return parameters
+        if parameters.jpeg_quality:
+            raise ValueError("--jpeg-quality needs --format webdataset")
+        return replace(parameters, shard_size=None)
+
+    def layout(self) -> Layout:
+        return Layout(Sampling(self.size, self.mpp, self.slide_mpp), self.overlap, self.min_tissue)
+
+    def differences(self, earlier: dict[str, Any]) -> list[str]:
+        """The earlier options that results would differ by."""
+        return [
+            f"--{name.replace('_', '-')} {'not given' if was is None else was} (now {now})"
+            for name, now in vars(self).items()
+            # A slide that needs --slide-mpp has no results from a run without it.
+            if (was := earlier[name]) != now and (name, was) != ("slide_mpp", None)
+        ]

@@ -1,0 +1,32 @@
+"""The picture by which to judge a slide's mask and grid."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageDraw
+
+from cucim._files import atomic_path
+
+_SHADE, _GREEN = 0.7, (0, 130, 60)
+
+
+def write_picture(
+    path: Path,
+    thumbnail: NDArray[np.uint8],
+    mask: NDArray[np.bool_] | None,
+    corners: NDArray[Any],
+    footprint: NDArray[Any],
+) -> None:
+    """Shade what the mask leaves out, and outline the patches, given in shares of the slide."""
+    picture = Image.fromarray(np.ascontiguousarray(thumbnail))
+    if mask is not None:
+        shaded = picture.point(lambda value: int(value * _SHADE))
+        picture = Image.composite(picture, shaded, Image.fromarray(mask).resize(picture.size))
+    pen = ImageDraw.Draw(picture)
+    boxes = np.hstack([corners, corners + footprint]) * np.tile(picture.size, 2)
+    for box in np.unique(np.rint(boxes), axis=0).tolist():
+        pen.rectangle(box, outline=_GREEN)
+    with atomic_path(path) as draft:
+        picture.save(draft, "JPEG", quality=85, subsampling=0)

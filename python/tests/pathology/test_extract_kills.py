@@ -1,0 +1,77 @@
+"""``cucim extract`` on Dask clusters on loopback, and with processes killed as they write."""
+
+import os
+import signal
+import subprocess
+import sys
+from types import SimpleNamespace
+
+import pytest
+
+from cucim import _native
+from cucim.clara.cli._extract._cluster import _run_in_worker
+from cucim.clara.cli._extract._job import Job
+from support.extraction import assert_holds, extract, manifest, times_of
+
+# Once, in the middle of the third slide.
+KILLER = """
+import os, signal
+from cucim.clara.cli._extract._writers import WRITERS, write_hdf5
+
+def until_killed(runs, folder):
+    yield next(runs)
+    (folder.parent / "killed").write_text(str(os.getpid()))
+    os.kill(os.getpid(), signal.SIGKILL)
+
+def write(folder, cut, runs):
+    is_due = cut.name == "2" and not (folder.parent / "killed").exists()
+    return write_hdf5(folder, cut, until_killed(runs, folder) if is_due else runs)
+
+WRITERS["hdf5"] = write
+"""
+
+
+def test_it_resumes_after_a_kill(cohort, tmp_path):
+    program = f"{KILLER}\nfrom cucim.clara.cli import main\nmain()"
+    arguments = *cohort, "-o", tmp_path, "--size=32", "--device=cpu"
+    killed = subprocess.run([sys.executable, "-c", program, "extract", *arguments], timeout=120)
+    assert killed.returncode == -signal.SIGKILL
+    assert len(list(tmp_path.glob("patches/.*.partial"))) == 1
+    before = times_of(tmp_path)
+    assert sorted(it.name for it in before) == ["0.h5", "1.h5"]
+
+    assert "2 of 5 slides were done before" in extract(*arguments).stderr
+    assert times_of(tmp_path).items() > before.items()
+    assert_holds(tmp_path, cohort)
+
+
+def test_a_killed_worker_loses_no_slide(cohort, tmp_path):
+    distributed = pytest.importorskip("distributed")
+    settings = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
+    with (
+        distributed.LocalCluster(n_workers=2, **settings) as cluster,
+        cluster.get_client() as client,
+    ):
+        client.run(exec, KILLER, {})
+        workers = client.run(os.getpid).values()
+        extract(*cohort, "-o", tmp_path, "--scheduler", cluster.scheduler_address)
+    assert int((tmp_path / "killed").read_text()) in workers
+    assert_holds(tmp_path, cohort)
+
+
+def test_local_workers_go_on_past_a_bad_slide(cohort, tmp_path):
+    pytest.importorskip("distributed")
+    arguments = tmp_path / "missing.svs", *cohort, "-o", tmp_path, "--workers=2"
+    assert "missing.svs" in extract(*arguments, status=1).stderr.partition("1 failed")[2]
+    assert manifest(tmp_path, "status") == [("failed",)] + [("done",)] * 5
+
+
+def test_each_local_worker_has_its_own_gpu(monkeypatch):
+    distributed = pytest.importorskip("distributed")
+    machine, devices = SimpleNamespace(device_names=["one", "other"]), []
+    monkeypatch.setattr(_native, "describe_machine", lambda: machine)
+    monkeypatch.setattr(Job, "run", lambda job, threads: devices.append(job.device))
+    for name, device in enumerate(["auto", "cuda", "auto", "cpu"]):
+        monkeypatch.setattr(distributed, "get_worker", lambda name=name: SimpleNamespace(name=name))
+        _run_in_worker(Job(None, "a", None, None, False, device), local_workers=4)
+    assert devices == ["cuda:0", "cuda:1", "cuda:0", "cpu"]
