@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import tifffile
 
+from synthetic_jpeg2000 import encode, splice
 from synthetic_slides import encode_jpeg, jpeg_page, tissue, write_tiff
 from synthetic_vendors import write_ndpi
 
@@ -39,7 +40,26 @@ def jpeg_tiles(folder):
         )
 
 
-SEEDS = {"tiff": tiff_files, "jpeg_header": jpeg_tiles, "jpeg_kernels": jpeg_tiles}
+def jpeg2000_tiles(folder):
+    variants = [
+        {"mct": 1, "no_jp2": False, "plt": True},
+        {"mct": 1, "irreversible": True, "codeblock_size": (8, 4), "progression": "RLCP"},
+        {"precinct_size": (16, 16), "progression": "RPCL"},
+        {"offset": (3, 5), "tile_size": (24, 32), "progression": "PCRL"},
+    ]
+    common = {"num_resolutions": 3, "quality_layers": [12, 5]}
+    for number, options in enumerate(variants):
+        (folder / str(number)).write_bytes(encode(TILE, **common, **options))
+    (folder / "422").write_bytes(splice(np.moveaxis(TILE, 2, 0), (2, 1), [common] * 3))
+
+
+SEEDS = {
+    "tiff": tiff_files,
+    "jpeg_header": jpeg_tiles,
+    "jpeg_kernels": jpeg_tiles,
+    "jpeg2000_parser": jpeg2000_tiles,
+    "jpeg2000_kernels": jpeg2000_tiles,
+}
 
 if __name__ == "__main__":
     for name, write in SEEDS.items():

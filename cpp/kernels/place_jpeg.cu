@@ -28,16 +28,6 @@ __device__ __forceinline__ int chroma_at(const JpegPicture& picture, const JpegP
   return Down == 1 ? (sum + 1 + int(x % 2)) >> 2 : (sum + 8 - int(x % 2)) >> 4;
 }
 
-// Full-range BT.601 in 16 fractional bits. Red is the lowest byte.
-__device__ __forceinline__ u32 rgb_from_ycbcr(int luma, int cb, int cr) {
-  const auto with = [luma](int chroma) {
-    return u32(min(255, max(0, luma + ((chroma + 32768) >> 16))));
-  };
-  cb -= 128;
-  cr -= 128;
-  return with(91881 * cr) | with(-22554 * cb - 46802 * cr) << 8 | with(116130 * cb) << 16;
-}
-
 template <int Across, int Down>
 __device__ __forceinline__ u32 colour_at(const JpegPicture& picture, u32 x, u32 y) {
   const int first = sample_at(picture.planes[0], x, y);

@@ -1,5 +1,6 @@
 #include "codec/tile_decoder.h"
 
+#include "codec/jpeg2000_packets.h"
 #include "codec/jpeg_header.h"
 #include "codec/linked_codecs.h"
 #include "codec/samples.h"
@@ -20,6 +21,7 @@ Bytes TileDecoder::prepare(const Encoding& encoding, const TileExtent& extent, B
     jpeg::write_standalone(header, stream, prepared_);
     return prepared_;
   }
+  if (encoding.is_jpeg2000()) jpeg2000::check_packets(stream);
   if (!encoding.lowest_bit_first) return stream;
   prepared_.resize(stream.size());
   reverse_bits(stream, prepared_);
@@ -39,10 +41,7 @@ Bytes TileDecoder::decode(const Encoding& encoding, const TileExtent& extent, By
       unpack(encoding, extent, tile, spare).data() != tile.data()) {
     std::swap(tile, spare);
   }
-  const bool is_said_to_be_ycbcr = encoding.colour == Colour::ycbcr ||
-                                   (encoding.compression == Compression::aperio_jpeg2000_ycbcr &&
-                                    encoding.samples == 3 && encoding.bits == 8);
-  if (result == Decoded::ycbcr || (is_said_to_be_ycbcr && result != Decoded::rgb)) {
+  if (result == Decoded::ycbcr || (encoding.is_said_to_be_ycbcr() && result != Decoded::rgb)) {
     convert_ycbcr(extent, tile);
   }
   if (encoding.colour == Colour::inverted) invert(encoding, extent, tile);

@@ -34,6 +34,7 @@ struct BatchDecoder {
 
 extern const BatchDecoder kJpegKernels;
 extern const BatchDecoder kRocJpeg;
+extern const BatchDecoder kJpeg2000Kernels;
 
 // Throws GpuError, with the cause and the cure, if rocJPEG is installed and does not start.
 bool start_rocjpeg(gpu::Context& context);

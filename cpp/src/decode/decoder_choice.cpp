@@ -107,6 +107,9 @@ std::vector<const BatchDecoder*> decoders_for(const Level& level, gpu::Device de
                                               const std::string& jpeg_decoder, bool is_cached) {
   if (!device.is_gpu()) return {};
   std::vector<const BatchDecoder*> decoders = jpeg_decoders(device, jpeg_decoder, is_cached);
+  if (setting("CUCIM_JPEG2000_DECODER", {"kernels", "cpu"}) == "kernels") {
+    decoders.push_back(&kJpeg2000Kernels);
+  }
   std::erase_if(decoders, [&](const BatchDecoder* decoder) {
     return std::ranges::none_of(level.planes, decoder->takes, &Plane::encoding);
   });

@@ -51,8 +51,11 @@ class HipRuntime final : public Runtime {
     return concat("gfx", major, '.', minor, ' ', device_name(device));
   }
 
-  // Given no architecture, hipRTC compiles for the calling thread's device.
-  std::vector<std::string> compile_options(int) const override { return {"-std=c++17", "-O3"}; }
+  // Given no architecture, hipRTC compiles for the calling thread's device. Unlike NVRTC, it would
+  // fuse __fmul_rn with a sum.
+  std::vector<std::string> compile_options(int) const override {
+    return {"-std=c++17", "-O3", "-ffp-contract=off"};
+  }
 
   int enter(int device) const override {
     const int previous = current_device();

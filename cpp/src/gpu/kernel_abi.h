@@ -17,6 +17,7 @@ using u32 = std::uint32_t;
 #define __device__
 #include "../../kernels/abi.cuh"
 #include "../../kernels/filter_taps.cuh"
+#include "../../kernels/jpeg2000_abi.cuh"
 #undef __device__
 
 }  // namespace cucim::abi

@@ -11,7 +11,7 @@ namespace {
 
 constexpr std::size_t kAlignment = 64;
 constexpr std::size_t kStagingBlockBytes = 4 << 20, kScratchBlockBytes = 6 << 20;
-constexpr std::size_t kMostKeptBytes = 24 << 20;  // in one arena; more is for one huge tile
+constexpr std::size_t kMostKeptBytes = 40 << 20;  // more is for one huge tile
 
 }  // namespace
 
@@ -63,14 +63,16 @@ void Workspace::upload_staged() {
 }
 
 void Workspace::reset() noexcept {
+  std::size_t capacity = 0;
   for (Arena* arena : {&staging_, &scratch_}) {
-    std::size_t capacity = 0;
     for (Block& block : arena->blocks) {
       block.used = block.uploaded = 0;
       capacity += block.capacity;
     }
-    if (capacity > kMostKeptBytes) release(*arena);
   }
+  if (capacity <= kMostKeptBytes) return;
+  release(staging_);
+  release(scratch_);
 }
 
 void Workspace::release(Arena& arena) noexcept {

@@ -50,6 +50,16 @@ struct Encoding {
   // A stored sample, widened to the next size that arrays have.
   int sample_bytes() const { return bits <= 8 ? 1 : bits <= 16 ? 2 : bits <= 32 ? 4 : 8; }
 
+  bool is_jpeg2000() const {
+    return compression == Compression::aperio_jpeg2000_ycbcr ||
+           compression == Compression::aperio_jpeg2000_rgb || compression == Compression::jpeg2000;
+  }
+  bool has_three_bytes() const { return samples == 3 && bits == 8; }
+  bool is_said_to_be_ycbcr() const {
+    return colour == Colour::ycbcr ||
+           (compression == Compression::aperio_jpeg2000_ycbcr && has_three_bytes());
+  }
+
   int decoded_samples() const { return colour == Colour::palette ? 3 : samples; }
   SampleType decoded_type() const {
     return colour == Colour::palette ? SampleType{} : SampleType{kind, sample_bytes()};

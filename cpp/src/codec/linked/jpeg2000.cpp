@@ -106,7 +106,7 @@ Decoded decode_jpeg2000(const Encoding& encoding, const TileExtent& extent, Byte
   }
 
   interleave(*image, encoding.sample_bytes(), extent, out);
-  if (is_transformed || encoding.samples != 3 || encoding.bits != 8) return Decoded::rgb;
+  if (is_transformed || !encoding.has_three_bytes()) return Decoded::rgb;
   const bool is_subsampled = image->comps[1].dx * image->comps[1].dy > 1;
   return is_subsampled || image->color_space == OPJ_CLRSPC_SYCC ? Decoded::ycbcr : Decoded::samples;
 }
