@@ -117,8 +117,13 @@ def test_aperio_ycbcr_with_components_coded_apart(tmp_path, subsampling, irrever
     options[1]["codeblock_size"] = (16, 8)
     stream = splice(planes, subsampling, options)
     path = write_slide(tmp_path / "a.svs", [stream], (99, 71), compression=33003)
-    assert np.abs(read(CuImage(path), "cpu").astype(int) - picture).mean() < 2
     assert_decodes_on_gpu(path, is_exact=not irreversible)
+    if not irreversible:
+        across, down = subsampling
+        cb, cr = planes[1:, ::down, ::across].repeat(down, 1).repeat(across, 2)[:, :71, :99] - 128.0
+        chroma = np.dstack([1.402 * cr, -0.344136 * cb - 0.714136 * cr, 1.772 * cb])
+        expected = np.clip(planes[0][..., None] + chroma, 0, 255)
+        assert np.abs(read(CuImage(path), "cuda") - expected).max() < 0.51
 
 
 def test_step_sizes_derived_from_the_first(tmp_path):
