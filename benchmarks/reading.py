@@ -20,6 +20,12 @@ from reading_jobs import JOBS
 HERE = Path(__file__).parent
 Results = dict[str, dict[str, Any]]
 
+# The job of cuCIM's that each of ours is compared with.
+PEER_JOBS = {job: job for job in ("batch 64", "8192 px square", "one patch", "CPU, batch 64")} | {
+    "batch 256": "batch 64",
+    "CPU, batch 64, slide reopened": "CPU, batch 64",
+}
+
 
 def run(slide: Path, jobs: list[str], **variables: str) -> Results:
     command = [sys.executable, str(HERE / "reading_jobs.py"), str(slide), *jobs]
@@ -40,16 +46,37 @@ def run_ours(slide: Path, jobs: list[str]) -> Results:
     return {**others, **warm, "first read, compiling": cold["first read"]}
 
 
-def run_peer(slide: Path, peer: Path) -> Results:
+def run_peer(slide: Path, jobs: list[str], peer: Path) -> Results:
     """cuCIM at its best. Its fast GPU plugin gives wrong pixels in batches of more than 64."""
     path = {"PYTHONPATH": os.pathsep.join([str(peer), os.environ.get("PYTHONPATH", "")])}
     libraries = {str(library.parent) for library in peer.glob("nvidia/**/*.so*")}
     fast = {"ENABLE_CUSLIDE2": "1", "LD_LIBRARY_PATH": os.pathsep.join(sorted(libraries))}
     fast["LD_LIBRARY_PATH"] += os.pathsep + os.environ.get("LD_LIBRARY_PATH", "")
-    results = run(slide, ["batch 64", "8192 px square", "one patch"], **path, **fast)
-    results |= run(slide, ["CPU, batch 64"], **path)
-    alike = {"batch 256": "batch 64", "CPU, batch 64, slide reopened": "CPU, batch 64"}
-    return results | {job: results[other] for job, other in alike.items()}
+    results: Results = {}
+    for device, variables in ("cuda", path | fast), ("cpu", path):
+        wanted = {PEER_JOBS[job] for job in jobs if job in PEER_JOBS and JOBS[job][0] == device}
+        results |= run(slide, sorted(wanted), **variables) if wanted else {}
+    return {job: results[PEER_JOBS[job]] for job in jobs if job in PEER_JOBS}
+
+
+def draw(rates: dict[str, tuple[float, float]], path: Path) -> None:
+    """A pair of bars for each workload: our patches a second, and cuCIM's."""
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(7.5, 0.9 + 0.65 * len(rates)), layout="constrained")
+    axes = figure.subplots()
+    for side, (label, colour) in enumerate([("anyCIM", "#1f6fb2"), ("cuCIM", "#9a9a9a")]):
+        places = [row + 0.4 * side - 0.2 for row in range(len(rates))]
+        bars = axes.barh(
+            places, [it[side] for it in rates.values()], 0.4, color=colour, label=label
+        )
+        axes.bar_label(bars, fmt="{:,.0f}", padding=4)
+    axes.set_yticks(range(len(rates)), [workloads.NAMES[name] for name in rates])
+    axes.set(xticks=[], xmargin=0.12, title="Random 256 px patches a second, into GPU memory")
+    axes.invert_yaxis()
+    axes.spines[["top", "right", "bottom"]].set_visible(False)
+    axes.legend(loc="lower right", frameon=False)
+    figure.savefig(path, dpi=110)
 
 
 def cell(row: dict[str, Any] | None) -> str:
@@ -77,21 +104,35 @@ def gain(ours: dict[str, Any], theirs: dict[str, Any] | None) -> str:
 @click.option(
     "--data", type=click.Path(path_type=Path), default=HERE / "data", help="For 2 GB of slides."
 )
+@click.option("--job", "chosen", type=click.Choice(JOBS), multiple=True)
 @click.option("--cpu-only", is_flag=True)
+@click.option("--chart", type=click.Path(path_type=Path), help="Draw batch 256 beside the peer.")
 def main(
-    source: Path | None, names: tuple[str, ...], peer: Path | None, data: Path, cpu_only: bool
+    source: Path | None,
+    names: tuple[str, ...],
+    peer: Path | None,
+    data: Path,
+    chosen: tuple[str, ...],
+    cpu_only: bool,
+    chart: Path | None,
 ) -> None:
     source = source or workloads.stand_in_source(data)
-    jobs = [name for name, (device, _) in JOBS.items() if device == "cpu" or not cpu_only]
+    jobs = [job for job in chosen or JOBS if JOBS[job][0] == "cpu" or not cpu_only]
+    if chart and not (peer and "batch 256" in jobs):
+        raise click.UsageError("--chart needs --peer and the job 'batch 256'")
+    rates = {}
     print("| Workload | Job | anyCIM | cuCIM | Gain |\n|---|---|---|---|---|")
-    for name in names or ("rgb", "ycc"):
+    for name in names or ("rgb", "ycc", "j2k"):
         slide = workloads.build(name, source, data)
-        ours, theirs = run_ours(slide, jobs), run_peer(slide, peer) if peer else {}
+        ours, theirs = run_ours(slide, jobs), run_peer(slide, jobs, peer) if peer else {}
         for job, row in ours.items():
             other = theirs.get(job)
             print(
                 f"| {name} | {job} | {cell(row)} | {cell(other)} | {gain(row, other)} |", flush=True
             )
+        if chart:
+            rates[name] = ours["batch 256"]["value"], theirs["batch 256"]["value"]
+            draw(rates, chart)
 
 
 if __name__ == "__main__":

@@ -13,6 +13,7 @@ import timeit
 from collections.abc import Callable
 from functools import partial
 from typing import Any
+from unittest import mock
 
 import numpy as np
 import openslide
@@ -24,6 +25,7 @@ from cucim import CuImage
 CORES = len(os.sched_getaffinity(0))
 PATCH, PATCHES, SQUARE = 256, 4096, 8192
 SECONDS_FOR_A_JOB = 0.6
+SLOW_PATCHES_A_SECOND = 1000  # such readers are given an eighth of the patches
 
 
 class Bench:
@@ -73,6 +75,9 @@ class Bench:
                 pixels = self.as_array(batch)
             return pixels
 
+        one_batch = partial(read, self.locations(batch_size, PATCH))
+        if batch_size / min(timeit.repeat(one_batch, repeat=2, number=1)) < SLOW_PATCHES_A_SECOND:
+            count //= 8
         seconds, locations, last = self.time(read, count, PATCH)
         checked = range(-1, -batch_size - 1, -max(1, batch_size // 32))
         error = max(self.error(last[i], locations[i]) for i in checked)
@@ -92,6 +97,10 @@ class Bench:
             for at in diagonal
         )
         return {"value": seconds * 1e3, "unit": "ms", "error": error}
+
+    def patch_decoded_on_cpu(self) -> dict[str, Any]:
+        with mock.patch.dict(os.environ, CUCIM_JPEG_DECODER="cpu", CUCIM_JPEG2000_DECODER="cpu"):
+            return self.region(PATCH, workers=0)
 
     def preloaded(self) -> dict[str, Any]:
         self.slide.preload()
@@ -195,6 +204,7 @@ JOBS: dict[str, tuple[str, Callable[[Bench], dict[str, Any]]]] = {
     "batch 256, 2 threads": ("cuda", partial(Bench.patches, batch_size=256, workers=2)),
     "8192 px square": ("cuda", partial(Bench.region, side=SQUARE, workers=CORES)),
     "one patch": ("cuda", partial(Bench.region, side=PATCH, workers=0)),
+    "one patch, decoded on the CPU": ("cuda", Bench.patch_decoded_on_cpu),
     "preloaded, batch 1024": ("cuda", Bench.preloaded),
     "every patch": ("cuda", partial(Bench.whole_slide, is_cold=False)),
     "every patch, from the disk": ("cuda", partial(Bench.whole_slide, is_cold=True)),

@@ -3,6 +3,7 @@
 rgb  the scanner's own 240 px RGB JPEG tiles, byte for byte, in a random order
 ycc  256 px YCbCr 4:2:0 tiles of quality 90, from random crops
 j2k  240 px JPEG 2000 tiles at 12:1, from random crops; a quarter of the side
+own  the same, of the tiles of a source that holds JPEG 2000, byte for byte
 """
 
 import io
@@ -16,7 +17,12 @@ import tifffile
 from PIL import Image
 from skimage.data import immunohistochemistry
 
-NAMES = ("rgb", "ycc", "j2k")
+NAMES = {
+    "rgb": "JPEG, RGB",
+    "ycc": "JPEG, YCbCr 4:2:0",
+    "j2k": "JPEG 2000",
+    "own": "JPEG 2000, as scanned",
+}
 TILES_ON_A_SIDE = 200
 LEAST_BYTES_OF_TISSUE = 15_000  # smaller tiles are mostly glass
 
@@ -44,11 +50,12 @@ def build(name: str, source: Path, folder: Path) -> Path:
     if path.exists():
         return path
     folder.mkdir(parents=True, exist_ok=True)
-    if name == "rgb":
-        page = tifffile.TiffFile(source).pages.first
-        stored = source.read_bytes()
-        ranges = zip(page.dataoffsets, page.databytecounts, strict=True)
-        pool = [stored[at : at + count] for at, count in ranges if count > LEAST_BYTES_OF_TISSUE]
+    page = tifffile.TiffFile(source).pages.first
+    if name == "own":
+        pool = _stored_tiles(source, page, int(np.median(page.databytecounts)))
+        _write(path, pool, TILES_ON_A_SIDE // 4, page.tilewidth, compression=page.compression)
+    elif name == "rgb":
+        pool = _stored_tiles(source, page, LEAST_BYTES_OF_TISSUE)
         tags = {"compressionargs": {"outcolorspace": "rgb"}, "jpegtables": page.jpegtables}
         _write(path, pool, TILES_ON_A_SIDE, 240, compression="jpeg", subsampling=(1, 1), **tags)
     elif name == "ycc":
@@ -59,6 +66,12 @@ def build(name: str, source: Path, folder: Path) -> Path:
         pool = _encode(_crops(source, 240, 64), format="JPEG2000", **settings)
         _write(path, pool, TILES_ON_A_SIDE // 4, 240, compression=33005)
     return path
+
+
+def _stored_tiles(source: Path, page: tifffile.TiffPage, least_bytes: int) -> list[bytes]:
+    stored = source.read_bytes()
+    ranges = zip(page.dataoffsets, page.databytecounts, strict=True)
+    return [stored[at : at + count] for at, count in ranges if count > least_bytes]
 
 
 def _crops(source: Path, side: int, count: int) -> Iterator[Image.Image]:
