@@ -59,7 +59,7 @@ def test_containers(tmp_path, device, layout, bigtiff, byteorder):
 def test_lossless_codecs(tmp_path, device, compression, layout):
     with counting() as used:
         check(tmp_path, device, PICTURE, compression=compression, **LAYOUTS[layout])
-    assert set(used) == {"cpu"}
+    assert set(used) == {"kernels" if (compression, device) == ("jpeg2000", "cuda") else "cpu"}
 
 
 @pytest.mark.sanitize
