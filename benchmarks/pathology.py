@@ -91,20 +91,17 @@ class Bench:
 
     def many_slides(self) -> Iterator[str]:
         def sample_memory(pixels: Any) -> None:
-            if next(steps) % BATCHES_TO_A_SAMPLE == 0:
-                pages = int(Path("/proc/self/statm").read_text().split()[1])
-                free, total = (0, 0) if self.device == "cpu" else torch.cuda.mem_get_info()
-                used.append((pages * os.sysconf("SC_PAGE_SIZE"), total - free))
+            pages.append(int(Path("/proc/self/statm").read_text().split()[1]))
+            if self.device != "cpu" and len(pages) % BATCHES_TO_A_SAMPLE == 1:
+                free, total = torch.cuda.mem_get_info()
+                gpu_bytes.append(total - free)
 
         for slides in (2, 20):
-            used: list[tuple[int, int]] = []
-            steps, dataset = (
-                itertools.count(),
-                self.patches([0.5] * slides, shuffle=True, open_slides=2),
-            )
+            pages, gpu_bytes = [0], [0]
+            dataset = self.patches([0.5] * slides, shuffle=True, open_slides=2)
             seconds = sum(dataset.patch_counts) / self.rate(dataset, sample_memory)
-            host, gpu = np.max(used, axis=0) / 2**20
-            yield f"{slides} take {seconds:.2f} s, in {host:,.0f} MiB of host and {gpu:,.0f} of GPU"
+            host, gpu = max(pages) * os.sysconf("SC_PAGE_SIZE") >> 20, max(gpu_bytes) >> 20
+            yield f"{slides} take {seconds:.2f} s, in {host:,} MiB of host and {gpu:,} of GPU"
 
     def model(self, trains: bool, steps: int, ways: list[str]) -> Iterator[str]:
         step = resnet(self.device, trains)

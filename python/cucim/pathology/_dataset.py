@@ -16,7 +16,7 @@ from cucim.clara._arguments import as_count, gpu_ordinal
 from ._assembly import C_TYPES, MOST_PATCHES, assemble_on_gpu, standardise_on_host, standardising
 from ._cohort import Cohort, Share, Skipped, share_of
 from ._grid import Layout
-from ._runs import Run
+from ._runs import Run, regroup
 from ._slides import Sampling, SlideLike
 from ._stains import StainTarget
 from ._tissue import tissue_mask
@@ -25,6 +25,8 @@ try:
     import torch
 except ImportError as error:
     raise ImportError("PatchDataset needs PyTorch: install torch") from error
+
+_HOST_PIXELS_AT_ONCE = 1 << 20  # so that no second copy of a batch is needed
 
 
 class PatchBatch(NamedTuple):
@@ -173,7 +175,7 @@ class PatchDataset(torch.utils.data.IterableDataset):
                 coming = ahead.submit(next, batches, None)
                 slides = np.repeat([run.slide for run in runs], [len(run) for run in runs])
                 locations = np.concatenate([run.locations for run in runs])
-                pixels = self._on_host(runs) if self._cohort.gpu is None else self._on_gpu(runs)
+                pixels = self._pixels_of(runs)
                 yield PatchBatch(pixels, torch.from_numpy(slides), torch.from_numpy(locations))
 
     def __getstate__(self) -> dict[str, Any]:
@@ -189,19 +191,22 @@ class PatchDataset(torch.utils.data.IterableDataset):
     def _share(self, worker: int = 0, workers: int = 1) -> Share:
         return share_of(sum(self._cohort.counts), self._batch_size, *self._place(), worker, workers)
 
-    def _on_host(self, runs: list[Run]) -> torch.Tensor:
-        pixels = np.concatenate([run.on_host() for run in runs])
-        if self._dtype != "uint8":
-            pixels = standardise_on_host(pixels, self._scaling)
-        return torch.from_numpy(pixels).to(getattr(torch, self._dtype))
-
-    def _on_gpu(self, runs: list[Run]) -> torch.Tensor:
+    def _pixels_of(self, runs: list[Run]) -> torch.Tensor:
         gpu, size, count = self._cohort.gpu, self._cohort.layout.sampling.size, sum(map(len, runs))
         shape = (count, size, size, 3) if self._dtype == "uint8" else (count, 3, size, size)
-        batch = torch.empty(shape, dtype=getattr(torch, self._dtype), device=f"cuda:{gpu}")
-        with cp.cuda.Device(gpu), _cupy_stream(torch.cuda.current_stream(gpu).cuda_stream):
-            sources = [run.on_gpu() for run in runs]
-            assemble_on_gpu(sources, size * size, self._dtype, self._scaling, batch.data_ptr())
+        device = "cpu" if gpu is None else f"cuda:{gpu}"
+        batch = torch.empty(shape, dtype=getattr(torch, self._dtype), device=device)
+        if gpu is None:
+            pieces = batch.split(max(1, _HOST_PIXELS_AT_ONCE // size**2))
+            for piece, own in zip(pieces, regroup(iter(runs), [*map(len, pieces)]), strict=True):
+                pixels = np.concatenate([run.on_host() for run in own])
+                if self._dtype != "uint8":
+                    pixels = standardise_on_host(pixels, self._scaling)
+                piece.copy_(torch.from_numpy(pixels))
+        else:
+            with cp.cuda.Device(gpu), _cupy_stream(torch.cuda.current_stream(gpu).cuda_stream):
+                sources = [run.on_gpu() for run in runs]
+                assemble_on_gpu(sources, size**2, self._dtype, self._scaling, batch.data_ptr())
         return batch
 
 

@@ -56,7 +56,8 @@ def test_pixels_match_their_slides_and_locations(cohort, shuffle):
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float32])
-def test_floats(cohort, dtype):
+def test_floats(cohort, dtype, monkeypatch):
+    monkeypatch.setattr("cucim.pathology._dataset._HOST_PIXELS_AT_ONCE", 5 * 16 * 16)
     batch = next(iter(dataset(cohort, dtype=dtype, mean=(0.5, 0.4, 0.3), std=0.25)))
     expected = torch.from_numpy((cut(cohort, batch) / 255 - (0.5, 0.4, 0.3)) / 0.25)
     torch.testing.assert_close(batch.pixels, expected.permute(0, 3, 1, 2).to(dtype))
@@ -158,7 +159,7 @@ def torch_on_gpu(monkeypatch):
     """The emulator's GPU memory is the host's, so a tensor on the host can take a kernel's work."""
     if getattr(cupy, "is_stand_in", False):
         empty = torch.empty
-        monkeypatch.setattr(torch, "empty", lambda *args, device, **rest: empty(*args, **rest))
+        monkeypatch.setattr(torch, "empty", lambda *args, device=None, **rest: empty(*args, **rest))
         monkeypatch.setattr(torch.cuda, "current_stream", lambda _: SimpleNamespace(cuda_stream=0))
         monkeypatch.setattr(cupy.cuda.Stream, "null", cupy.cuda.Stream(), raising=False)
 
