@@ -23,33 +23,40 @@ IMAGING_KERNELS = ROOT / "python/cucim/_gpu/kernels"
 NO_SPILLS_ON = "gfx942"
 
 
-class Kernel(NamedTuple):
-    name: str
+class Program(NamedTuple):
+    """Kernels that share a source, and are compiled together because a compiler starts slowly."""
+
+    names: list[str]
     source: str
     options: tuple[str, ...] = ("-std=c++17",)
     is_decoder: bool = False
 
 
-def decode_kernels() -> list[Kernel]:
+def decode_programs() -> list[Program]:
     headers = sorted(DECODE_KERNELS.glob("*.cuh"), key=lambda it: (it.stem != "prelude", it.name))
     return [
-        Kernel(path.stem, "".join(it.read_text() for it in [*headers, path]), is_decoder=True)
+        Program([path.stem], "".join(it.read_text() for it in [*headers, path]), is_decoder=True)
         for path in sorted(DECODE_KERNELS.glob("*.cu"))
     ]
 
 
-def imaging_kernels(log: Path) -> list[Kernel]:
+def imaging_programs(log: Path) -> list[Program]:
     """One instantiation of each kernel template, for each set of files that it was used with."""
-    chosen: dict[tuple[str, ...], Kernel] = {}
+    chosen: dict[tuple[str, ...], Program] = {}
     for path in sorted(log.glob("*.json")):
         entry = json.loads(path.read_text())
-        files = re.findall(r'^#line 1 "(.*)"', entry["source"], re.MULTILINE)
-        kernel = Kernel(entry["name"], entry["source"], tuple(entry["options"]))
-        chosen.setdefault((entry["name"].split("<")[0], *files), kernel)
+        files = tuple(re.findall(r'^#line 1 "(.*)"', entry["source"], re.MULTILINE))
+        program = chosen.setdefault(files, Program([], entry["source"], tuple(entry["options"])))
+        if template_of(entry["name"]) not in map(template_of, program.names):
+            program.names.append(entry["name"])
     listed = {path.name for path in IMAGING_KERNELS.rglob("*.cu")}
-    if unused := listed - {Path(name).name for key in chosen for name in key[1:]}:
+    if unused := listed - {Path(name).name for files in chosen for name in files}:
         sys.exit(f"no test used {', '.join(sorted(unused))}")
     return list(chosen.values())
+
+
+def template_of(name: str) -> str:
+    return name.split("<")[0]
 
 
 def rocm_library(name: str) -> ctypes.CDLL:
@@ -60,79 +67,81 @@ def rocm_library(name: str) -> ctypes.CDLL:
     return ctypes.CDLL(str(found[0]))
 
 
-def amd_options(kernel: Kernel, target: str) -> list[str]:
-    options = [it.replace("--fmad=false", "-ffp-contract=off") for it in kernel.options]
-    if kernel.is_decoder:
+def amd_options(program: Program, target: str) -> list[str]:
+    options = [it.replace("--fmad=false", "-ffp-contract=off") for it in program.options]
+    if program.is_decoder:
         options.append("-ffp-contract=off")
     return [*options, "-O3", f"--offload-arch={target}", "-Rpass-analysis=kernel-resource-usage"]
 
 
-def run_rtc(kernel: Kernel, target: str, output: Path) -> int:
+def run_rtc(program: Program, target: str, output: Path) -> int:
     """Compile in this process with NVRTC or hipRTC, and print the compiler's log."""
     if target.startswith("sm_"):
         found = Path(sysconfig.get_path("platlib")).glob("nvidia/*/lib/libnvrtc.so.*")
         library, prefix, code = ctypes.CDLL(str(next(found, "libnvrtc.so"))), "nvrtc", "GetCUBIN"
-        options = [*kernel.options, f"--gpu-architecture={target}"]
+        options = [*program.options, f"--gpu-architecture={target}"]
     else:
         library, prefix, code = rocm_library("hiprtc"), "hiprtc", "GetCode"
-        options = amd_options(kernel, target)
-    program = ctypes.c_void_p()
+        options = amd_options(program, target)
+    handle = ctypes.c_void_p()
 
     def fetch(what: str) -> bytes:
         size = ctypes.c_size_t()
-        library[f"{prefix}{what}Size"](program, ctypes.byref(size))
+        library[f"{prefix}{what}Size"](handle, ctypes.byref(size))
         content = ctypes.create_string_buffer(size.value)
-        library[prefix + what](program, content)
+        library[prefix + what](handle, content)
         return content.raw
 
-    source = kernel.source.encode()
-    library[prefix + "CreateProgram"](ctypes.byref(program), source, b"kernel.cu", 0, None, None)
-    library[prefix + "AddNameExpression"](program, kernel.name.encode())
+    source = program.source.encode()
+    library[prefix + "CreateProgram"](ctypes.byref(handle), source, b"kernel.cu", 0, None, None)
+    for name in program.names:
+        library[prefix + "AddNameExpression"](handle, name.encode())
     arguments = (ctypes.c_char_p * len(options))(*(option.encode() for option in options))
-    status = library[prefix + "CompileProgram"](program, len(options), arguments)
+    status = library[prefix + "CompileProgram"](handle, len(options), arguments)
     print(fetch("GetProgramLog").decode(), file=sys.stderr)
     if status == 0:
         output.write_bytes(fetch(code))
     return int(status != 0)
 
 
-def clang_command(kernel: Kernel, target: str, output: Path, llvm: Path) -> list[str]:
+def clang_command(program: Program, target: str, output: Path, llvm: Path) -> list[str]:
     """For an architecture that is newer than the hipRTC at hand: clang, with hipRTC's header."""
     builtins = rocm_library("hiprtc-builtins")
     size = ctypes.c_uint32.in_dll(builtins, "__hipRTC_header_size").value
     header = (ctypes.c_char * size).in_dll(builtins, "__hipRTC_header").raw.rstrip(b"\0")
-    keeper = f"\n__attribute__((used)) __device__ void* kept = (void*)&{kernel.name};"
+    addresses = ", ".join(f"(void*)&{name}" for name in program.names)
+    keeper = f"\n__attribute__((used)) __device__ void* kept[] = {{{addresses}}};"
     source = output.with_suffix(".hip")
-    source.write_bytes(header + (kernel.source + keeper).encode())
+    source.write_bytes(header + (program.source + keeper).encode())
     wave_size = 64 if target.startswith("gfx9") else 32
     flags = (
         "-x hip --offload-device-only --no-gpu-bundle-output -nogpuinc -Wno-everything"
         f" -D__HIPCC_RTC__ -D__AMDGCN_WAVEFRONT_SIZE={wave_size}"
     )
     libraries = f"--rocm-device-lib-path={llvm}/lib/amdgcn/bitcode"
-    options = [*flags.split(), libraries, *amd_options(kernel, target)]
+    options = [*flags.split(), libraries, *amd_options(program, target)]
     return [f"{llvm}/bin/clang", *options, str(source), "-o", str(output)]
 
 
-def check(kernel: Kernel, target: str, output: Path, clang: dict[str, Path]) -> str:
+def check(program: Program, target: str, output: Path, clang: dict[str, Path]) -> str:
     """What is wrong, or nothing. Each compile has a process, because hipRTC can crash."""
     if target in clang:
-        command = clang_command(kernel, target, output, clang[target])
+        command = clang_command(program, target, output, clang[target])
     else:
         command = [sys.executable, __file__, "--one", target, str(output)]
-    done = subprocess.run(command, input=json.dumps(kernel), capture_output=True, text=True)
+    done = subprocess.run(command, input=json.dumps(program), capture_output=True, text=True)
     if done.returncode:
-        return f"{kernel.name} does not compile for {target}:\n{done.stderr[-3000:]}"
-    if target == NO_SPILLS_ON and kernel.is_decoder:
+        return f"{', '.join(program.names)} does not compile for {target}:\n{done.stderr[-3000:]}"
+    if target == NO_SPILLS_ON and program.is_decoder:
         spills = re.findall(r"(?:GPRs Spill|ScratchSize \[bytes/lane\]): (\d+)", done.stderr)
         if set(spills) != {"0"}:
-            return f"{kernel.name} spills registers on {target}:\n{done.stderr}"
+            return f"{', '.join(program.names)} spills registers on {target}:\n{done.stderr}"
     return ""
 
 
 def main() -> int:
     if sys.argv[1:2] == ["--one"]:
-        return run_rtc(Kernel(*json.load(sys.stdin)), sys.argv[2], Path(sys.argv[3]))
+        return run_rtc(Program(*json.load(sys.stdin)), sys.argv[2], Path(sys.argv[3]))
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--amd", default="", metavar="gfx90a;gfx942", help="compiled by hipRTC")
     parser.add_argument("--nvidia", default="", metavar="sm_90", help="compiled by NVRTC")
@@ -142,21 +151,22 @@ def main() -> int:
     arguments = parser.parse_args()
     clang = {arguments.clang[0]: Path(arguments.clang[1])} if arguments.clang else {}
     targets = [*re.findall(r"[^;, ]+", f"{arguments.amd} {arguments.nvidia}"), *clang]
-    kernels = decode_kernels() + (imaging_kernels(arguments.log) if arguments.log else [])
+    programs = decode_programs() + (imaging_programs(arguments.log) if arguments.log else [])
 
     with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(os.cpu_count()) as pool:
         folder = arguments.output or Path(scratch)
         folder.mkdir(parents=True, exist_ok=True)
         jobs = [
             pool.submit(
-                check, it, target, folder / f"{n}-{it.name.split('<')[0]}-{target}.co", clang
+                check, it, target, folder / f"{n}-{template_of(it.names[0])}-{target}.co", clang
             )
-            for n, it in enumerate(kernels)
+            for n, it in enumerate(programs)
             for target in targets
         ]
         faults = [fault for job in jobs if (fault := job.result())]
     print(*faults, sep="\n")
-    print(f"{len(kernels)} kernels for {', '.join(targets)}: {len(faults)} faults")
+    count = sum(len(program.names) for program in programs)
+    print(f"{count} kernels for {', '.join(targets)}: {len(faults)} faults")
     return int(bool(faults))
 
 

@@ -101,11 +101,16 @@ def test_ctrl_c_stops_a_long_read(tmp_path):
     tags = {**image_tags((2**17, 2**17), (512, 512), 1, 2), 324: [8] * 2**16, 325: [786432] * 2**16}
     path = write_tiff(tmp_path / "a.tif", ([bytes(786432)], tags))
     program = """
-        import os, signal, sys, threading
+        import os, signal, sys, threading, time
         from cucim import CuImage
         from cucim.clara import decoder_counts
         slide = CuImage(sys.argv[1])
-        threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
+        def interrupt_once_reading():
+            while not decoder_counts()["cpu"]:
+                time.sleep(0.05)
+            os.kill(os.getpid(), signal.SIGINT)
+        threading.Thread(target=interrupt_once_reading, daemon=True).start()
         try:
             slide.thumbnail(512)
         except KeyboardInterrupt:
