@@ -17,7 +17,7 @@ using jpeg2000::Header, jpeg2000::NeededBlock, jpeg2000::Work;
 
 // The code blocks of many tiles must be decoded at once to fill a GPU, and their bit planes are
 // small. Their samples are not, so the later stages take a few tiles at a time.
-constexpr std::size_t kBitPlaneBytes = 16 << 20, kSampleBytes = 12 << 20;
+constexpr std::size_t kBitPlaneBytes = 16 << 20, kSampleBytes = 8 << 20;
 constexpr std::int64_t kMostSamplesInTile = 1 << 23;
 
 // Threads that share a wave wait for each other, so they do so only once the GPU has work enough.
