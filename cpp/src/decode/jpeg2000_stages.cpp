@@ -64,10 +64,6 @@ Rect samples_of(const Header& header, int component) {
   return jpeg2000::thinned(header.image, header.components[component].subsampling);
 }
 
-abi::BitPlanes bit_planes_of(const jpeg2000::CodeBlock& block) {
-  return {nullptr, abi::u16(block.area.width), abi::u16(block.area.height), abi::u8(block.passes)};
-}
-
 std::size_t cells_in(const abi::BitPlanes& bits) {
   return bits.passes ? (bits.planes() + 1) * bits.cell_count() : 0;
 }

@@ -1,7 +1,5 @@
 #include "decode/jpeg2000_work.h"
 
-#include "gpu/kernel_abi.h"
-
 namespace cucim::jpeg2000 {
 namespace {
 
@@ -20,7 +18,8 @@ Rect samples_under(Rect pixels, const Header& header, const Component& component
                        whole.y + row(pixels.bottom() - 1) + 1);
 }
 
-// Each lifting step reaches one sample further.
+// Each lifting step reaches one sample further. The kernel mirrors a window at its edges, which
+// spoils only that margin.
 std::vector<Rect> windows_for(Rect needed, Rect tile, const Coding& coding) {
   const int reach = coding.is_reversible ? 2 : 4;
   std::vector<Rect> windows(coding.levels + 1);
@@ -35,8 +34,7 @@ std::vector<Rect> windows_for(Rect needed, Rect tile, const Coding& coding) {
 }
 
 int lowest_plane_of(const CodeBlock& block, const Component& component) {
-  const abi::BitPlanes bits{nullptr, abi::u16(block.area.width), abi::u16(block.area.height),
-                            abi::u8(block.passes)};
+  const abi::BitPlanes bits = bit_planes_of(block);
   require(bits.cell_count() <= abi::kMostCells);
   if (block.passes == 0) return 0;
   const auto& [guard_bits, steps] = component.quantisation;

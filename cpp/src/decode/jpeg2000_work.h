@@ -2,6 +2,7 @@
 #pragma once
 
 #include "codec/jpeg2000_packets.h"
+#include "gpu/kernel_abi.h"
 
 namespace cucim::jpeg2000 {
 
@@ -22,6 +23,11 @@ struct Work {
   std::vector<Pyramid> pyramids;
   std::vector<std::uint8_t> bytes;  // each block's layers, joined
 };
+
+// Their shape, with no memory yet.
+inline abi::BitPlanes bit_planes_of(const CodeBlock& block) {
+  return {nullptr, abi::u16(block.area.width), abi::u16(block.area.height), abi::u8(block.passes)};
+}
 
 // Throws Unsupported or ReadError.
 Work find_work(const Header& header, Rect needed_pixels);

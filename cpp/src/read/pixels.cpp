@@ -15,10 +15,14 @@ std::shared_ptr<std::uint8_t> allocate_on_host(std::size_t bytes) {
   // Faulting in small pages would take longer than decoding into them.
   constexpr std::size_t kHugePage = 2 << 20;
   const bool is_large = bytes >= 2 * kHugePage;
-  void* memory = nullptr;
-  if (posix_memalign(&memory, is_large ? kHugePage : 64, bytes) != 0) throw std::bad_alloc();
+  // Aligned by hand, because glibc seldom reuses what posix_memalign gave, and the heap grows.
+  const std::size_t alignment = is_large ? kHugePage : 64;
+  std::size_t room = bytes + alignment;
+  const std::shared_ptr<std::uint8_t[]> block(new std::uint8_t[room]);
+  void* memory = block.get();
+  std::align(alignment, bytes, memory, room);
   if (is_large) madvise(memory, bytes, MADV_HUGEPAGE);
-  return {static_cast<std::uint8_t*>(memory), std::free};
+  return {block, static_cast<std::uint8_t*>(memory)};
 }
 
 // Copies between the host and a device, through pinned memory of a bounded size.

@@ -22,12 +22,10 @@ LOSSY = {"irreversible": True, "mct": 1, "quality_layers": [6]}
 
 
 def read(slide, device, *where):
-    return pixels(slide.read_region(*where, device=device, channels=range(stored_channels(slide))))
-
-
-def stored_channels(slide):
+    """The stored channels, so that grey is not widened to RGBA."""
     with tifffile.TiffFile(slide.path) as file:
-        return file.pages.first.samplesperpixel
+        channels = range(file.pages.first.samplesperpixel)
+    return pixels(slide.read_region(*where, device=device, channels=channels))
 
 
 def assert_decodes_on_gpu(path, expected=None, is_exact=True, seed=0):
@@ -169,6 +167,17 @@ def test_a_batch_of_more_tiles_than_are_finished_at_once(tmp_path):
         for device in ("cpu", "cuda")
     }
     assert np.abs(pixels(batches["cuda"]).astype(int) - pixels(batches["cpu"])).max() <= 1
+
+
+@pytest.mark.real_gpu
+def test_more_bit_planes_than_are_decoded_at_once(tmp_path):
+    noise = np.random.default_rng(3).integers(2**16, size=(256, 256, 4), dtype="u2")
+    stream = imagecodecs.jpeg2k_encode(noise, codecformat="j2k", reversible=True)
+    slide = CuImage(write_slide(tmp_path / "a.tif", [stream] * 80, (256, 256), 4, 16))
+    with counting() as used:
+        (region,) = slide.read_region([(0, 0)], (80 * 256, 256), num_workers=1, device="cuda")
+    np.testing.assert_array_equal(np.squeeze(pixels(region)), np.tile(noise, (1, 80, 1)))
+    assert used == {"kernels": 80}
 
 
 def test_preloaded_tiles_are_decoded_once(tmp_path):
