@@ -52,7 +52,18 @@ constexpr int kJpegValueBitsShift = 5, kJpegAdvanceShift = 9;
 constexpr int kJpegEndOfBlock = 64;
 constexpr int kJpegInvalidValueBits = 15;  // marks bit patterns that are no code
 
-constexpr int kJpegShortCodeBits = 10;
+// Codes are handed out in order of length, so the long ones begin with many ones. A table has an
+// entry for each 9-bit prefix up to the tail, and from there on for each 16-bit prefix. The tail
+// holds all the long codes of the usual tables.
+constexpr int kJpegShortCodeBits = 9, kJpegTailPrefixes = 640, kJpegTableEntries = 1152;
+constexpr int kJpegTailStart = (1 << 16) - kJpegTailPrefixes;
+
+__device__ inline int jpeg_table_entry(int prefix) {
+  constexpr int kShift = 16 - kJpegShortCodeBits;
+  const int coarse = prefix >> kShift, fine = prefix - kJpegTailStart + (kJpegTailStart >> kShift);
+  return coarse > fine ? coarse : fine;
+}
+
 constexpr int kJpegFirstAcTable = 2, kJpegTables = 4;  // two for DC, then two for AC
 
 // Codes longer than kJpegShortCodeBits, by their 16-bit prefix. The last symbol is invalid.
@@ -63,7 +74,7 @@ struct JpegLongCodes {
 
 // What the tiles that have the same JPEG header share.
 struct alignas(16) JpegFormat {
-  JpegSymbol short_codes[kJpegTables][1 << kJpegShortCodeBits];  // zero for a long code
+  JpegSymbol symbols[kJpegTables][kJpegTableEntries];  // zero for a long code before the tail
   JpegLongCodes long_codes[kJpegTables];
   u32 coefficients[3][64];  // by zigzag index: the quantiser << 8 | the place in the block
   i32 mcus_across, mcu_count, blocks_in_mcu;

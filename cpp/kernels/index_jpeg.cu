@@ -77,9 +77,10 @@ struct Cursor {
   u32 bit;
   u16 slot, zigzag;  // which block of the MCU, and which of its coefficients
 
-  __device__ bool operator!=(const Cursor& other) const {
-    return bit != other.bit || slot != other.slot || zigzag != other.zigzag;
+  __device__ bool operator==(const Cursor& other) const {
+    return bit == other.bit && slot == other.slot && zigzag == other.zigzag;
   }
+  __device__ bool operator!=(const Cursor& other) const { return !(*this == other); }
 };
 
 struct Scan {
@@ -163,32 +164,52 @@ struct BlockRecorder {
   }
 };
 
+struct Stretch {
+  Cursor start, end;
+  u32 blocks;
+};
+
+// This thread's stretch of the scan, from where the one before it really ends.
+__device__ Stretch settle(const Scan& scan, Cursor start, u32 stop) {
+  __shared__ Cursor ends[kThreads];
+  const bool follows_another = threadIdx.x > 0 && start.bit < stop;
+  Stretch latest = {{~0u, 0, 0}, {}, 0}, earlier = latest;
+  // After n rounds the first n threads are right, so these bounds are never the reason to stop.
+  for (int round = 0; round < kThreads; ++round) {
+    if (start != latest.start) {
+      BlockCounter counter;
+      const Cursor end = scan.walk(start, stop, counter);
+      earlier = latest;
+      latest = {start, end, counter.blocks};
+    }
+    // A neighbour that was misled and is put right often brings back a start that is known.
+    for (int hop = 0; hop < kThreads; ++hop) {
+      ends[threadIdx.x] = latest.end;
+      __syncthreads();
+      if (follows_another) start = ends[threadIdx.x - 1];
+      const bool is_known = start == earlier.start;
+      if (is_known) {
+        const Stretch recalled = earlier;
+        earlier = latest;
+        latest = recalled;
+      }
+      if (!__syncthreads_or(is_known)) break;
+    }
+    if (!__syncthreads_or(start != latest.start)) break;
+  }
+  return latest;
+}
+
 // Fills tile.ac_starts, and tile.dc_sums with the differences. Returns whether the scan is regular.
 __device__ bool find_blocks(const JpegTile& tile, const Scan& scan) {
-  __shared__ Cursor ends[kThreads];
   const u32 bit_count = scan.interval_ends[scan.interval_count - 1];
   const u32 bits_each = max(kLeastBitsEach, bit_count / kThreads + 1);
   const u32 stop = min(bit_count, (threadIdx.x + 1) * bits_each);
-  Cursor start = {min(bit_count, threadIdx.x * bits_each), 0, 0};
-  const bool follows_another = threadIdx.x > 0 && start.bit < bit_count;
-
-  BlockCounter counter;
-  bool has_moved = true;
-  // After n rounds the first n threads are right, so this bound is never the reason to stop.
-  for (int round = 0; round < kThreads; ++round) {
-    if (has_moved) {
-      counter = {};
-      ends[threadIdx.x] = scan.walk(start, stop, counter);
-    }
-    __syncthreads();
-    has_moved = follows_another && ends[threadIdx.x - 1] != start;
-    if (has_moved) start = ends[threadIdx.x - 1];
-    if (!__syncthreads_or(has_moved)) break;
-  }
+  const Stretch stretch = settle(scan, {min(bit_count, threadIdx.x * bits_each), 0, 0}, stop);
 
   const JpegFormat& format = *tile.format;
   const u32 block_count = format.mcu_count * format.blocks_in_mcu;
-  const auto blocks = block_prefix_sum<kThreads>(counter.blocks);
+  const auto blocks = block_prefix_sum<kThreads>(stretch.blocks);
   if (blocks.total != block_count) return false;
   BlockRecorder recorder = {tile.ac_starts,
                             tile.dc_sums,
@@ -196,7 +217,7 @@ __device__ bool find_blocks(const JpegTile& tile, const Scan& scan) {
                             block_count,
                             u32(format.mcus_in_interval * format.blocks_in_mcu),
                             false};
-  scan.walk(start, stop, recorder);
+  scan.walk(stretch.start, stop, recorder);
   return !__syncthreads_or(recorder.is_odd);
 }
 

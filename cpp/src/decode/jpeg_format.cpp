@@ -9,7 +9,6 @@ namespace {
 using abi::JpegSymbol;
 
 constexpr int kLongestCode = 16;
-constexpr int kPrefixesInShortCode = 1 << (kLongestCode - abi::kJpegShortCodeBits);
 
 constexpr JpegSymbol pack(int bits, int value_bits, int advance) {
   return JpegSymbol(bits | value_bits << abi::kJpegValueBitsShift |
@@ -42,8 +41,8 @@ bool stage_huffman_table(Bytes stored, int table, abi::JpegFormat& format,
                          gpu::Workspace& workspace) {
   if (stored.empty()) return false;
   std::vector<JpegSymbol> long_codes;
-  JpegSymbol* const short_codes = format.short_codes[table];
-  std::ranges::fill(format.short_codes[table], JpegSymbol{});
+  JpegSymbol* const symbols = format.symbols[table];
+  std::ranges::fill(format.symbols[table], JpegSymbol{});
   const std::uint8_t* symbol = stored.data() + kLongestCode;
   std::uint32_t prefix = 0;
   for (int bits = 1; bits <= kLongestCode; ++bits) {
@@ -52,12 +51,11 @@ bool stage_huffman_table(Bytes stored, int table, abi::JpegFormat& format,
       if (prefix + span >= 1u << kLongestCode) return false;  // no code may be all ones
       if (table < abi::kJpegFirstAcTable && *symbol > 15) return false;
       const JpegSymbol meaning = meaning_of(*symbol++, bits, table >= abi::kJpegFirstAcTable);
-      if (bits <= abi::kJpegShortCodeBits) {
-        std::fill_n(short_codes + prefix / kPrefixesInShortCode, span / kPrefixesInShortCode,
-                    meaning);
-      } else {
-        long_codes.insert(long_codes.end(), span, meaning);
-      }
+      const bool is_long = bits > abi::kJpegShortCodeBits;
+      if (is_long) long_codes.insert(long_codes.end(), span, meaning);
+      if (is_long && prefix < abi::kJpegTailStart) continue;
+      std::fill(symbols + abi::jpeg_table_entry(prefix),
+                symbols + abi::jpeg_table_entry(prefix + span), meaning);
     }
   }
   const auto long_prefixes = abi::u32(long_codes.size());

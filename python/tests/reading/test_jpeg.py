@@ -14,6 +14,7 @@ from synthetic_slides import (
     image_tags,
     join_tiles,
     jpeg_page,
+    jpeg_segments,
     tissue,
     write_tiff,
 )
@@ -66,6 +67,21 @@ def test_quantisers_of_16_bits(tmp_path, device):
     page = jpeg_page(tissue(64, 64), (64, 64), quality=-1, qtables=[[8] + [300] * 63] * 2)
     assert b"\xff\xc1" in page[0][0][0]
     check(tmp_path / "a.tif", page, device)
+
+
+def test_long_codes_that_begin_with_zeros(tmp_path, device):
+    def table_of_one_code(number, bits, symbol):
+        return b"\xff\xc4\x00\x14" + bytes([number, *(n == bits for n in range(1, 17)), symbol])
+
+    segments, scan = jpeg_segments(encode_jpeg(tissue(8, 16), "grey", 50))
+    stream = b"\xff\xd8" + b"".join(it for it in segments if it[1] != 0xC4)
+    stream += table_of_one_code(0x00, 10, 4) + table_of_one_code(0x10, 10, 0) + scan[:10]
+    # For each block: the DC code, its four bits, and the end of the block.
+    stream += b"".join((value << 10).to_bytes(3, "big") for value in (15, 9)) + b"\xff\xd9"
+    expected = decode_jpeg(stream)
+    assert expected[0, ::8, 0].tolist() == [128 + 2 * 15, 128 + 2 * 24]
+    tags = image_tags((16, 8), (16, 8), photometric=1, samples=1)
+    check(tmp_path / "a.tif", (([stream], tags), expected), device)
 
 
 @given(
