@@ -118,6 +118,7 @@ void set_mcus(const jpeg::Header& header, const abi::JpegPicture& picture,
 std::optional<abi::JpegPicture> picture_of(const jpeg::Header& header) {
   if (!header.is_sequential_huffman || !header.has_one_scan || header.precision != 8)
     return std::nullopt;
+  if (header.size.area() == 0) return std::nullopt;
   const auto& parts = header.components;
   abi::JpegPicture picture{
       {}, int(header.size.width), int(header.size.height), int(parts.size()), 1,

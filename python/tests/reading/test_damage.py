@@ -30,6 +30,8 @@ JPEG_DAMAGE = {
     "too large": lambda tile: encode_jpeg(tissue(128, 128)),
     "too small": lambda tile: encode_jpeg(tissue(32, 32)),
     "grey": lambda tile: encode_jpeg(tissue(64, 64), "grey"),
+    "no rows": lambda tile: tile.replace(b"\x11\x08\x00\x40\x00\x40", b"\x11\x08\x00\x00\x00\x40"),
+    "no columns": lambda tile: tile.replace(b"\x08\x00\x40\x00\x40", b"\x08\x00\x40\x00\x00"),
 }
 
 
