@@ -9,6 +9,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -117,6 +118,9 @@ def main(
     chart: Path | None,
 ) -> None:
     source = source or workloads.stand_in_source(data)
+    if not cpu_only and not find_spec("cupy"):
+        click.echo("CuPy is not installed, so only the CPU is measured.", err=True)
+        cpu_only = True
     jobs = [job for job in chosen or JOBS if JOBS[job][0] == "cpu" or not cpu_only]
     if chart and not (peer and "batch 256" in jobs):
         raise click.UsageError("--chart needs --peer and the job 'batch 256'")
