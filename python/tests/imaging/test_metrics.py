@@ -5,6 +5,7 @@ import skimage.metrics
 from scipy import ndimage
 
 from cucim.skimage import metrics
+from cucim.skimage.metrics import _similarity
 from support.cases import assert_matches, blobs, case, covers, table
 
 
@@ -48,7 +49,22 @@ test_structural_similarity = table(
     case(metrics.structural_similarity, *BYTES, gaussian_weights=True, sigma=0.8),
     case(metrics.structural_similarity, *GREY, raises=ValueError),
     [case(metrics.structural_similarity, *BYTES, win_size=n, raises=ValueError) for n in (4, 25)],
+    case(metrics.structural_similarity, *pair((40,)), data_range=1, full=True),
+    case(metrics.structural_similarity, *pair((8, 9, 10, 2), "uint8"), channel_axis=-1),
+    case(metrics.structural_similarity, *pair((131, 133), "uint8"), win_size=129, full=True),
+    case(metrics.structural_similarity, *BYTES, gaussian_weights=True, sigma=9, win_size=3),
+    case(metrics.structural_similarity, GREY[0].astype("f2").T, BYTES[1].T, data_range=1),
 )
+
+
+@pytest.mark.sanitize
+@pytest.mark.parametrize("channel_axis", range(3))
+def test_similarity_is_seamless_across_tiles(channel_axis, monkeypatch):
+    monkeypatch.setattr(_similarity, "_ENOUGH_BLOCKS", 16)  # so that a tile has several rows
+    images = (np.moveaxis(0.9 + one / 200, 0, channel_axis) for one in pair((2, 13, 503)))
+    options = {"data_range": 1, "channel_axis": channel_axis, "full": True}
+    case(metrics.structural_similarity, *images, **options).check()
+
 
 MASKS = [blobs((40, 50), seed=seed) > 0.55 for seed in (0, 1)]
 LABELS = [ndimage.label(mask)[0] for mask in MASKS]

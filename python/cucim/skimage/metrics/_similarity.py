@@ -2,23 +2,26 @@
 
 import math
 import warnings
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from cucim._gpu.arrays import Array, cp
+from cucim._gpu.arrays import Array, contiguous, cp, device_constant
 from cucim._gpu.dispatch import dispatch
 from cucim._gpu.dtypes import float_type, intensity_range
 from cucim._gpu.exact_filter import correlate_exactly, exact_gaussian_taps
 from cucim._gpu.geometry import coordinates
-from cucim._gpu.launch import ceil_div, compiled_together
-from cucim._gpu.pointwise import Channels, Operation
-from cucim._gpu.separable import AxisTaps
+from cucim._gpu.launch import ceil_div, compiled_together, struct
+from cucim._gpu.pointwise import Operation, Operations, total
 
-from ._errors import OPERATIONS, require_one_shape
+from ._errors import require_one_shape
 
-_THREADS, _MOST_BLOCKS = 256, 2048  # kPointwiseThreads
+_OPERATIONS = Operations("similarity.cu", exact=True)
+_THREADS = 256  # kPointwiseThreads
+_TERMS = 5  # kTerms
+_ENOUGH_BLOCKS = 4096  # not taken from the device, so that a sum is the same on every one
+_WIDEST_TILED = _THREADS // 2  # a wider window would leave most of a tile's threads idle
 _TRUNCATE = 3.5
 
 
@@ -47,7 +50,8 @@ def structural_similarity(
     if win_size is None:
         win_size = 2 * int(_TRUNCATE * sigma + 0.5) + 1 if gaussian_weights else 7
     skipped = None if channel_axis is None else normalize_axis_index(channel_axis, im1.ndim)
-    spatial = [size for axis, size in enumerate(im1.shape) if axis != skipped]
+    axes = [axis for axis in range(im1.ndim) if axis != skipped]
+    spatial = [im1.shape[axis] for axis in axes]
     if win_size % 2 != 1 or not 0 < win_size <= min(spatial):
         raise ValueError(
             f"win_size must be odd and fit the sides {spatial}; is channel_axis given?"
@@ -56,19 +60,17 @@ def structural_similarity(
     real, samples = float_type(im1.dtype), win_size ** len(spatial)
     scale = samples / (samples - 1) if kwargs.get("use_sample_covariance", True) else 1
     constants = np.array([(k1 * span) ** 2, (k2 * span) ** 2, scale], real)
-    similarity = OPERATIONS("Similarity", real, fields=(constants,))
+    similarity = _OPERATIONS("Similarity", real, fields=(constants,))
 
     box = np.full(win_size, 1 / win_size)
     row = exact_gaussian_taps(sigma, _TRUNCATE) if gaussian_weights else box
-    taps = [None, *(None if axis == skipped else row for axis in range(im1.ndim))]
-    margins = [0 if axis == skipped else win_size // 2 for axis in range(im1.ndim)]
-    means, sums = _windows(im1, im2, taps, margins, similarity)
-    windows = math.prod(np.subtract(im1.shape, 2 * np.array(margins)).tolist())
+    window = _Window(axes, np.ones(1) if row is None else row, int(win_size) // 2)
+    compare = _in_tiles if len(axes) == 2 and len(window.row) <= _WIDEST_TILED else _axis_by_axis
+    sums, maps = compare(im1, im2, window, similarity, 4 if gradient else int(bool(full)))
+    windows = im1.size // math.prod(spatial) * math.prod(size - win_size + 1 for size in spatial)
     results = [cp.asarray(sums.get().sum() / windows, float if skipped is None else real)]
-    if gradient or full:
-        maps = similarity.map(Channels(means, 0), dtype=real, channels=4, axis=0)
     if gradient:
-        of_first, of_second, rest = correlate_exactly(maps[1:], taps, "reflect", 0, real)
+        of_first, of_second, rest = (window.means(maps[i]) for i in (1, 2, 3))
         slope = of_first * im1.astype(real) + of_second * im2.astype(real) + rest
         results.append(slope * (2 / math.prod(spatial)))
     if full:
@@ -76,22 +78,60 @@ def structural_similarity(
     return tuple(results) if gradient or full else results[0]
 
 
-@compiled_together
-def _windows(
-    first: Array, second: Array, taps: AxisTaps, margins: list[int], similarity: Operation
+class _Window(NamedTuple):
+    axes: list[int]
+    row: np.ndarray  # the taps along each of them
+    margin: int  # pixels this near an edge do not count for the mean
+
+    def means(self, image: Array) -> Array:
+        taps = [self.row if axis in self.axes else None for axis in range(image.ndim)]
+        return correlate_exactly(image, taps, "reflect", 0, image.dtype)
+
+    def counted(self, image: Array) -> Array:
+        inner = slice(self.margin, -self.margin or None)
+        return image[tuple(inner if i in self.axes else slice(None) for i in range(image.ndim))]
+
+
+def _in_tiles(
+    first: Array, second: Array, window: _Window, similarity: Operation, map_count: int
 ) -> tuple[Array, Array]:
-    """The five local means, and partial sums of the similarity inside the margins."""
-    real = float_type(first.dtype)
-    terms = OPERATIONS("SimilarityTerms", real)
-    # Variances are small differences of these means, so they must round as scikit-image's do.
-    means = correlate_exactly(
-        terms.map(first, second, dtype=real, channels=5, axis=0), taps, "reflect", 0, real
+    """Partial sums of the similarity, and maps of the first `map_count` results of `Similarity`."""
+    real, radius = float_type(first.dtype), len(window.row) // 2
+    shape = (*first.shape, 1)[:3]  # a grey image gets one channel
+    order = [*({0, 1, 2} - set(window.axes)), *window.axes]
+    channels, height, width = (shape[axis] for axis in order)
+    across = ceil_div(width, _THREADS - 2 * radius)
+    tile_height = max(channels * height * across // _ENOUGH_BLOCKS, 1)
+    tiles = channels, ceil_div(height, tile_height), across
+    sums = cp.ndarray(math.prod(tiles), np.float64)
+    maps = cp.ndarray((map_count, *first.shape), real) if map_count else None
+    _OPERATIONS.source.kernel("compare_planes", first.dtype, second.dtype, real, map_count)(
+        sums.size,
+        _THREADS,
+        contiguous(first),
+        contiguous(second),
+        coordinates((channels, height, width)),
+        coordinates([math.prod(shape[axis + 1 :]) for axis in order]),
+        coordinates(tiles),
+        tile_height,
+        struct(device_constant(window.row), radius, window.margin),
+        similarity.parameters,
+        maps,
+        sums,
     )
-    sums = cp.ndarray(min(ceil_div(first.size, _THREADS), _MOST_BLOCKS), np.float64)
-    layout = first.size, coordinates(first.shape), coordinates(margins)
-    kernel = OPERATIONS.source.kernel("sum_similarity", real, first.ndim)
-    kernel(sums.size, _THREADS, similarity.parameters, means, *layout, sums)
-    return means, sums
+    return sums, maps
+
+
+@compiled_together
+def _axis_by_axis(
+    first: Array, second: Array, window: _Window, similarity: Operation, map_count: int
+) -> tuple[Array, Array]:
+    """As `_in_tiles`, for any number of axes and any window."""
+    real = float_type(first.dtype)
+    terms = (_OPERATIONS("SimilarityTerm", real, fields=(i,)) for i in range(_TERMS))
+    means = (window.means(term.map(first, second, dtype=real)) for term in terms)
+    maps = similarity.map(*means, dtype=real, channels=max(map_count, 1), axis=0)
+    return total(window.counted(maps[0])), maps
 
 
 def _default_range(first: Array, second: Array) -> int:
