@@ -25,6 +25,7 @@ test_peaks = table(
     case(feature.peak_local_max, noise((90,), "int16"), 2),
     case(feature.peak_local_max, DEPTH, 5, exclude_border=False),
     [case(feature.peak_local_max, TERRACES, 3, p_norm=norm) for norm in (1, 2, np.inf)],
+    case(feature.peak_local_max, np.pad(np.ones((2, 40), "u1"), 2), 2),  # a long chain of verdicts
     case(feature.peak_local_max, np.ones((6, 7), "f4"), threshold_abs=0),
     case(feature.peak_local_max, np.float32([[0, 0, 0], [0, 0.1, 0], [0, 0, 0]]), 1, 0.1),
     case(feature.peak_local_max, GREY, 2, labels=REGIONS),

@@ -16,6 +16,27 @@ struct Interior {
   }
 };
 
+// An image of any strides, which count samples.
+template <class T, int N>
+struct Strided {
+  const T* samples;
+  Coordinates<N> shape, strides;
+
+  // The sample at a flat index in C order.
+  __device__ T operator[](i64 index) const {
+    const Coordinates<N> position = unravel(index, shape);
+    i64 offset = 0;
+    for (int axis = 0; axis < N; ++axis) offset += position[axis] * strides[axis];
+    return samples[offset];
+  }
+};
+
+template <class T, int N>
+__global__ void pack_samples(const Strided<T, N> image, T* packed, i64 size) {
+  const i64 index = global_thread();
+  if (index < size) packed[index] = image[index];
+}
+
 struct Tally {
   u64 peaks, listed;
   u64 has_slope;  // some pixel is no maximum
@@ -23,7 +44,7 @@ struct Tally {
 
 // `highest` is the image after a maximum filter.
 template <class T, int N>
-__global__ void mark_peaks(const T* image, const T* highest, bool* marks, i64 size,
+__global__ void mark_peaks(const Strided<T, N> image, const T* highest, bool* marks, i64 size,
                            const Interior<N> interior, double threshold, Tally* tally) {
   const i64 index = global_thread();
   if (index >= size) return;
@@ -156,7 +177,7 @@ __global__ void rank_peaks(const i64* indices, i64 step, i64 count, i64* peaks, 
   if (ranks) ranks[peaks[i]] = i32(i + 1);
 }
 
-enum Verdict : u8 { kOpen, kKept, kDropped };
+enum Verdict : u8 { kOpen, kInHand, kKept, kDropped };
 
 template <int N>
 struct Spacing {
@@ -181,14 +202,16 @@ struct Spacing {
   }
 };
 
+constexpr int kPatience = 1024;  // looks at verdicts, before a wave leaves it to a later launch
+
 // A peak is dropped if a kept one before it in the order crowds it. It stays open while an open
-// one does, so verdicts are those of a serial pass, whatever the order of the threads.
-// Rivals are looked for in the window of `ranks` around it or, without that, in the list.
+// one does, so verdicts are those of a serial pass, whatever the order of the waves.
+// The lanes of a wave look for rivals in the window of `ranks` around it or, without that, in the
+// list. On a plateau each verdict hangs on the last, so they wait for those that a running wave has
+// in hand, which is quicker than another launch.
 template <int N>
-__global__ void judge_peaks(const i64* peaks, i64 count, const i32* ranks, const Spacing<N> spacing,
-                            volatile u8* verdicts, i32* is_unfinished) {
-  const i64 own = global_thread();
-  if (own >= count || verdicts[own] != kOpen) return;
+__device__ Verdict judge_peak(i64 own, const i64* peaks, const i32* ranks,
+                              const Spacing<N>& spacing, const volatile u8* verdicts) {
   const Coordinates<N> position = unravel(peaks[own], spacing.shape);
   Coordinates<N> corner, window;
   i64 places = 1;
@@ -205,24 +228,39 @@ __global__ void judge_peaks(const i64* peaks, i64 count, const i32* ranks, const
     }
     return i64(ranks[index]) - 1;
   };
-  bool must_wait = false;
-  for (i64 i = 0; i < (ranks ? places : own); ++i) {
-    const i64 rival = ranks ? ranked_at(i) : i;
-    if (rival < 0 || rival >= own) continue;
-    const u8 verdict = verdicts[rival];
-    if (verdict == kDropped || (verdict == kOpen && must_wait)) continue;
-    if (spacing.labels && spacing.labels[peaks[rival]] != spacing.labels[peaks[own]]) continue;
-    if (!spacing.crowds(position, unravel(peaks[rival], spacing.shape))) continue;
-    if (verdict == kKept) {
-      verdicts[own] = kDropped;
-      return;
-    }
-    must_wait = true;
+  const auto is_rival = [&](i64 other) {
+    if (other < 0 || other >= own) return false;
+    if (spacing.labels && spacing.labels[peaks[other]] != spacing.labels[peaks[own]]) return false;
+    return spacing.crowds(position, unravel(peaks[other], spacing.shape));
+  };
+  const i64 candidates = ranks ? places : own;
+  int patience = kPatience;
+  Verdict verdict = kKept;
+#pragma unroll 1
+  for (i64 first = 0; first < candidates; first += kWaveSize) {
+    const i64 i = first + lane_in_wave();
+    const i64 other = i >= candidates ? -1 : ranks ? ranked_at(i) : i;
+    u8 rival = is_rival(other) ? kInHand : kDropped;
+#pragma unroll 1
+    do {
+      if (rival == kInHand) rival = verdicts[other];
+      if (wave_ballot(rival == kKept)) return kDropped;
+    } while (wave_ballot(rival == kInHand) && --patience > 0);
+    if (wave_ballot(rival != kDropped)) verdict = kOpen;
   }
-  if (must_wait) {
-    *is_unfinished = 1;
-  } else {
-    verdicts[own] = kKept;
+  return verdict;
+}
+
+template <int N>
+__global__ void judge_peaks(const i64* peaks, i64 count, const i32* ranks, const Spacing<N> spacing,
+                            volatile u8* verdicts, i32* is_unfinished) {
+  const i64 waves = i64(gridDim.x) * blockDim.x / kWaveSize;
+  for (i64 own = global_thread() / kWaveSize; own < count; own += waves) {
+    if (!wave_ballot(verdicts[own] == kOpen)) continue;
+    if (lane_in_wave() == 0) verdicts[own] = kInHand;
+    const Verdict verdict = judge_peak(own, peaks, ranks, spacing, verdicts);
+    if (lane_in_wave() == 0) verdicts[own] = verdict;
+    if (lane_in_wave() == 0 && verdict == kOpen) *is_unfinished = 1;
   }
 }
 
@@ -230,13 +268,14 @@ constexpr int kGatherThreads = 1024;
 
 // One block closes the gaps that dropped peaks leave.
 __global__ void __launch_bounds__(kGatherThreads)
-    gather_kept(const i64* peaks, const u8* verdicts, i64 count, i64* kept, i64* kept_count) {
+    gather_kept(i64* peaks, const u8* verdicts, i64 count, i64* kept_count) {
   i64 filled = 0;
   for (i64 first = 0; first < count; first += kGatherThreads) {
     const i64 i = first + threadIdx.x;
     const bool is_kept = i < count && verdicts[i] == kKept;
+    const i64 peak = is_kept ? peaks[i] : 0;  // read before the sum's barriers, written after
     const PrefixSum<int> sum = block_prefix_sum<kGatherThreads>(int(is_kept));
-    if (is_kept) kept[filled + sum.before] = peaks[i];
+    if (is_kept) peaks[filled + sum.before] = peak;
     filled += sum.total;
   }
   if (threadIdx.x == 0) *kept_count = filled;

@@ -11,7 +11,7 @@ from cucim._gpu.arrays import Array, contiguous, cp, device_constant, to_host
 from cucim._gpu.dispatch import dispatch
 from cucim._gpu.geometry import coordinates
 from cucim._gpu.iterate import until_stable
-from cucim._gpu.lattice import Footprint
+from cucim._gpu.lattice import Footprint, share
 from cucim._gpu.launch import Kernel, Source, compiled_together, struct
 from cucim._gpu.order_filter import extremum
 from cucim._gpu.pointwise import cast, extremes
@@ -19,6 +19,7 @@ from cucim._gpu.pointwise import cast, extremes
 _SOURCE = Source("order_keys.cuh", "peaks.cu", exact=True)
 _GATHER_THREADS = 1024  # kGatherThreads
 _FEW_THREADS = 64  # spreads a short list over the whole GPU
+_WIDEST_WAVE = 64
 _MERGED_RUNS = 4  # kMergedRuns
 _MOST_PEAKS = 2**31 - 1
 
@@ -42,14 +43,15 @@ def peak_local_max(
 
     With `labels`, each region is searched by itself, and the peaks come region by region.
     """
-    search = _Search(_prepared(image), labels, min_distance, p_norm)
+    search = _Search(image, labels, min_distance, p_norm)
     peaks = search.find(
         threshold_abs, threshold_rel, exclude_border, footprint, num_peaks_per_label
     )
     if labels is not None and len(peaks) > num_peaks:
         marks = cp.zeros(image.size, bool)
         marks[peaks] = True
-        peaks = search._replace(labels=None).choose(marks, len(peaks))
+        search = search._replace(labels=None)
+        peaks = search.choose(search.keys(search.packed(), marks, len(peaks)))
     return search.locate(_first(peaks, num_peaks))
 
 
@@ -69,7 +71,7 @@ def corner_peaks(
     p_norm: float = np.inf,
 ) -> Array:
     """As `peak_local_max`, but more than `min_distance` apart; a mask if `indices` is false."""
-    search = _Search(_prepared(image), labels, min_distance, np.inf)
+    search = _Search(image, labels, min_distance, np.inf)
     peaks = search.find(
         threshold_abs, threshold_rel, exclude_border, footprint, num_peaks_per_label
     )
@@ -82,6 +84,7 @@ def corner_peaks(
 
 
 class _Kernels(NamedTuple):
+    pack: Kernel
     mark: Kernel
     list: Kernel
     merge: Kernel
@@ -95,6 +98,7 @@ class _Kernels(NamedTuple):
 @compiled_together
 def _kernels(dtype: np.dtype, ndim: int) -> _Kernels:
     return _Kernels(
+        _SOURCE.kernel("pack_samples", dtype, ndim),
         _SOURCE.kernel("mark_peaks", dtype, ndim),
         _SOURCE.kernel("list_peaks", dtype),
         _SOURCE.kernel("merge_peaks"),
@@ -115,6 +119,28 @@ class _Search(NamedTuple):
     def kernels(self) -> _Kernels:
         return _kernels(self.image.dtype, self.image.ndim)
 
+    @property
+    def strided(self) -> np.ndarray:
+        """The image as a `Strided`. It is read in place, so that a copy need not be kept."""
+        strides = (stride // self.image.itemsize for stride in self.image.strides)
+        return struct(self.image, coordinates((*self.image.shape, *strides)))
+
+    def packed(self) -> Array:
+        """The image in C order. The search's kernels start to compile, beside all that follows."""
+        image, pack = self.image, self.kernels.pack
+        if image.flags.c_contiguous:
+            return image
+        packed = cp.ndarray(image.shape, image.dtype)
+        pack.over(image.size, self.strided, packed, image.size)
+        return packed
+
+    @compiled_together
+    def survey(self, window: Footprint | None) -> tuple[Array, Array]:
+        """The greatest value in the window around each pixel, and the image's extremes."""
+        image = self.packed()
+        limits = extremes(image)
+        return image if window is None else extremum(image, window, False, "nearest", 0), limits
+
     def find(
         self,
         threshold_abs: float | None,
@@ -127,41 +153,50 @@ class _Search(NamedTuple):
         image, window = self.image, _window(footprint, self.distance, self.image.ndim)
         margins = _margins(exclude_border, self.distance, image.ndim)
         interior = coordinates((*image.shape, *margins))
-        highest, limits = _survey(image, window if self.labels is None else None)
+        is_filtered = self.labels is None and len(window.flags) > 1 and image.size > 1
+        values, limits = self.survey(window if is_filtered else None)
         threshold = _threshold(limits.get(), threshold_abs, threshold_rel)
         marks, tally = cp.ndarray(image.size, bool), cp.zeros(3, np.int64)
         if self.labels is None:
             self.kernels.mark.over(
-                image.size, image, highest, marks, image.size, interior, threshold, tally
+                image.size, self.strided, values, marks, image.size, interior, threshold, tally
             )
             count, _, has_slope = tally.get().tolist()
-            return self.choose(marks, count if has_slope or highest is image else 0)
+            keys = self.keys(values, marks, count if has_slope or not is_filtered else 0)
+            del values, marks  # spacing out needs as much room again
+            return self.choose(keys)
 
         labels = _as_labels(self.labels, image.shape)
         has_slope = cp.zeros(max(int(extremes(labels)[1]), 0) + 1, bool)
         steps = device_constant(window.steps().astype(np.int64))
-        arguments = image, marks, image.size, struct(labels, interior)
+        arguments = values, marks, image.size, struct(labels, interior)
         find_maxima = _SOURCE.kernel("mark_region_maxima", image.dtype, image.ndim)
         find_maxima.over(image.size, *arguments, steps, len(steps), has_slope)
         find_peaks = _SOURCE.kernel("mark_region_peaks", image.dtype, image.ndim)
         flags = has_slope if len(window.flags) > 1 else None
         find_peaks.over(image.size, *arguments, flags, threshold, tally)
-        peaks = self._replace(labels=labels).choose(marks, int(tally.get()[0]))
+        search = self._replace(labels=labels)
+        peaks = search.choose(search.keys(values, marks, int(tally.get()[0])))
         if len(peaks) <= most_per_label:
             return peaks
         owners = labels.ravel()[peaks]
         return peaks[cp.arange(len(peaks)) - cp.searchsorted(owners, owners) < int(most_per_label)]
 
-    def choose(self, marks: Array, count: int) -> Array:
-        """The `count` marked pixels by label, falling value and index, less the crowded ones."""
-        if count == 0:
-            return cp.ndarray(0, np.int64)
+    def keys(self, values: Array, marks: Array, count: int) -> Array:
+        """A `PeakKey` for each of the `count` marked pixels, in any order."""
         if count > _MOST_PEAKS:
             raise ValueError(f"an image may have {_MOST_PEAKS} peaks, not {count}")
-        keys, spare = (cp.ndarray((count, 3), np.int64) for _ in range(2))  # of PeakKey
-        arguments = self.image, marks, marks.size, self.labels, keys, cp.zeros(1, np.int64)
-        self.kernels.list.over(marks.size, *arguments)
-        run = 1
+        keys = cp.ndarray((count, 3), np.int64)
+        if count:
+            arguments = values, marks, marks.size, self.labels, keys, cp.zeros(1, np.int64)
+            self.kernels.list.over(marks.size, *arguments)
+        return keys
+
+    def choose(self, keys: Array) -> Array:
+        """The peaks by label, falling value and index, less the crowded ones."""
+        if len(keys) == 0:
+            return cp.ndarray(0, np.int64)
+        count, run, spare = len(keys), 1, cp.ndarray(keys.shape, np.int64)
         while run < count:
             self.kernels.merge.over(count, keys, spare, count, run, threads=_FEW_THREADS)
             keys, spare, run = spare, keys, run * _MERGED_RUNS
@@ -183,30 +218,15 @@ class _Search(NamedTuple):
         spacing = struct(coordinates(self.image.shape), self.labels, *rule)
         verdicts = cp.zeros(count, np.uint8)
         arguments = peaks, count, ranks, spacing, verdicts
-        until_stable(lambda flag: run.judge.over(count, *arguments, flag, threads=_FEW_THREADS))
-        kept, kept_count = cp.ndarray(count, np.int64), cp.ndarray(1, np.int64)
-        run.gather(1, _GATHER_THREADS, peaks, verdicts, count, kept, kept_count)
-        return kept[: int(kept_count.get()[0])]
+        until_stable(lambda flag: share(run.judge, count * _WIDEST_WAVE, *arguments, flag))
+        kept_count = cp.ndarray(1, np.int64)
+        run.gather(1, _GATHER_THREADS, peaks, verdicts, count, kept_count)
+        return peaks[: int(kept_count.get()[0])]
 
     def locate(self, peaks: Array) -> Array:
         positions, shape = cp.ndarray((len(peaks), self.image.ndim), np.int64), self.image.shape
         self.kernels.locate.over(len(peaks), peaks, len(peaks), coordinates(shape), positions)
         return positions
-
-
-def _prepared(image: Array) -> Array:
-    """The image in C order. The search's kernels start to compile, beside all that follows."""
-    _kernels(image.dtype, image.ndim)
-    return contiguous(image)
-
-
-@compiled_together
-def _survey(image: Array, window: Footprint | None) -> tuple[Array, Array]:
-    """The greatest value around each pixel (the image itself for a lone one), and the extremes."""
-    limits = extremes(image)
-    if window is None or len(window.flags) == 1 or image.size == 1:
-        return image, limits
-    return extremum(image, window, False, "nearest", 0), limits
 
 
 def _first(peaks: Array, most: float) -> Array:
