@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageEnhance
 
+from cucim.core.operations.color import _jitter
 from cucim.core.operations.expose import transform
 from support.cases import assert_matches, case, covers, noise, table
 
@@ -128,6 +129,17 @@ def test_a_seed_gives_the_same_jitter_on_both_sides(image):
         np.testing.assert_array_equal(ours, pillows, strict=True)
         assert (ours.shape, ours.dtype) == (image.shape, image.dtype)
     assert_matches(on_gpu, image)
+
+
+@pytest.mark.sanitize
+@pytest.mark.parametrize("shape", [(70, 3, 5, 3), (2, 3, 70, 61)])
+def test_jitter_spans_several_launches_and_several_runs_per_thread(shape, monkeypatch):
+    monkeypatch.setattr(_jitter, "_MOST_BLOCKS_PER_IMAGE", 2)
+    ours, pillows = (
+        seeded(transform.color_jitter, move(noise(shape, "u1")), 0.4, 0.6, 0.5, 0.5)
+        for move in SIDES
+    )
+    np.testing.assert_array_equal(ours, pillows, strict=True)
 
 
 RANDOM_OPERATIONS = [

@@ -3,7 +3,8 @@
 
 using Rgb = Pixel<int, 3>;
 using PlanarBytes = Operand<u8, 3, true>;
-constexpr int kJitterRun = 4, kRunsPerThread = 4;
+constexpr int kJitterRun = 4;
+constexpr int kImagesPerLaunch = 32;
 
 enum class Adjustment : int { none, brightness, contrast, saturation, hue };
 
@@ -11,6 +12,9 @@ struct JitterStep {
   Adjustment adjustment;
   float amount;
 };
+
+// An argument of the kernel, which is quicker than an upload.
+using JitterPlans = Pixel<Pixel<JitterStep, 4>, kImagesPerLaunch>;
 
 __device__ __forceinline__ int luma(Rgb rgb) {
   return (rgb[0] * 19595 + rgb[1] * 38470 + rgb[2] * 7471 + 0x8000) >> 16;
@@ -46,16 +50,15 @@ __device__ __forceinline__ Rgb turn_hue(Rgb rgb, int steps) {
 // Each image has four steps. Contrast needs the mean grey of the image as it is by then: a first
 // launch, with no `out`, stops there and adds that up.
 __global__ void __launch_bounds__(kPointwiseThreads)
-    jitter(u8* images, u8* out, i64 pixels, bool aligned, u32 blocks_per_image,
-           const Pixel<JitterStep, 4>* plans, u64* grey_sums) {
-  const u32 image = blockIdx.x / blocks_per_image;
-  const i64 start = i64(blockIdx.x % blocks_per_image) * kRunsPerThread * kPointwiseThreads;
+    jitter(u8* images, u8* out, i64 pixels, bool aligned, u32 blocks_per_image, i64 first_image,
+           const JitterPlans plans, u64* grey_sums) {
+  const u32 plan = blockIdx.x / blocks_per_image;
+  const i64 image = first_image + plan, block_pixels = kPointwiseThreads * kJitterRun;
+  const i64 start = blockIdx.x % blocks_per_image * block_pixels + threadIdx.x * kJitterRun;
   const int mean_grey = out ? int(double(grey_sums[image]) / double(pixels) + 0.5) : 0;
   u32 grey_sum = 0;
 #pragma unroll 1
-  for (int run = 0; run < kRunsPerThread; ++run) {
-    const i64 first = (start + run * kPointwiseThreads + threadIdx.x) * kJitterRun;
-    if (first >= pixels) break;
+  for (i64 first = start; first < pixels; first += blocks_per_image * block_pixels) {
     const int count = int(least(pixels - first, i64(kJitterRun)));
     const Span span = {0, count, aligned};
     const i64 offset = image * 3 * pixels + first;
@@ -65,7 +68,7 @@ __global__ void __launch_bounds__(kPointwiseThreads)
     for (int i = 0; i < kJitterRun; ++i) colors[i] = AsReal<int>()(samples.pixel(i));
 #pragma unroll 1
     for (int place = 0; place < 4; ++place) {
-      const auto [adjustment, amount] = plans[image][place];
+      const auto [adjustment, amount] = plans[plan][place];
       if (adjustment == Adjustment::contrast && !out) break;
       if (adjustment == Adjustment::none) continue;
 #pragma unroll

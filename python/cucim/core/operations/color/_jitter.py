@@ -9,7 +9,7 @@ from PIL import Image, ImageEnhance
 
 from cucim._gpu.arrays import Array, contiguous, cp, is_on_gpu
 from cucim._gpu.dispatch import on_either_side
-from cucim._gpu.launch import Source, ceil_div
+from cucim._gpu.launch import Source, ceil_div, struct
 from cucim._gpu.pointwise import cast
 
 from .._batches import as_channels_first, draw_choices
@@ -17,7 +17,9 @@ from .._batches import as_channels_first, draw_choices
 Spread = float | Sequence[float]
 
 _SOURCE = Source("pointwise.cuh", "augmentation.cu", exact=True)
-_PIXELS_PER_BLOCK = 256 * 4 * 4  # kPointwiseThreads * kJitterRun * kRunsPerThread
+_THREADS, _RUN = 256, 4  # kPointwiseThreads, kJitterRun
+_IMAGES_PER_LAUNCH = 32  # kImagesPerLaunch
+_MOST_BLOCKS_PER_IMAGE = 4096
 
 
 class _Adjustment(enum.IntEnum):
@@ -29,8 +31,16 @@ class _Adjustment(enum.IntEnum):
 
 
 _Ranges = dict[_Adjustment, tuple[float, float]]
+_Plan = list[tuple[int, float]]  # four adjustments, each with its amount
+_NO_STEP = 0, 0.0
 _STEP = np.dtype([("adjustment", np.int32), ("amount", np.float32)])
-_ENHANCERS = {
+_LIMITS = (  # the neutral, least and greatest amount
+    (_Adjustment.BRIGHTNESS, 1, 0, math.inf),
+    (_Adjustment.CONTRAST, 1, 0, math.inf),
+    (_Adjustment.SATURATION, 1, 0, math.inf),
+    (_Adjustment.HUE, 0, -0.5, 0.5),
+)
+_ENHANCERS: dict[int, type] = {
     _Adjustment.BRIGHTNESS: ImageEnhance.Brightness,
     _Adjustment.CONTRAST: ImageEnhance.Contrast,
     _Adjustment.SATURATION: ImageEnhance.Color,
@@ -51,7 +61,7 @@ def color_jitter(
     pair, or the greatest distance from no change: from a factor of 1, or for hue from 0 turns.
     The draws come from NumPy's global generator.
     """
-    return _jitter(_as_rgb(img), _ranges(brightness, contrast, saturation, hue), np.True_)
+    return _jitter(_as_rgb(img), _ranges(brightness, contrast, saturation, hue), [True])
 
 
 @on_either_side
@@ -67,7 +77,7 @@ def rand_color_jitter(
     """`color_jitter` with probability `prob`, for each image of a batch unless `whole_batch`."""
     image, ranges = _as_rgb(img), _ranges(brightness, contrast, saturation, hue)
     chosen = draw_choices(image, prob, whole_batch)
-    return _jitter(image, ranges, chosen) if chosen.any() else image
+    return _jitter(image, ranges, chosen.tolist()) if chosen.any() else image
 
 
 def _as_rgb(img: Array) -> Array:
@@ -80,61 +90,67 @@ def _as_rgb(img: Array) -> Array:
 def _ranges(*spreads: Spread) -> _Ranges:
     """The range of each adjustment that changes anything."""
     ranges = {}
-    for adjustment, spread in zip(list(_Adjustment)[1:], spreads, strict=True):
-        name = adjustment.name.lower()
-        neutral, least, greatest = (0, -0.5, 0.5) if name == "hue" else (1, 0, math.inf)
+    for (adjustment, neutral, least, greatest), spread in zip(_LIMITS, spreads, strict=True):
         if isinstance(spread, int | float | np.number):
-            low, high = neutral - spread, neutral + spread
-            low = low if name == "hue" else max(low, 0)
+            low, high = max(neutral - spread, least), neutral + spread
         elif isinstance(spread, tuple | list) and len(spread) == 2:
             low, high = spread
         else:
-            raise TypeError(f"{name} must be a number or a pair, not {spread!r}")
+            raise TypeError(f"{adjustment.name.lower()} must be a number or a pair, not {spread!r}")
         if not least <= low <= high <= greatest:
+            name = adjustment.name.lower()
             raise ValueError(f"{name} must span a range within {least} to {greatest}: {spread}")
         if not low == high == neutral:
             ranges[adjustment] = float(low), float(high)
     return ranges
 
 
-def _draw_plan(ranges: _Ranges) -> list[tuple[int, float]]:
-    order = (np.random.permutation(4) + 1).tolist()
-    amounts = {adjustment: np.random.uniform(*ends) for adjustment, ends in ranges.items()}
+def _draw_plan(ranges: _Ranges) -> _Plan:
+    order = [1, 2, 3, 4]
+    np.random.shuffle(order)
+    amounts: dict[int, float] = {
+        adjustment: np.random.uniform(*ends) for adjustment, ends in ranges.items()
+    }
     if _Adjustment.HUE in amounts:
         amounts[_Adjustment.HUE] = int(amounts[_Adjustment.HUE] * 255)
-    return [(one, amounts[one]) if one in amounts else (0, 0) for one in order]
+    return [(one, amounts[one]) if one in amounts else _NO_STEP for one in order]
 
 
-def _jitter(image: Array, ranges: _Ranges, chosen: Array) -> Array:
+def _jitter(image: Array, ranges: _Ranges, chosen: list[bool]) -> Array:
+    """`chosen` has an answer for each image of a batch, or one for all."""
     if image.size == 0:
         return image.copy()
-    batch = image if image.ndim == 4 else image[None]
-    steps = np.zeros((len(batch), 4), _STEP)
-    for i in np.flatnonzero(np.ones(len(batch), bool) & chosen):
-        steps[i] = _draw_plan(ranges)
+    answers = chosen * (math.prod(image.shape[:-3]) // len(chosen))
+    plans = [_draw_plan(ranges) if yes else [_NO_STEP] * 4 for yes in answers]
     if is_on_gpu(image):
-        return cast(_on_gpu(batch, steps), image.dtype).reshape(image.shape)
-    return np.stack(list(map(_on_host, batch, steps))).astype(image.dtype).reshape(image.shape)
+        return cast(_on_gpu(image, plans, _Adjustment.CONTRAST in ranges), image.dtype)
+    batch = image if image.ndim == 4 else image[None]
+    return np.stack(list(map(_on_host, batch, plans))).astype(image.dtype).reshape(image.shape)
 
 
-def _on_gpu(batch: Array, plans: np.ndarray) -> Array:
-    if batch.dtype.kind in "iu" and batch.dtype != np.uint8:
-        batch = cast(batch, np.float32)  # so that it saturates
-    batch = contiguous(cast(batch, np.uint8))
-    out, grey_sums = cp.empty(batch.shape, np.uint8), cp.zeros(len(batch), np.uint64)
-    pixels = math.prod(batch.shape[2:])
-    blocks, aligned = ceil_div(pixels, _PIXELS_PER_BLOCK), (pixels | batch.data.ptr) % 4 == 0
-    layout = pixels, aligned, np.uint32(blocks), cp.asarray(plans.view(np.int64)), grey_sums
+def _on_gpu(images: Array, plans: list[_Plan], needs_mean_grey: bool) -> Array:
+    if images.dtype.kind in "iu" and images.dtype != np.uint8:
+        images = cast(images, np.float32)  # so that it saturates
+    images = contiguous(cast(images, np.uint8))
+    out, grey_sums = cp.ndarray(images.shape, np.uint8), cp.zeros(len(plans), np.uint64)
+    pixels = math.prod(images.shape[-2:])
+    blocks = min(ceil_div(pixels, _THREADS * _RUN), _MOST_BLOCKS_PER_IMAGE)
+    layout = pixels, (pixels | images.data.ptr) % _RUN == 0, np.uint32(blocks)
     kernel = _SOURCE.kernel("jitter")
-    if (plans["adjustment"] == _Adjustment.CONTRAST).any():
-        kernel(len(batch) * blocks, 256, batch, None, *layout)
-    kernel(len(batch) * blocks, 256, batch, out, *layout)
+    for first in range(0, len(plans), _IMAGES_PER_LAUNCH):
+        group = plans[first : first + _IMAGES_PER_LAUNCH]
+        steps = np.zeros((_IMAGES_PER_LAUNCH, 4), _STEP)
+        steps[: len(group)] = group
+        arguments = *layout, first, struct(steps), grey_sums
+        if needs_mean_grey:
+            kernel(len(group) * blocks, _THREADS, images, None, *arguments)
+        kernel(len(group) * blocks, _THREADS, images, out, *arguments)
     return out
 
 
-def _on_host(image: np.ndarray, plan: np.ndarray) -> np.ndarray:
+def _on_host(image: np.ndarray, plan: _Plan) -> np.ndarray:
     picture = Image.fromarray(np.moveaxis(image.clip(0, 255).astype(np.uint8), 0, -1))
-    for adjustment, amount in plan.tolist():
+    for adjustment, amount in plan:
         if adjustment == _Adjustment.HUE:
             hue, *others = picture.convert("HSV").split()
             turned = hue.point([(level + int(amount)) % 256 for level in range(256)])
