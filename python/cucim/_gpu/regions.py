@@ -17,7 +17,8 @@ _SOURCE = Source(
 )
 _TEAM, _PIXELS_PER_THREAD, _REGION_BITS = 16, 4, 28  # as in regions.cuh
 _START = 5  # Regions::kStart
-_LIKELY_LABELS = 2**18  # room is made for these unasked, which saves a pass over the image
+# Room for one label to so many pixels, within these limits, usually saves a pass over the image.
+_PIXELS_PER_LABEL, _LEAST_ROOM, _MOST_ROOM = 32, 2**11, 2**18
 _MOST_LABELS = 2**_REGION_BITS - 1
 _LONGEST_AXIS = 2**31 - 1
 
@@ -37,10 +38,8 @@ class Regions:
         types = image.dtype, self.ndim
         measures = (("measure_regions", name, *types) for name in expected)
         find, *_ = kernels(_SOURCE, ("find_boxes", *types), *scan_kernels(items), *measures)
-        capacity, groups = (
-            min(image.size + 1, _LIKELY_LABELS),
-            ceil_div(image.size, _PIXELS_PER_THREAD),
-        )
+        capacity = min(max(image.size // _PIXELS_PER_LABEL, _LEAST_ROOM), _MOST_ROOM)
+        groups = ceil_div(image.size, _PIXELS_PER_THREAD)
         while True:
             boxes = cp.zeros(capacity * (1 + self.ndim), np.uint64)
             share(find, groups, self.image, self._lattice, boxes, capacity)
