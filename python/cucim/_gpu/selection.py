@@ -1,16 +1,17 @@
 """Exact percentiles of a pointwise operation's results, which are neither stored nor sorted."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
 
-from .arrays import Array
-from .launch import struct
+from .arrays import Array, cp
+from .launch import compiled_together, struct
 from .pointwise import Channels, Operation
 
+_THREADS = 256
 _DIGITS = 2**11  # kDigitBits
 _SHIFTS = (21, 10, 0)
+_SELECTION = np.dtype([("prefixes", "u4", 4), ("ranks", "i8", 4), ("places", "f8", 2)])
 
 
 def percentiles(
@@ -20,20 +21,22 @@ def percentiles(
 
     The operation returns two float32, not NaN everywhere. Its source includes `selection.cuh`.
     """
-    keys, known_bits = [0] * 4, 0  # for each point, of the values just below and just above it
-    for shift in _SHIFTS:
-        fields = struct(np.array([*keys, known_bits, shift], np.uint32))
-        digit_of = operation.then(Operation(operation.source, "NextDigit", fields))
-        up_to = digit_of.count(image, bins=4 * _DIGITS).get().reshape(4, _DIGITS).cumsum(axis=1)
-        rows = [up_to[i - 1 if i % 2 and keys[i] == keys[i - 1] else i] for i in range(4)]
-        if not known_bits:
-            places = [points[i] / 100 * (rows[2 * i][-1] - 1) for i in range(2)]
-            ranks = [way(place) for place in places for way in (math.floor, math.ceil)]
-        for i, row in enumerate(rows):
-            digit = int(row.searchsorted(ranks[i], side="right"))
-            ranks[i] -= row[digit - 1] if digit else 0
-            keys[i] |= digit << shift
-        known_bits = 2**32 - 2**shift
-    bits = [key ^ (2**31 if key >> 31 else 2**32 - 1) for key in keys]
+    keys, _, places = _select(operation, image, points).get().view(_SELECTION)[0]
+    bits = [key ^ (2**31 if key >> 31 else 2**32 - 1) for key in keys.tolist()]
     below, above = np.array(bits, np.uint32).view(np.float32).astype(float).reshape(-1, 2).T
     return below + (above - below) * np.mod(places, 1)
+
+
+@compiled_together
+def _select(operation: Operation, image: Array | Channels, points: Sequence[float]) -> Array:
+    """The bytes of a finished `Selection`. It stays on the GPU, so no pass waits for the host."""
+    selection, known_bits = cp.zeros(_SELECTION.itemsize, np.uint8), 0
+    shares = struct(np.array(points, float) / 100)
+    choose = operation.source.kernel("choose_digits", _THREADS)
+    for shift in _SHIFTS:
+        fields = struct(selection, np.uint32(known_bits), np.uint32(shift))
+        digit_of = operation.then(Operation(operation.source, "NextDigit", fields))
+        counts = digit_of.count(image, bins=4 * _DIGITS)
+        choose(2, _THREADS, fields, counts, shares, selection)
+        known_bits = 2**32 - 2**shift
+    return selection
