@@ -15,8 +15,7 @@ from .launch import Source, ceil_div
 from .pointwise import to_real
 from .separable import AxisTaps, gaussian_taps
 
-_SOURCE = Source("pointwise.cuh", "exact_filter.cu", exact=True)
-_THREADS = 256
+_SOURCE = Source("pointwise.cuh", "lattice.cuh", "exact_filter.cu", exact=True)
 _OUTPUTS_PER_THREAD = 4  # kOutputsPerThread
 
 
@@ -40,13 +39,14 @@ def correlate_exactly(
     passes = [(axis, row) for axis, row in enumerate(taps) if row is not None]
     for axis, row in passes or [(0, np.ones(1))]:
         prepare = to_real(dtype, unit_scale and image.dtype.kind != "f").name
-        source, image = image, cp.ndarray(image.shape, dtype)
-        _SOURCE.kernel("correlate_mirrored", source.dtype, dtype, prepare)(
-            ceil_div(image.size, _THREADS * _OUTPUTS_PER_THREAD),
-            _THREADS,
+        source = image  # lets go of the last source before more is allocated
+        image = cp.ndarray(source.shape, dtype)
+        before, size, after = shape = around_axis(image.shape, axis)
+        _SOURCE.kernel("correlate_mirrored", source.dtype, dtype, prepare).over(
+            before * ceil_div(size, _OUTPUTS_PER_THREAD) * after,
             source,
             image,
-            coordinates(around_axis(image.shape, axis)),
+            coordinates(shape),
             device_constant(row),
             np.int32(len(row) // 2),
             border(mode),

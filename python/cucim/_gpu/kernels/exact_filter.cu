@@ -2,58 +2,69 @@
 
 constexpr int kOutputsPerThread = 4;
 
-// `taps` are those up to the middle one; the others mirror them. Pairs are added outermost first.
-// A thread's outputs are a block apart, so that the reads of several are under way at once.
+// Filters the first samples of a line. `taps` are those up to the middle one; the others mirror
+// them. Pairs are added outermost first. Two windows slide inwards, so that all outputs share each
+// sample that is read and converted.
+template <class F, class Line>
+__device__ __forceinline__ Bundle<F, kOutputsPerThread> filter_run(Line line, const double* taps,
+                                                                   int radius) {
+  constexpr int kLast = kOutputsPerThread - 1;
+  double sums[kOutputsPerThread], before[kOutputsPerThread], after[kOutputsPerThread];
+#pragma unroll
+  for (int i = 0; i <= kLast; ++i) sums[i] = line(i) * taps[radius];
+#pragma unroll
+  for (int i = 0; i < kLast; ++i) {
+    before[i + 1] = line(i - radius);
+    after[i] = line(i + 1 + radius);
+  }
+#pragma unroll 2
+  for (int offset = radius; offset > 0; --offset) {
+#pragma unroll
+    for (int i = 0; i < kLast; ++i) {
+      before[i] = before[i + 1];
+      after[kLast - i] = after[kLast - i - 1];
+    }
+    before[kLast] = line(kLast - offset);
+    after[0] = line(offset);
+#pragma unroll
+    for (int i = 0; i <= kLast; ++i) sums[i] += (before[i] + after[i]) * taps[radius - offset];
+  }
+  Bundle<F, kOutputsPerThread> results;
+#pragma unroll
+  for (int i = 0; i <= kLast; ++i) results[i] = F(sums[i]);
+  return results;
+}
+
+// Inlined at every read, this would double the time to compile.
+__device__ __attribute__((noinline)) i64 extended_place(i64 place, i64 size, Border border) {
+  return border_index(place, size, border);
+}
+
+// A thread's outputs are neighbours along the filtered axis.
 template <class T, class F, class Prepare>
 __global__ void __launch_bounds__(256)
     correlate_mirrored(const T* __restrict__ image, F* __restrict__ out, const Coordinates<3> shape,
                        const double* __restrict__ taps, int radius, Border border,
                        double constant) {
-  const Prepare prepare = {};
-  const i64 size = shape[1], step = shape[2], count = shape[0] * size * step;
-  const i64 first = i64(blockIdx.x) * kOutputsPerThread * blockDim.x + threadIdx.x;
-  const auto read = [&](const T* sample) { return double(prepare(Computed<T>(*sample))); };
-  const auto place_of = [&](i64 index) {
-    split_off(index, step);
-    return split_off(index, size);
+  const i64 size = shape[1], step = shape[2];
+  const i64 runs = (size + kOutputsPerThread - 1) / kOutputsPerThread;
+  const Coordinates<3> run = unravel(global_thread(), Coordinates<3>{{shape[0], runs, step}});
+  if (run[0] >= shape[0]) return;
+  const i64 place = run[1] * kOutputsPerThread, first = (run[0] * size + place) * step + run[2];
+  const auto inside = [&](i64 offset) {
+    return double(Prepare()(Computed<T>(image[first + offset * step])));
   };
-
-  bool is_inside = true;
+  const auto anywhere = [&](i64 offset) {
+    const i64 at = extended_place(place + offset, size, border);
+    return at < 0 ? constant : inside(at - place);
+  };
+  const bool is_inside = place >= radius && place + kOutputsPerThread + radius <= size;
+  const auto results =
+      is_inside ? filter_run<F>(inside, taps, radius) : filter_run<F>(anywhere, taps, radius);
+  if (step == 1) return store_bundle(out + first, results, size - place);
 #pragma unroll
   for (int i = 0; i < kOutputsPerThread; ++i) {
-    const i64 index = first + i * 256, place = place_of(index);
-    is_inside &= index < count && place >= radius && place + radius < size;
-  }
-  if (is_inside) {
-    double sums[kOutputsPerThread];
-#pragma unroll
-    for (int i = 0; i < kOutputsPerThread; ++i)
-      sums[i] = read(image + first + i * 256) * taps[radius];
-    const T *before = image + first - radius * step, *after = image + first + radius * step;
-#pragma unroll 2
-    for (int tap = 0; tap < radius; ++tap, before += step, after -= step) {
-#pragma unroll
-      for (int i = 0; i < kOutputsPerThread; ++i) {
-        sums[i] += (read(before + i * 256) + read(after + i * 256)) * taps[tap];
-      }
-    }
-#pragma unroll
-    for (int i = 0; i < kOutputsPerThread; ++i) out[first + i * 256] = F(sums[i]);
-    return;
-  }
-#pragma unroll 1
-  for (i64 index = first; index < min(count, first + kOutputsPerThread * 256); index += 256) {
-    const i64 place = place_of(index);
-    const auto sample = [&](int offset) {
-      const i64 at = border_index(place + offset, size, border);
-      return at < 0 ? constant : read(image + index + (at - place) * step);
-    };
-    double sum = read(image + index) * taps[radius];
-#pragma unroll 1
-    for (int tap = 0; tap < radius; ++tap) {
-      sum += (sample(tap - radius) + sample(radius - tap)) * taps[tap];
-    }
-    out[index] = F(sum);
+    if (place + i < size) out[first + i * step] = results[i];
   }
 }
 
