@@ -1,3 +1,4 @@
+import cupy as cp
 import numpy as np
 import pytest
 import skimage.color
@@ -118,3 +119,10 @@ def test_constants_are_on_the_host():
     np.testing.assert_array_equal(white, np.float32([0.95047, 1, 1.08883]), strict=True)
     assert color.color_dict["red"] == (1, 0, 0)
     assert sum("_from_" in name for name in color.__all__) == 22
+
+
+def test_the_srgb_curve_has_double_precision_at_every_magnitude():
+    levels = np.r_[np.linspace(0, 1, 256), np.geomspace(1, 1e60, 100), np.inf, np.nan]
+    greys = np.stack([levels] * 3, axis=-1)
+    result = color.rgb2xyz(cp.asarray(greys)).get()
+    np.testing.assert_allclose(result, skimage.color.rgb2xyz(greys), rtol=1e-13)

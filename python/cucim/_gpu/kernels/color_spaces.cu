@@ -38,11 +38,22 @@ struct NotNegative {
   }
 };
 
+__device__ __forceinline__ float srgb_power(float x) { return quick_pow(x, 2.4f); }
+
+// Far quicker than pow: x^2.4 is (x r)^3 for r = x^-0.2, which Newton's method refines with no
+// division. Each step doubles the digits of the first guess.
+__device__ __forceinline__ double srgb_power(double x) {
+  if (x > 1e30) return pow(x, 2.4);
+  double r = quick_pow(float(x), -0.2f);
+  for (int step = 0; step < 2; ++step) r += 0.2 * r * (1 - x * r * square(r * r));
+  return x * r * square(x * r);
+}
+
 struct DecodeSrgb {
   template <class F>
   __device__ Color<F> operator()(Color<F> rgb) const {
     return each(rgb, [](F value) {
-      const F curved = quick_pow((value + F(0.055)) * F(1 / 1.055), F(2.4));
+      const F curved = srgb_power((value + F(0.055)) * F(1 / 1.055));
       return value > F(0.04045) ? curved : value * F(1 / 12.92);
     });
   }
