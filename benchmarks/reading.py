@@ -42,7 +42,8 @@ def run_ours(slide: Path, jobs: list[str]) -> Results:
     if "first read" not in jobs:
         return run(slide, jobs)
     with tempfile.TemporaryDirectory() as cache:
-        cold, warm = (run(slide, ["first read"], CUCIM_KERNEL_CACHE=cache) for _ in range(2))
+        only_ours = {"CUCIM_KERNEL_CACHE": cache, "CUDA_CACHE_DISABLE": "1"}  # NVRTC has one too
+        cold, warm = (run(slide, ["first read"], **only_ours) for _ in range(2))
         others = run(slide, [job for job in jobs if job != "first read"], CUCIM_KERNEL_CACHE=cache)
     return {**others, **warm, "first read, compiling": cold["first read"]}
 
