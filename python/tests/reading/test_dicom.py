@@ -45,7 +45,10 @@ def test_jpeg_frames(tmp_path, device, options):
 def test_lossless_frames(tmp_path, device, syntax, encode, elements):
     frames = [encode(tile) for tile in cut_tiles(PICTURE, (64, 64))]
     path = write_dicom_level(tmp_path / "a", SIZE, frames, syntax, **elements)
-    assert_reads_as(CuImage(path), PICTURE, device, fill=255)
+    with counting() as used:
+        assert_reads_as(CuImage(path), PICTURE, device, fill=255)
+    is_for_kernels = device == "cuda" and syntax == uid.JPEG2000Lossless
+    assert set(used) == {"kernels" if is_for_kernels else "cpu"}
 
 
 def test_sparse_tiling(tmp_path, device):

@@ -1,0 +1,30 @@
+#include <gtest/gtest.h>
+
+#include "decode/jpeg2000_work.h"
+
+namespace cucim::jpeg2000 {
+namespace {
+
+// 256 px of grey in code blocks of 32, with one level of the 5/3 wavelet and two empty packets.
+Header blank_header() {
+  static constexpr std::uint8_t kPackets[2] = {};
+  Header header;
+  header.image = {0, 0, 256, 256};
+  header.layers = 1;
+  header.has_end_marker = true;
+  header.components = {{{}, {1, true, {5, 5}, {{{15, 15}, {15, 15}}}}, {}}};
+  header.tiles = {{header.image, {kPackets}}};
+  return header;
+}
+
+TEST(Jpeg2000Work, TheWholeNeedsEveryCodeBlock) {
+  EXPECT_EQ(find_work(blank_header(), {0, 0, 256, 256}).blocks.size(), 4u * 16);
+}
+
+TEST(Jpeg2000Work, ARegionNeedsOnlyTheCodeBlocksWithinTheWaveletsReach) {
+  EXPECT_EQ(find_work(blank_header(), {66, 66, 60, 60}).blocks.size(), 4u);
+  EXPECT_EQ(find_work(blank_header(), {64, 66, 60, 60}).blocks.size(), 8u);
+}
+
+}  // namespace
+}  // namespace cucim::jpeg2000
