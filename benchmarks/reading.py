@@ -19,6 +19,7 @@ import workloads
 from reading_jobs import JOBS
 
 HERE = Path(__file__).parent
+ROCJPEG_ERROR = 3  # one level in each of Y, Cb and Cr
 Results = dict[str, dict[str, Any]]
 
 # The job of cuCIM's that each of ours is compared with.
@@ -59,6 +60,15 @@ def run_peer(slide: Path, jobs: list[str], peer: Path) -> Results:
         wanted = {PEER_JOBS[job] for job in jobs if job in PEER_JOBS and JOBS[job][0] == device}
         results |= run(slide, sorted(wanted), **variables) if wanted else {}
     return {job: results[PEER_JOBS[job]] for job in jobs if job in PEER_JOBS}
+
+
+def allowed_error(workload: str, job: str) -> int:
+    """In levels of 255. JPEG is exact unless rocJPEG, whose inverse DCT is its own, decodes it."""
+    may_be_rocjpeg = os.environ.get("CUCIM_JPEG_DECODER") not in ("kernels", "cpu") and bool(
+        JOBS[job][0] == "cuda" and Path("/dev/kfd").exists()
+    )
+    decoding = 1 if workload in ("j2k", "own") else ROCJPEG_ERROR if may_be_rocjpeg else 0
+    return decoding + (job == "tile rate with mpp")  # Pillow rounds between its two passes
 
 
 def draw(rates: dict[str, tuple[float, float]], path: Path) -> None:
@@ -104,7 +114,7 @@ def gain(ours: dict[str, Any], theirs: dict[str, Any] | None) -> str:
 @click.option("--workload", "names", type=click.Choice(workloads.NAMES), multiple=True)
 @click.option("--peer", type=click.Path(exists=True, path_type=Path), help="cuCIM's folder.")
 @click.option(
-    "--data", type=click.Path(path_type=Path), default=HERE / "data", help="For 2 GB of slides."
+    "--data", type=click.Path(path_type=Path), default=HERE / "data", help="For 3.5 GB of slides."
 )
 @click.option("--job", "chosen", type=click.Choice(JOBS), multiple=True)
 @click.option("--cpu-only", is_flag=True)
@@ -125,19 +135,24 @@ def main(
     jobs = [job for job in chosen or JOBS if JOBS[job][0] == "cpu" or not cpu_only]
     if chart and not (peer and "batch 256" in jobs):
         raise click.UsageError("--chart needs --peer and the job 'batch 256'")
-    rates = {}
+    rates, wrong = {}, []
     print("| Workload | Job | anyCIM | cuCIM | Gain |\n|---|---|---|---|---|")
-    for name in names or ("rgb", "ycc", "j2k"):
+    for name in names or ("rgb", "ycc", "dcm", "j2k"):
         slide = workloads.build(name, source, data)
-        ours, theirs = run_ours(slide, jobs), run_peer(slide, jobs, peer) if peer else {}
+        ours = run_ours(slide, jobs)
+        theirs = run_peer(slide, jobs, peer) if peer and slide.suffix == ".svs" else {}
         for job, row in ours.items():
             other = theirs.get(job)
             print(
                 f"| {name} | {job} | {cell(row)} | {cell(other)} | {gain(row, other)} |", flush=True
             )
-        if chart:
+            if row["error"] > allowed_error(name, row["job"]):
+                wrong.append(f"{name}, {job}")
+        if chart and theirs:
             rates[name] = ours["batch 256"]["value"], theirs["batch 256"]["value"]
             draw(rates, chart)
+    if wrong:
+        raise click.ClickException(f"anyCIM gave wrong pixels in: {'; '.join(wrong)}")
 
 
 if __name__ == "__main__":

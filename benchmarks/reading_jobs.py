@@ -1,6 +1,6 @@
 """Times whichever `cucim` is on the path, on one slide. `reading.py` runs it for each library.
 
-Every job's last result is compared with OpenSlide's pixels.
+Every job's last result is compared with OpenSlide's pixels of the SVS file of the same name.
 """
 
 import json
@@ -12,6 +12,7 @@ import time
 import timeit
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any
 from unittest import mock
 
@@ -30,7 +31,7 @@ SLOW_PATCHES_A_SECOND = 1000  # such readers are given an eighth of the patches
 
 class Bench:
     def __init__(self, path: str, device: str) -> None:
-        self.slide, self.oracle = CuImage(path), openslide.OpenSlide(path)
+        self.slide, self.oracle = CuImage(path), openslide.OpenSlide(Path(path).with_suffix(".svs"))
         self.device = device
         self.rng = np.random.default_rng(5)
         if device == "cuda":

@@ -2,6 +2,7 @@
 
 rgb  the scanner's own 240 px RGB JPEG tiles, byte for byte, in a random order
 ycc  256 px YCbCr 4:2:0 tiles of quality 90, from random crops
+dcm  the tiles of ycc, as a DICOM slide
 j2k  240 px JPEG 2000 tiles at 12:1, from random crops; a quarter of the side
 own  the same, of the tiles of a source that holds JPEG 2000, byte for byte
 """
@@ -13,6 +14,7 @@ from typing import Any
 
 import numpy as np
 import openslide
+import pydicom
 import tifffile
 from PIL import Image
 from skimage.data import immunohistochemistry
@@ -20,6 +22,7 @@ from skimage.data import immunohistochemistry
 NAMES = {
     "rgb": "JPEG, RGB",
     "ycc": "JPEG, YCbCr 4:2:0",
+    "dcm": "JPEG, YCbCr 4:2:0, in DICOM",
     "j2k": "JPEG 2000",
     "own": "JPEG 2000, as scanned",
 }
@@ -46,6 +49,8 @@ def stand_in_source(folder: Path) -> Path:
 
 def build(name: str, source: Path, folder: Path) -> Path:
     """The path of the workload, which is written unless it is there."""
+    if name == "dcm":
+        return _as_dicom(build("ycc", source, folder))
     path = folder / f"{name}-{source.stem}.svs"
     if path.exists():
         return path
@@ -66,6 +71,40 @@ def build(name: str, source: Path, folder: Path) -> Path:
         pool = _encode(_crops(source, 240, 64), format="JPEG2000", **settings)
         _write(path, pool, TILES_ON_A_SIDE // 4, 240, compression=33005)
     return path
+
+
+def _as_dicom(slide: Path) -> Path:
+    """The same tiles in a file beside the slide, which stays the oracle for their pixels."""
+    path, draft = slide.with_suffix(".dcm"), slide.with_suffix(".partial")
+    if path.exists():
+        return path
+    page = tifffile.TiffFile(slide).pages.first
+    frames = _stored_tiles(slide, page, 0)
+    instance = pydicom.Dataset()
+    instance.update(
+        {
+            "SOPClassUID": pydicom.uid.VLWholeSlideMicroscopyImageStorage,
+            "SOPInstanceUID": pydicom.uid.generate_uid(),
+            "SeriesInstanceUID": pydicom.uid.generate_uid(),
+            "ImageType": ["ORIGINAL", "PRIMARY", "VOLUME", "NONE"],
+            "DimensionOrganizationType": "TILED_FULL",
+            "TotalPixelMatrixColumns": page.imagewidth,
+            "TotalPixelMatrixRows": page.imagelength,
+            "Columns": page.tilewidth,
+            "Rows": page.tilelength,
+            "NumberOfFrames": len(frames),
+            "SamplesPerPixel": 3,
+            "BitsAllocated": 8,
+            "PixelRepresentation": 0,
+            "PhotometricInterpretation": "YBR_FULL_422",
+            "PixelSpacing": [0.000499, 0.000499],
+            "PixelData": pydicom.encaps.encapsulate(frames),
+        }
+    )
+    instance.file_meta = pydicom.FileMetaDataset()
+    instance.file_meta.TransferSyntaxUID = pydicom.uid.JPEGBaseline8Bit
+    instance.save_as(draft, enforce_file_format=True)
+    return draft.replace(path)
 
 
 def _stored_tiles(source: Path, page: tifffile.TiffPage, least_bytes: int) -> list[bytes]:

@@ -32,11 +32,20 @@ class Program(NamedTuple):
     is_decoder: bool = False
 
 
+def with_includes(path: str, included: set[str]) -> str:
+    """A file of cpp/kernels as the library hands it to the compiler."""
+    if path in included:
+        return ""
+    included.add(path)
+    text = (DECODE_KERNELS / path).read_text().replace("#pragma once", "")
+    return re.sub(r'(?m)^#include "(.*)"', lambda it: with_includes(it[1], included), text)
+
+
 def decode_programs() -> list[Program]:
-    headers = sorted(DECODE_KERNELS.glob("*.cuh"), key=lambda it: (it.stem != "prelude", it.name))
+    prelude = with_includes("prelude.cuh", set())
     return [
-        Program([path.stem], "".join(it.read_text() for it in [*headers, path]), is_decoder=True)
-        for path in sorted(DECODE_KERNELS.glob("*.cu"))
+        Program([path.stem], prelude + with_includes(str(path), set()), is_decoder=True)
+        for path in sorted(DECODE_KERNELS.rglob("*.cu"))
     ]
 
 

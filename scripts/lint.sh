@@ -8,5 +8,6 @@ ruff check
 ruff format --check --quiet
 mypy
 lint-imports --no-cache --no-logo
+python scripts/check_cpp_layers.py
 python scripts/api_reference.py --check
 git ls-files -z '*.cpp' '*.h' '*.cu' '*.cuh' | xargs -0 clang-format --dry-run --Werror

@@ -3,7 +3,7 @@
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
-#include "cucim/read/pixels.h"
+#include "cucim/plan/pixels.h"
 #include "gil.h"
 
 namespace cucim::python {

@@ -49,6 +49,12 @@ class LaterTiles final : public TileStore {
   std::string identity() const override { return identity_; }
   std::uint64_t byte_count(std::int64_t tile) const override { return made().byte_count(tile); }
   void read(std::int64_t tile, MutableBytes out) const override { made().read(tile, out); }
+  void read_many(std::span<const std::int64_t> tiles,
+                 std::span<const MutableBytes> outs) const override {
+    made().read_many(tiles, outs);
+  }
+  bool is_known_sound(std::int64_t tile) const override { return made().is_known_sound(tile); }
+  void note_sound(std::int64_t tile) const override { made().note_sound(tile); }
 
  private:
   const TileStore& made() const {
@@ -155,13 +161,13 @@ void bind_levels(py::module_& module) {
   });
 
   py::native_enum<Colour>(module, "Colour", "enum.Enum")
-      .value("PLAIN", Colour::plain)
+      .value("PLAIN", Colour::as_stored)
       .value("INVERTED", Colour::inverted)
       .value("YCBCR", Colour::ycbcr)
       .finalize();
   py::class_<Plane>(module, "Plane")
       .def(py::init(&make_plane), "tiles"_a, "typestr"_a, "samples"_a, "compression"_a = 1,
-           "colour"_a = Colour::plain, "chroma_block"_a = Size{1, 1});
+           "colour"_a = Colour::as_stored, "chroma_block"_a = Size{1, 1});
 
   py::class_<Level, std::shared_ptr<Level>>(module, "Level")
       .def(py::init(&make_level), "name"_a, "size"_a, "tile_size"_a, "fill"_a, "planes"_a)

@@ -1,5 +1,5 @@
 // Stands in front of every kernel, and is the one place that knows the vendor.
-// Kernels include nothing, because hipRTC rejects the standard headers.
+// Kernels include only our own headers, because hipRTC rejects the standard headers.
 
 using i8 = signed char;
 using i16 = short;

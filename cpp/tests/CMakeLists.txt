@@ -12,7 +12,7 @@ add_subdirectory(doubles)
 
 file(GLOB sources CONFIGURE_DEPENDS unit/*.cpp)
 add_executable(unit_tests ${sources})
-target_include_directories(unit_tests PRIVATE ../src)
+target_include_directories(unit_tests PRIVATE ../src ../kernels)
 target_link_libraries(unit_tests PRIVATE cucim GTest::gtest_main)
 add_dependencies(unit_tests amdhip64 hiprtc)
 

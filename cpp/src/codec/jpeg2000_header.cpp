@@ -148,14 +148,14 @@ Coding read_coding(Fields& fields, bool has_precincts) {
   Coding coding;
   coding.levels = fields.at_most(1, kMostLevels);
   coding.block = {fields.at_most(1, 8) + 2, fields.at_most(1, 8) + 2};
-  const bool has_plain_blocks = fields.number(1) == 0;
+  const bool has_default_block_style = fields.number(1) == 0;
   coding.is_reversible = fields.at_most(1, 1);
   for (int resolution = 0; resolution <= coding.levels; ++resolution) {
     const int both = has_precincts ? fields.number(1) : 0xFF;
     coding.precincts[resolution] = {both % 16, both / 16};
     require(resolution == 0 || (both % 16 && both / 16));
   }
-  require(has_plain_blocks && coding.block.x + coding.block.y <= 12 && fields.left() == 0);
+  require(has_default_block_style && coding.block.x + coding.block.y <= 12 && fields.left() == 0);
   return coding;
 }
 

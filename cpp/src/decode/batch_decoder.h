@@ -2,8 +2,8 @@
 #pragma once
 
 #include "decode/counters.h"
-#include "decode/job.h"
 #include "gpu/workspace.h"
+#include "plan/job.h"
 
 namespace cucim {
 
@@ -30,14 +30,9 @@ struct BatchDecoder {
   // Queues the work that puts the tiles' rectangles into the result. A tile that it cannot do, or
   // that seems damaged, has its refusal set by the time the stream is idle, and goes to the next.
   void (*enqueue)(TileBatch&);
+  // Whether it reads the tiles that the device's cache keeps compressed.
+  bool reads_cache = false;
 };
-
-extern const BatchDecoder kJpegKernels;
-extern const BatchDecoder kRocJpeg;
-extern const BatchDecoder kJpeg2000Kernels;
-
-// Throws GpuError, with the cause and the cure, if rocJPEG is installed and does not start.
-bool start_rocjpeg(gpu::Context& context);
 
 // The launch that covers `count` rectangles of at most `height` rows.
 inline gpu::LaunchShape placing_shape(std::size_t count, std::int64_t height) {

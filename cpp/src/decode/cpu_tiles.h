@@ -1,7 +1,7 @@
 #pragma once
 
 #include "codec/tile_decoder.h"
-#include "decode/job.h"
+#include "plan/job.h"
 
 namespace cucim {
 

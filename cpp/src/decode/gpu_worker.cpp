@@ -2,7 +2,7 @@
 
 #include "cucim/error.h"
 #include "decode/batch_decoder.h"
-#include "decode/plain_tiles.h"
+#include "decode/decoded_tiles.h"
 #include "decode/worker.h"
 #include "gpu/workspace_pool.h"
 #include "support/trace.h"
@@ -20,10 +20,10 @@ abi::Layout stage_layout(const Chunk& chunk, gpu::Workspace& workspace) {
           level.sample_type().bytes,  routing.is_identity && level.pixel_bytes() == 3};
 }
 
-// One chunk on its way through the GPU.
-class Flight {
+// One chunk on its way through the GPU, with the workspace that it holds meanwhile.
+class ChunkOnGpu {
  public:
-  Flight(Chunk chunk, gpu::WorkspaceLoan workspace)
+  ChunkOnGpu(Chunk chunk, gpu::WorkspaceLoan workspace)
       : chunk_(std::move(chunk)), workspace_(std::move(workspace)) {}
 
   // Reads the tiles and queues the first decoder's work, without waiting for it.
@@ -55,7 +55,7 @@ class Flight {
         for (const EncodedTile& tile : batch_->tiles) *tile.refusal = 0;
       }
       leave_the_rest_to_the_cpu();
-      place_plain_tiles(chunk_, plain_, cpu, *workspace_, batch_->layout);
+      place_decoded_tiles(chunk_, decoded_, cpu, *workspace_, batch_->layout);
     });
   }
 
@@ -95,28 +95,28 @@ class Flight {
   }
 
   void leave_the_rest_to_the_cpu() {
-    for (const EncodedTile& tile : batch_->tiles) plain_.push_back({tile.use, std::nullopt});
+    for (const EncodedTile& tile : batch_->tiles) decoded_.push_back({tile.use, std::nullopt});
     batch_->tiles.clear();
   }
 
-  // Into those for the GPU decoders and the plain ones.
+  // Into those for the GPU decoders, and those that come as pixels: from the CPU or the cache.
   void sort_tiles() {
     const MutableBytes refusals = workspace_->stage<std::uint8_t>(chunk_.tiles().size()).host;
     std::ranges::fill(refusals, 0);
     DeviceCache* const cache = chunk_.device_cache();
-    const bool has_kernels = std::ranges::count(decoders_, &kJpegKernels);
+    const bool has_cache_reader = std::ranges::any_of(decoders_, &BatchDecoder::reads_cache);
     batch_->tiles.reserve(chunk_.tiles().size());
     for (const TileUse& tile : chunk_.tiles()) {
       auto resident = cache && tile.index != TileUse::kOutside ? cache->find(chunk_.key_of(tile))
                                                                : std::nullopt;
-      if (resident && resident->jpeg_header && !has_kernels) resident.reset();
+      if (resident && resident->jpeg_header && !has_cache_reader) resident.reset();
       const auto bytes =
           resident || decoders_.empty() ? gpu::Staged<std::uint8_t>{} : room_for(tile);
       if (resident ? bool(resident->jpeg_header) : !bytes.host.empty()) {
         batch_->tiles.push_back(
             {&tile, bytes, &refusals[batch_->tiles.size()], std::move(resident)});
       } else {
-        plain_.push_back({&tile, std::move(resident)});
+        decoded_.push_back({&tile, std::move(resident)});
       }
     }
   }
@@ -124,7 +124,7 @@ class Flight {
   // In this order, so that the stream is idle before memory is let go and the chunk counts as done.
   Chunk chunk_;
   std::optional<TileBatch> batch_;
-  std::vector<PlainTile> plain_;
+  std::vector<DecodedTile> decoded_;
   gpu::WorkspaceLoan workspace_;
   std::vector<const BatchDecoder*> decoders_;
   bool has_failed_ = false;
@@ -135,36 +135,36 @@ class GpuWorker final : public Worker {
  public:
   GpuWorker(gpu::Context& context, std::vector<const BatchDecoder*> decoders)
       : context_(context), scope_(context.enter()), decoders_(std::move(decoders)) {}
-  ~GpuWorker() override { land(); }
+  ~GpuWorker() override { finish_chunk(); }
 
   void take(Chunk chunk) override {
     gpu::WorkspaceLoan workspace;
     try {
-      if (flying_) workspace = gpu::borrow_workspace_if_free(context_);
+      if (on_gpu_) workspace = gpu::borrow_workspace_if_free(context_);
       if (!workspace) {
-        land();
+        finish_chunk();
         workspace = gpu::borrow_workspace(context_);
       }
     } catch (const std::exception&) {
       return chunk.fail();
     }
-    auto next = std::make_unique<Flight>(std::move(chunk), std::move(workspace));
+    auto next = std::make_unique<ChunkOnGpu>(std::move(chunk), std::move(workspace));
     next->start(decoders_);
-    land();
-    flying_ = std::move(next);
+    finish_chunk();
+    on_gpu_ = std::move(next);
   }
 
  private:
-  void land() {
-    if (flying_) flying_->finish(cpu_);
-    flying_.reset();
+  void finish_chunk() {
+    if (on_gpu_) on_gpu_->finish(cpu_);
+    on_gpu_.reset();
   }
 
   gpu::Context& context_;
   gpu::DeviceScope scope_;
   std::vector<const BatchDecoder*> decoders_;
   CpuTiles cpu_;
-  std::unique_ptr<Flight> flying_;
+  std::unique_ptr<ChunkOnGpu> on_gpu_;
 };
 
 }  // namespace

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "decode/job.h"
+#include "plan/job.h"
 
 namespace cucim {
 

@@ -24,7 +24,7 @@ class Context {
     runtime_.synchronize_device();
   }
 
-  // The kernel of that name in kernels/`name`.cu, compiled at first use.
+  // The kernel of that name in the file `name`.cu, compiled at first use.
   Function kernel(const std::string& name);
 
  private:

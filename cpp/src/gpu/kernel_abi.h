@@ -15,9 +15,10 @@ using u16 = std::uint16_t;
 using u32 = std::uint32_t;
 
 #define __device__
-#include "../../kernels/abi.cuh"
-#include "../../kernels/filter_taps.cuh"
-#include "../../kernels/jpeg2000_abi.cuh"
+#include "common/layout.cuh"
+#include "jpeg/abi.cuh"
+#include "jpeg2000/abi.cuh"
+#include "pixels/filter_taps.cuh"
 #undef __device__
 
 }  // namespace cucim::abi

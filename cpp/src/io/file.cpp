@@ -51,7 +51,7 @@ class File final : public Source {
       places.push_back({out.data(), out.size()});
       total += out.size();
     }
-    // After a short read, the plain way either finishes or says what is wrong.
+    // After a short read, reading piece by piece either finishes or says what is wrong.
     if (preadv(descriptor_, places.data(), int(places.size()), off_t(offset)) != total)
       Source::read_scattered(offset, outs);
   }

@@ -11,7 +11,7 @@ class BatchSource {
   virtual std::optional<Batch> next(const Poll& poll) = 0;
 };
 
-std::unique_ptr<BatchSource> read_plainly(ReadRequest request);
+std::unique_ptr<BatchSource> read_unscaled(ReadRequest request);
 std::unique_ptr<BatchSource> read_resampled(ReadRequest request);
 
 // Where the batches of a request go: into fresh memory, or into the caller's buffer.

@@ -2,7 +2,7 @@
 // finished when it returns. `workers` is for the host, where zero means every CPU.
 #pragma once
 
-#include "cucim/read/pixels.h"
+#include "cucim/plan/pixels.h"
 #include "gpu/kernel_abi.h"
 
 namespace cucim {

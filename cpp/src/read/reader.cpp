@@ -17,7 +17,7 @@ Reader::Reader(ReadRequest request)
     throw std::invalid_argument("only the colours of 8-bit RGB can be converted");
   }
   source_ =
-      request.resampling ? read_resampled(std::move(request)) : read_plainly(std::move(request));
+      request.resampling ? read_resampled(std::move(request)) : read_unscaled(std::move(request));
 }
 
 Reader::~Reader() {

@@ -77,7 +77,7 @@ class ResampledReading final : public BatchSource {
         fill_(request.level->fill),
         workers_(request.workers) {
     check_resamplable(request.level->sample_type());
-    sources_ = read_plainly(request_for_sources(std::move(request)));
+    sources_ = read_unscaled(request_for_sources(std::move(request)));
   }
 
   std::optional<Batch> next(const Poll& poll) override {

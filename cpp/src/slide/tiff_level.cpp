@@ -54,11 +54,11 @@ Colour colour(const Directory& directory, const std::string& name) {
     case 1:  // grey
     case 2:  // RGB
     case 4:  // mask
-      return Colour::plain;
+      return Colour::as_stored;
     case 3:
       return Colour::palette;
     case 6:
-      return small_number(directory, Tag::samples_per_pixel, 1) == 1 ? Colour::plain
+      return small_number(directory, Tag::samples_per_pixel, 1) == 1 ? Colour::as_stored
                                                                      : Colour::ycbcr;
     default:  // CMYK or Lab samples would pass for RGB
       throw FormatError(concat(name, ": TIFF colour space ", photometric, " is not supported"));

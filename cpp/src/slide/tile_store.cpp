@@ -8,9 +8,18 @@
 namespace cucim {
 namespace {
 
-struct Listing : ByteRanges {
-  explicit Listing(ByteRanges ranges) : ByteRanges(std::move(ranges)), is_sound(offsets.size()) {}
+std::size_t hash_of_numbers(const std::vector<std::uint64_t>& numbers) {
+  const std::span bytes = std::as_bytes(std::span(numbers));
+  return std::hash<std::string_view>{}({reinterpret_cast<const char*>(bytes.data()), bytes.size()});
+}
 
+struct Listing : ByteRanges {
+  explicit Listing(ByteRanges ranges)
+      : ByteRanges(std::move(ranges)),
+        digest(concat(hash_of_numbers(offsets), '+', hash_of_numbers(counts))),
+        is_sound(offsets.size()) {}
+
+  std::string digest;
   mutable std::vector<std::atomic<bool>> is_sound;
 };
 
@@ -21,7 +30,9 @@ class RangedTiles final : public TileStore {
       : source_(std::move(source)), part_(std::move(part)), list_(std::move(list)) {}
   ~RangedTiles() override { delete ranges_.load(); }
 
-  std::string identity() const override { return source_->identity() + '/' + part_; }
+  std::string identity() const override {
+    return source_->identity() + '/' + (part_.empty() ? ranges().digest : part_);
+  }
 
   std::uint64_t byte_count(std::int64_t tile) const override {
     const std::vector<std::uint64_t>&offsets = ranges().offsets, &counts = ranges().counts;
@@ -40,8 +51,8 @@ class RangedTiles final : public TileStore {
 
   void read_many(std::span<const std::int64_t> tiles,
                  std::span<const MutableBytes> outs) const override {
-    constexpr std::uint64_t kMostGapBytes =
-        256;  // writers align tiles, and DICOM puts a tag between
+    // Writers align tiles, and DICOM puts a tag between them.
+    constexpr std::uint64_t kMostGapBytes = 256;
     std::uint8_t discarded[kMostGapBytes];
     std::vector<MutableBytes> run;
     for (std::size_t i = 0; i < tiles.size();) {

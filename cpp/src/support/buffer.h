@@ -1,15 +1,15 @@
 #pragma once
 
+#include <cstdint>
 #include <memory>
-
-#include "cucim/io/source.h"
+#include <span>
 
 namespace cucim {
 
 // Scratch bytes that only grow and, unlike a vector's, are never cleared.
 class Buffer {
  public:
-  MutableBytes take(std::size_t count) {
+  std::span<std::uint8_t> take(std::size_t count) {
     if (count > capacity_) {
       capacity_ = 0;
       bytes_.reset();

@@ -1,7 +1,7 @@
 // Any bytes as a JPEG 2000 stream: the work found in them fits in them and in the picture.
 
 #include "cucim/error.h"
-#include "decode/jpeg2000_work.h"
+#include "decode/jpeg2000/work.h"
 
 using namespace cucim;
 using namespace cucim::jpeg2000;

@@ -3,7 +3,7 @@
 #include "codec/jpeg_header.h"
 #include "codec/tile_decoder.h"
 #include "cucim/error.h"
-#include "decode/known_tiles.h"
+#include "decode/jpeg/known_tiles.h"
 
 namespace cucim {
 namespace {
@@ -26,13 +26,13 @@ Stream decode(const Encoding& encoding, Size size, const Stream& stored) {
 TEST(JpegHeader, TheTagDecidesOnlyWhereTheStreamGivesNoSign) {
   Encoding rgb, ycbcr;
   ycbcr.colour = Colour::ycbcr;
-  EXPECT_FALSE(jpeg::read_header(rgb, known_stream(Colour::plain)).is_ycbcr);
-  EXPECT_TRUE(jpeg::read_header(ycbcr, known_stream(Colour::plain)).is_ycbcr);
+  EXPECT_FALSE(jpeg::read_header(rgb, known_stream(Colour::as_stored)).is_ycbcr);
+  EXPECT_TRUE(jpeg::read_header(ycbcr, known_stream(Colour::as_stored)).is_ycbcr);
   EXPECT_TRUE(jpeg::read_header(rgb, known_stream(Colour::ycbcr)).is_ycbcr);
 }
 
 TEST(JpegHeader, AStandaloneStreamKeepsItsColourAndItsScan) {
-  const Stream tile = known_stream(Colour::plain);
+  const Stream tile = known_stream(Colour::as_stored);
   const jpeg::Header header = jpeg::read_header({}, tile);
   Stream standalone;
   jpeg::write_standalone(header, tile, standalone);

@@ -1,6 +1,6 @@
 #include <gtest/gtest.h>
 
-#include "decode/jpeg2000_work.h"
+#include "decode/jpeg2000/work.h"
 
 namespace cucim::jpeg2000 {
 namespace {

@@ -1,4 +1,4 @@
-#include "cucim/read/plan.h"
+#include "cucim/plan/plan.h"
 
 #include <gtest/gtest.h>
 

@@ -8,7 +8,7 @@
 
 #include "../memory_source.h"
 #include "cucim/cache/cache.h"
-#include "decode/known_tiles.h"
+#include "decode/jpeg/known_tiles.h"
 
 namespace cucim {
 namespace {
@@ -17,7 +17,7 @@ constexpr int kAcross = 40, kMissingTile = 7;
 
 // The known RGB tile over and over, with one tile that lies beyond the end of the file.
 std::shared_ptr<const Level> repeated_tile() {
-  Level level = known_tile(Colour::plain);
+  Level level = known_tile(Colour::as_stored);
   std::vector<std::uint8_t> stream(level.planes[0].tiles->byte_count(0));
   level.planes[0].tiles->read(0, stream);
   ByteRanges ranges{std::vector<std::uint64_t>(kAcross),
@@ -52,7 +52,8 @@ class ReaderTest : public testing::TestWithParam<gpu::Device> {
         continue;
       }
       const Pixels pixels = copy_to(reader.next().value(), {});
-      EXPECT_TRUE(std::ranges::equal(Bytes(pixels.data.get(), 3), known_rgb(Colour::plain, n % 4)))
+      EXPECT_TRUE(
+          std::ranges::equal(Bytes(pixels.data.get(), 3), known_rgb(Colour::as_stored, n % 4)))
           << n;
     }
     EXPECT_FALSE(reader.next());
@@ -75,6 +76,20 @@ TEST_P(ReaderTest, ManyThreadsShareACacheThatOverflows) {
     for (int i = 0; i < 6; ++i) threads.emplace_back([this] { read_and_check(); });
   }
   EXPECT_GT(cache_statistics(GetParam().is_gpu()).tiles, 0u);
+  replace_caches({});
+}
+
+TEST_P(ReaderTest, StoresInOneFileNeverShareCachedTiles) {
+  const std::vector<std::uint8_t> file{10, 200};
+  const auto source = std::make_shared<MemorySource>(file);
+  replace_caches({CacheKind::per_process, 1 << 20, 30});
+  for (const std::uint64_t offset : {0, 1, 0}) {
+    Plane plane{{}, tiles_in(source, "", [=] { return ByteRanges{{offset}, {1}}; })};
+    plane.encoding.samples = 1;
+    const Level level{"one pixel", {{1, 1}, {1, 1}}, /*striped=*/false, 0, {plane}, {{0, 0}}};
+    EXPECT_EQ(*copy_to(read_region(level, {0, 0, 1, 1}, GetParam()), {}).data, file[offset]);
+  }
+  EXPECT_EQ(cache_statistics(GetParam().is_gpu()).tiles, 2u);
   replace_caches({});
 }
 

@@ -29,14 +29,14 @@ enum class Compression : std::uint16_t {
 };
 
 // What the container says that the stored samples mean.
-enum class Colour { plain, inverted, ycbcr, palette };
+enum class Colour { as_stored, inverted, ycbcr, palette, plain = as_stored };
 
 enum class Predictor { none = 1, horizontal = 2, floating_point = 3 };
 
 // How the bytes of a tile become pixels.
 struct Encoding {
   Compression compression = Compression::none;
-  Colour colour = Colour::plain;
+  Colour colour = Colour::as_stored;
   int samples = 3;  // stored for each pixel
   int bits = 8;     // stored for each sample
   SampleType::Kind kind = SampleType::Kind::unsigned_integer;

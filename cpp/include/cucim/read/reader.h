@@ -8,7 +8,8 @@
 #include <string>
 #include <vector>
 
-#include "cucim/read/pixels.h"
+#include "cucim/decode/decoders.h"
+#include "cucim/plan/pixels.h"
 
 namespace cucim {
 
@@ -80,15 +81,6 @@ Pixels read_region(const Level& level, Rect region, gpu::Device device = {});
 // GpuOutOfMemory, and changes nothing, if they do not fit.
 std::shared_ptr<DeviceCache> preload(std::shared_ptr<const Level> level, gpu::Device device,
                                      const Poll& poll = {});
-
-// How many tiles each decoder has served in this process.
-std::map<std::string, std::uint64_t> decoder_counts();
-
-// What has gone wrong, and been worked around, since the last call.
-std::vector<std::string> take_warnings();
-
-// Throws GpuError unless the decoder ("rocjpeg", "kernels" or "cpu") gets known tiles right.
-void test_jpeg_decoder(const std::string& name, gpu::Device device);
 
 // Marks the steps of reading as NVTX or ROCTX ranges. Returns whether there is a library for that.
 bool set_tracing(bool is_on);

@@ -37,7 +37,7 @@ struct ByteRanges {
 };
 
 // Tiles that lie in `source`. `list` runs at the first read, so that huge slides open at once.
-// `part` tells this store from others in the same source.
+// `part` tells this store from others in the same source. If it is empty, the ranges themselves do.
 std::shared_ptr<TileStore> tiles_in(std::shared_ptr<const Source> source, std::string part,
                                     std::function<ByteRanges()> list);
 

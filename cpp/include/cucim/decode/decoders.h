@@ -1,0 +1,22 @@
+// What a program can ask about the decoders.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "cucim/gpu/gpu.h"
+
+namespace cucim {
+
+// How many tiles each decoder has served in this process.
+std::map<std::string, std::uint64_t> decoder_counts();
+
+// What has gone wrong, and been worked around, since the last call.
+std::vector<std::string> take_warnings();
+
+// Throws GpuError unless the decoder ("rocjpeg", "kernels" or "cpu") gets known tiles right.
+void test_jpeg_decoder(const std::string& name, gpu::Device device);
+
+}  // namespace cucim

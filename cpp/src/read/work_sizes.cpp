@@ -1,0 +1,72 @@
+#include "read/work_sizes.h"
+
+#include "gpu/workspace_pool.h"
+#include "read/thread_pool.h"
+
+namespace cucim {
+namespace {
+
+// In bytes of decoded tiles.
+struct ChunkBytes {
+  std::size_t least, most;
+};
+constexpr ChunkBytes kForGpuDecoders{4 << 20, 18 << 20};  // enough to pay for the launches
+constexpr ChunkBytes kForUpload{128 << 10, 2 << 20};
+constexpr ChunkBytes kForHost{128 << 10, 512 << 10};
+constexpr std::size_t kMostTilesInChunk = 1024;
+
+// Results are about a quarter of the tiles that unaligned patches touch.
+constexpr std::size_t kTileBytesForResultByte = 4;
+constexpr std::size_t kMostJobsAhead = 3, kMostBytesAhead = 192 << 20;
+
+// More only contend for the driver and its hardware queues, and measure slower.
+constexpr int kMostThreadsFeedingGpu = 8;
+
+// A thread may hold a tile stored, decoded and staged, while its last chunk is still on the GPU.
+constexpr std::size_t kScratchBytes = 768 << 20, kTileCopiesInThread = 4;
+
+std::size_t decoded_tile_bytes(const Level& level) {
+  int widest = 1;
+  for (const Plane& plane : level.planes)
+    widest = std::max(widest, plane.encoding.decoded_pixel_bytes());
+  return level.grid.tile.area() * widest;
+}
+
+}  // namespace
+
+WorkSizes::WorkSizes(const ReadRequest& request, const Destination& destination,
+                     bool is_decoded_on_gpu) {
+  const std::size_t tile_bytes = decoded_tile_bytes(*request.level);
+  const ChunkBytes chunk = is_decoded_on_gpu         ? kForGpuDecoders
+                           : request.device.is_gpu() ? kForUpload
+                                                     : kForHost;
+  least_tiles_in_chunk = std::clamp<std::size_t>(chunk.least / tile_bytes, 1, kMostTilesInChunk);
+  most_tiles_in_chunk = std::clamp<std::size_t>(chunk.most / tile_bytes, 1, kMostTilesInChunk);
+
+  const int most_threads = !request.device.is_gpu() ? ThreadPool::kMostThreads
+                           : is_decoded_on_gpu      ? kMostThreadsFeedingGpu
+                                                    : gpu::kWorkspacesOnDevice;
+  const std::size_t affordable =
+      std::max<std::size_t>(1, kScratchBytes / kTileCopiesInThread / tile_bytes);
+  threads = int(std::min<std::size_t>(
+      std::min(request.workers ? request.workers : usable_cpus(), most_threads), affordable));
+
+  // A job gives every thread a chunk. Tiny regions count as the tile that each costs.
+  const std::size_t region_bytes = request.size.area() * request.level->pixel_bytes();
+  const std::size_t batch_bytes =
+      destination.batch_size() * std::max(region_bytes, tile_bytes / kTileBytesForResultByte);
+  batches_in_job =
+      std::max<std::size_t>(1, threads * chunk.most / kTileBytesForResultByte / batch_bytes);
+  jobs_ahead = std::max(
+      divide_up<std::size_t>(request.prefetch, batches_in_job),
+      std::min<std::size_t>(kMostJobsAhead, kMostBytesAhead / (batches_in_job * batch_bytes)));
+  if (destination.is_refilled()) batches_in_job = 1, jobs_ahead = 0;
+}
+
+std::size_t WorkSizes::tiles_in_chunk(std::size_t tiles_in_job, bool is_last_job) const {
+  if (!is_last_job) return most_tiles_in_chunk;
+  return std::clamp(divide_up<std::size_t>(tiles_in_job, 2 * threads), least_tiles_in_chunk,
+                    most_tiles_in_chunk);
+}
+
+}  // namespace cucim

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "read/batch_source.h"
+
+namespace cucim {
+
+// How a request is cut up, so that every thread is kept busy and memory stays bounded.
+struct WorkSizes {
+  int threads;
+  std::size_t batches_in_job;  // small batches are planned and decoded together
+  std::size_t jobs_ahead;
+  std::size_t least_tiles_in_chunk, most_tiles_in_chunk;
+
+  WorkSizes(const ReadRequest& request, const Destination& destination, bool is_decoded_on_gpu);
+
+  // Large chunks cost least, but a job with nothing behind it has to be spread over the threads.
+  std::size_t tiles_in_chunk(std::size_t tiles_in_job, bool is_last_job) const;
+};
+
+}  // namespace cucim
