@@ -2,7 +2,7 @@ from . import cache, cli, converter, filesystem, io
 from ._counters import decoder_counts
 from ._dtype import DLDataType, DLDataTypeCode
 from ._image import CuImage
-from ._writing.pyramid import write_pyramid
+from ._pyramid import write_pyramid
 
 __all__ = [
     "CuImage",

@@ -3,24 +3,24 @@
 import functools
 import os
 from collections.abc import Iterable, Iterator
-from typing import IO, Any, Self, cast
+from typing import IO, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cucim import _native
 from cucim._files import atomic_path
-from cucim.clara import _arguments, _exchange, _notebook, _view
+from cucim._slides import arguments, exchange, lazy_array
+from cucim._slides.description import Description
+from cucim._slides.devices import Device, gpu_ordinal
+from cucim._slides.reader import SlideReader
+from cucim._slides.stores.remote import FILE_OBJECT
+from cucim._slides.view import Channels
+from cucim._slides.whole_reads import read_thumbnail, read_volume
+from cucim.clara import _notebook
 from cucim.clara._batches import Batches
-from cucim.clara._description import Description
-from cucim.clara._formats import open_slide
-from cucim.clara._formats.remote import FILE_OBJECT
-from cucim.clara._formats.slide import Slide
 from cucim.clara._properties import Properties
-from cucim.clara._settings import apply_settings
 from cucim.clara._shared_state import SharedState
-from cucim.clara._whole_reads import read_thumbnail, read_volume
-from cucim.clara.io import Device
 
 
 class CuImage(Properties, SharedState):
@@ -36,19 +36,16 @@ class CuImage(Properties, SharedState):
     Raises ``ValueError`` if the file is missing, or is no image that can be read.
     """
 
-    __slots__ = ("__dict__", "__weakref__", "_locations", "_pixels", "_slide")
+    __slots__ = ("__dict__", "__weakref__", "_locations", "_pixels", "_reader")
 
-    _slide: Slide | None
+    _reader: SlideReader | None
     _pixels: _native.Pixels | None
     _locations: NDArray[np.int64] | None
 
     def __init__(self, path: str | bytes | os.PathLike[str] | IO[bytes]) -> None:
-        apply_settings()
-        is_file_object = hasattr(path, "read") and hasattr(path, "seek")
-        where: Any = path if is_file_object else os.fsdecode(cast(str, path))
-        self._slide = open_slide(where)
+        self._reader = SlideReader.open(path)
         self._pixels = self._locations = None
-        self._description = self._slide.describe(FILE_OBJECT if is_file_object else where)
+        self._description = self._reader.described
 
     def read_region(
         self,
@@ -66,7 +63,7 @@ class CuImage(Properties, SharedState):
         shm_name: str = "",
         *,
         mpp: float | tuple[float, float] | None = None,
-        channels: _view.Channels | None = None,
+        channels: Channels | None = None,
         color_space: str | None = None,
         **kwargs: int,
     ) -> Any:
@@ -116,13 +113,11 @@ class CuImage(Properties, SharedState):
         RuntimeError
             For a damaged tile, a closed slide, or a GPU that cannot be used.
         """
-        slide, described = self._as_slide(), self._description
-        indices = _view.plane_indices(slide, kwargs)
-        gpu = _arguments.gpu_ordinal(device, buf)
+        slide, described = reader_of(self), self._description
+        indices = slide.plane_indices(kwargs)
+        gpu = gpu_ordinal(device, buf)
         look = functools.partial(
-            _view.choose_view,
-            slide,
-            described,
+            slide.view,
             gpu=gpu,
             level=level,
             mpp=mpp,
@@ -130,10 +125,10 @@ class CuImage(Properties, SharedState):
             color_space=color_space,
         )
         view = look(indices)
-        size = _arguments.as_size(size, view.whole_size)
+        size = arguments.as_size(size, view.whole_size)
         shape = (size[1], size[0], view.level.channel_count)
-        batch_size = _arguments.as_count("batch_size", batch_size) or 1
-        locations = _arguments.choose_locations(location, batch_size, drop_last, shuffle, seed)
+        batch_size = arguments.as_count("batch_size", batch_size) or 1
+        locations = arguments.choose_locations(location, batch_size, drop_last, shuffle, seed)
         is_single = len(locations) == 1 and batch_size == 1
 
         def wrap(pixels: _native.Pixels, at: NDArray[np.int64], **outer: int) -> CuImage:
@@ -143,16 +138,16 @@ class CuImage(Properties, SharedState):
                 pixels, described.of_region(dims, whole_shape, view.scale, view.channel_names), at
             )
 
-        if spanned := _view.spanned_axes(slide, indices):
+        if spanned := slide.spanned_axes(indices):
             if not is_single or buf is not None:
                 raise ValueError(
                     f"name {' and '.join(spanned)} to read a volume in batches or into buf"
                 )
             return wrap(read_volume(look, indices, spanned, locations, size), locations, **spanned)
         if buf is not None:
-            buf = _arguments.as_buffer(buf, gpu, self.typestr, shape, {len(locations), batch_size})
-        workers = _arguments.as_count("num_workers", num_workers)
-        prefetch = _arguments.as_count("prefetch_factor", prefetch_factor)
+            buf = arguments.as_buffer(buf, gpu, self.typestr, shape, {len(locations), batch_size})
+        workers = arguments.as_count("num_workers", num_workers)
+        prefetch = arguments.as_count("prefetch_factor", prefetch_factor)
         reader = view.reader(locations, size, batch_size, workers, prefetch, buf)
         batches = Batches(reader, locations, batch_size, wrap)
         return next(batches) if is_single else batches
@@ -165,9 +160,9 @@ class CuImage(Properties, SharedState):
         It keeps the slide's shape, is never larger than the slide, and needs little memory even if
         there is no pyramid.
         """
-        described, gpu = self._description, _arguments.gpu_ordinal(device)
-        bounds = _arguments.as_size(np.broadcast_to(size, 2), (1, 1))
-        pixels = read_thumbnail(self._as_slide(), described, bounds, gpu)
+        described, gpu = self._description, gpu_ordinal(device)
+        bounds = arguments.as_size(np.broadcast_to(size, 2), (1, 1))
+        pixels = read_thumbnail(reader_of(self), bounds, gpu)
         shape = pixels.shape[1:]
         scale = (described.shape[-2] / shape[1], described.shape[-3] / shape[0])
         return _holding(pixels, described.of_region("YXC", shape, scale, described.channel_names))
@@ -178,7 +173,7 @@ class CuImage(Properties, SharedState):
         device: Device | str = "cpu",
         *,
         chunk_size: int = 2048,
-        channels: _view.Channels | None = None,
+        channels: Channels | None = None,
         **plane: int,
     ) -> Any:
         """A level as a lazy Dask array of (height, width, channels). It needs the extra ``dask``.
@@ -187,9 +182,9 @@ class CuImage(Properties, SharedState):
         as `device` says. `channels`, ``Z`` and ``T`` are as in `read_region`. Workers in other
         processes open the slide by its path.
         """
-        from cucim.clara._lazy_array import to_dask
-
-        return to_dask(self, level, str(device), chunk_size, channels, plane)
+        if self._pixels:
+            raise ValueError("a region is in memory already; give it to dask.array.from_array")
+        return lazy_array.to_dask(reader_of(self), level, str(device), chunk_size, channels, plane)
 
     def preload(self, device: Device | str = "cuda", level: int = 0) -> None:
         """Keep a level's tiles in GPU memory until the slide is closed, so that reads need no file.
@@ -198,18 +193,15 @@ class CuImage(Properties, SharedState):
         cache is on, they count against its budget. Raises ``MemoryError``, and changes nothing, if
         they do not fit.
         """
-        gpu = _arguments.gpu_ordinal(device)
+        gpu = gpu_ordinal(device)
         if gpu is None:
             raise ValueError("tiles are preloaded to a GPU; the system's page cache serves the CPU")
-        slide = self._open_slide()
-        view = _view.choose_view(slide, self._description, {}, gpu, level)
-        if not view.preloaded:
-            slide.preloaded[view.level, gpu] = _native.preload(view.level, gpu)
+        self._open_reader().preload(gpu, level)
 
     @property
     def icc_profile(self) -> bytes | None:
         """The slide's colour profile, if it has one. A region has none."""
-        return None if self._pixels else self._open_slide().icc_profile()
+        return None if self._pixels else self._open_reader().slide.icc_profile()
 
     @property
     def locations(self) -> NDArray[np.int64] | None:
@@ -221,19 +213,18 @@ class CuImage(Properties, SharedState):
 
         A name that the file lacks gives the empty image, which is false.
         """
-        images = {} if self._pixels else self._open_slide().associated_images
-        if name not in images:
+        if self._pixels or name not in self._open_reader().slide.associated_images:
             return _holding(None, Description())
-        side_image = Slide(self._description.format, [images[name]()])
-        whole = _holding(None, side_image.describe(self.path))
-        whole._slide = side_image
+        side_image = self._open_reader().side_image(name)
+        whole = _holding(None, side_image.described)
+        whole._reader = side_image
         return whole.read_region(device=device)
 
     def save(self, path: str | bytes | os.PathLike[str], /) -> None:
         """Write a region of grey, RGB or RGBA pixels as a binary PPM file, which has no alpha."""
         if not self._pixels or self.dims != "YXC":
             raise RuntimeError("only a single region can be saved; call read_region first")
-        pixels = _exchange.to_numpy(self._pixels)[0]
+        pixels = exchange.to_numpy(self._pixels)[0]
         height, width, channels = pixels.shape
         if pixels.dtype not in (np.uint8, np.uint16) or channels not in (1, 3, 4):
             raise ValueError(f"PPM cannot hold {channels} channels of {pixels.dtype}")
@@ -244,9 +235,9 @@ class CuImage(Properties, SharedState):
 
     def close(self) -> None:
         """Let go of the file. Regions, and batch reads that have begun, stay usable."""
-        slide, self._slide = self._slide, None
-        if slide:
-            slide.preloaded.clear()
+        reader, self._reader = self._reader, None
+        if reader:
+            reader.slide.preloaded.clear()
 
     @property
     def device(self) -> Device:
@@ -254,30 +245,23 @@ class CuImage(Properties, SharedState):
         gpu = self._pixels.device if self._pixels else None
         return Device("cpu" if gpu is None else f"cuda:{gpu}")
 
-    def _open_slide(self) -> Slide:
-        slide = self._slide
-        if slide is None:
+    def _open_reader(self) -> SlideReader:
+        reader = self._reader
+        if reader is None:
             raise RuntimeError(f"{self.path} is closed" if self else "the image is empty")
-        return slide
-
-    def _as_slide(self) -> Slide:
-        if not self._pixels:
-            return self._open_slide()
-        if self.dims != "YXC":
-            raise ValueError("only a single region can be cropped; index this one as an array")
-        return Slide(self._description.format, [self._pixels.as_level("a region")])
+        return reader
 
     @property
     def __array_interface__(self) -> dict[str, Any]:
         if not self._pixels or self._pixels.device is not None:
             raise AttributeError("only a region in host memory has __array_interface__")
-        return _exchange.array_interface(self._pixels, self._description.shape)
+        return exchange.array_interface(self._pixels, self._description.shape)
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
         if not self._pixels or self._pixels.device is None:
             raise AttributeError("only a region in GPU memory has __cuda_array_interface__")
-        return {**_exchange.array_interface(self._pixels, self._description.shape), "stream": None}
+        return {**exchange.array_interface(self._pixels, self._description.shape), "stream": None}
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         # Without this, NumPy would wrap a GPU region or a slide in an array of objects.
@@ -294,7 +278,7 @@ class CuImage(Properties, SharedState):
         copy: bool | None = None,
     ) -> Any:
         pixels = self._loaded_pixels()
-        return _exchange.to_dlpack(
+        return exchange.to_dlpack(
             pixels, self._description.shape, stream, max_version, dl_device, copy
         )
 
@@ -325,14 +309,14 @@ class CuImage(Properties, SharedState):
 
     def _repr_png_(self) -> bytes | None:
         """A notebook's picture of a slide or a single region."""
-        if not (self._slide or (self._pixels and self.dims == "YXC")):
+        if not (self._reader or (self._pixels and self.dims == "YXC")):
             return None
         thumbnail = self.thumbnail(_notebook.SIDE, self.device)
         return _notebook.as_png(np.from_dlpack(thumbnail, device="cpu"))
 
     def __reduce__(self) -> tuple[Any, ...]:
         if self._pixels:
-            array = _exchange.to_numpy(self._pixels)
+            array = exchange.to_numpy(self._pixels)
             state = (array, self._pixels.device, self._description, self._locations)
             return _unpickle_region, state, self.__dict__
         if self.path == FILE_OBJECT:
@@ -342,13 +326,25 @@ class CuImage(Properties, SharedState):
         return _holding, (None, self._description), self.__dict__
 
 
+def reader_of(image: CuImage) -> SlideReader:
+    """The engine's reader for an open slide, or for a single region."""
+    if image._pixels:
+        return SlideReader.of_region(image._pixels, image._description)
+    return image._open_reader()
+
+
+def description_of(image: CuImage) -> Description:
+    """It is there even when the slide is closed."""
+    return image._description
+
+
 def _holding(
     pixels: _native.Pixels | None,
     description: Description,
     locations: NDArray[np.int64] | None = None,
 ) -> CuImage:
     image = CuImage.__new__(CuImage)
-    image._slide, image._pixels = None, pixels
+    image._reader, image._pixels = None, pixels
     image._description, image._locations = description, locations
     return image
 

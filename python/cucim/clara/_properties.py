@@ -3,7 +3,8 @@
 import math
 from typing import Any
 
-from cucim.clara._description import Description
+from cucim._slides.description import Description
+from cucim.clara import _metadata
 from cucim.clara._dtype import DLDataType, dl_data_type
 
 
@@ -73,7 +74,7 @@ class Properties:
 
         Levels run from largest to smallest. Sizes are (width, height), and (0, 0) for strips.
         """
-        return self._description.resolutions()
+        return _metadata.resolutions(self._description)
 
     @property
     def mpp(self) -> float | tuple[float, float] | None:
@@ -102,7 +103,7 @@ class Properties:
     @property
     def metadata(self) -> dict[str, dict[str, Any]]:
         """A fresh dictionary, fit for JSON: the section ``"cucim"``, and those of the format."""
-        return self._description.metadata()
+        return _metadata.metadata(self._description)
 
     def size(self, dim_order: str = "") -> list[int]:
         """The lengths of the axes named, in that order. Axes that the image lacks are left out."""

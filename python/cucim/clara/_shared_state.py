@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from cucim.clara import _profiler, cache
-from cucim.clara._settings import apply_settings
+from cucim._slides.caches import DEVICE_CACHE, HOST_CACHE, ImageCache, replace_caches
+from cucim._slides.settings import apply_settings
+from cucim._slides.tracing import PROFILER, Profiler
 
 
 class _IsTraceEnabled:
@@ -17,13 +18,13 @@ class SharedState:
     is_trace_enabled = _IsTraceEnabled()
 
     @staticmethod
-    def device_cache() -> cache.ImageCache:
+    def device_cache() -> ImageCache:
         """The cache of tiles on the GPU. It has the settings of `cache`, and its own counts."""
         apply_settings()
-        return cache._DEVICE
+        return DEVICE_CACHE
 
     @staticmethod
-    def cache(type: str | None = None, **kwargs: Any) -> cache.ImageCache:
+    def cache(type: str | None = None, **kwargs: Any) -> ImageCache:
         """The process's tile cache on the host, replaced first if `type` is given.
 
         `type` is ``"nocache"``, ``"per_process"``, or ``"shared_memory"`` to share it with
@@ -32,14 +33,14 @@ class SharedState:
         """
         apply_settings()
         if type is not None or kwargs:
-            cache._replace(type, kwargs)
-        return cache._HOST
+            replace_caches(type, kwargs)
+        return HOST_CACHE
 
     @staticmethod
-    def profiler(**kwargs: bool) -> _profiler.Profiler:
+    def profiler(**kwargs: bool) -> Profiler:
         """The switch for NVTX or ROCTX ranges around the steps of a read; ``trace=`` sets it."""
         apply_settings()
         if unknown := kwargs.keys() - {"trace"}:
             raise ValueError(f"the profiler has no option {', '.join(sorted(unknown))}")
-        _profiler.PROFILER.trace(kwargs.get("trace"))
-        return _profiler.PROFILER
+        PROFILER.trace(kwargs.get("trace"))
+        return PROFILER

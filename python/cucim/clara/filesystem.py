@@ -10,8 +10,8 @@ import weakref
 from typing import Any, Self
 
 from cucim import _native
+from cucim._slides.memory import memory_of
 from cucim.clara import _direct_storage
-from cucim.clara._memory import memory_of
 
 __all__ = [
     "CuFileDriver",

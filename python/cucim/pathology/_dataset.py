@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cucim._gpu.arrays import cp
+from cucim._slides.arguments import as_count
+from cucim._slides.devices import gpu_ordinal
 from cucim.clara import CuImage
-from cucim.clara._arguments import as_count, gpu_ordinal
 
 from ._assembly import C_TYPES, MOST_PATCHES, assemble_on_gpu, standardise_on_host, standardising
 from ._cohort import Cohort, Share, Skipped, share_of

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cucim import _native
-from cucim.clara._exchange import to_numpy
+from cucim._slides.exchange import to_numpy
 
 from ._assembly import GpuRun, Restaining
 from ._slides import Locations

@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 
 from cucim import _native
 from cucim._gpu.arrays import to_host
-from cucim.clara import CuImage, _view
-from cucim.clara._formats.slide import positive_number
+from cucim._slides.slide import positive_number
+from cucim._slides.view import level_for
+from cucim.clara._image import CuImage, description_of, reader_of
 
 SlideLike = CuImage | str | os.PathLike[str]
 Locations = NDArray[np.int64]
@@ -66,7 +67,7 @@ class Sampling:
         """Level-0 pixels in one pixel of a patch, along x and y."""
         if self.mpp is None:
             return 1.0, 1.0
-        if own := slide._description.pixel_size:
+        if own := description_of(slide).pixel_size:
             return self.mpp / own[0], self.mpp / own[1]
         if self.slide_mpp is None:
             raise ValueError(
@@ -80,12 +81,10 @@ class Sampling:
         return self.size * np.array(self.scale(slide))
 
     def level(self, slide: CuImage) -> int:
-        return _view.level_for(self.scale(slide), slide._description)
+        return level_for(self.scale(slide), description_of(slide))
 
     def reader(
         self, slide: CuImage, locations: Locations, gpu: int | None, batch_size: int, threads: int
     ) -> _native.Reader:
-        view = _view.choose_view(slide._as_slide(), slide._description, {}, gpu, self.level(slide))
-        if (scale := self.scale(slide)) != (1, 1):
-            view = view.scaled_to(scale)
+        view = reader_of(slide).view_at_scale(self.scale(slide), gpu)
         return view.reader(locations, (self.size, self.size), batch_size, threads)

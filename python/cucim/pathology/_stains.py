@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cucim._gpu.arrays import Array, contiguous, cp, is_on_gpu, to_gpu
+from cucim._slides.exchange import to_numpy
 from cucim.clara import CuImage
-from cucim.clara._exchange import to_numpy
 from cucim.core.operations.color import stain_extraction_pca
 
 from ._assembly import UNIT_RANGE, GpuRun, Restaining, assemble_on_gpu

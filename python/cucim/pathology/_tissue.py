@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from cucim.clara import CuImage, _view
-from cucim.clara._exchange import to_numpy
-from cucim.clara.io import Device
+from cucim._slides.devices import Device
+from cucim._slides.exchange import to_numpy
+from cucim.clara._image import CuImage, reader_of
 
 from ._slides import SlideLike, as_rgb_slide, thumbnail_sides
 
@@ -47,10 +47,8 @@ def overview(
         if not past_damage:
             raise
     width, height = sides = thumbnail_sides(slide, size)
-    scale, described = tuple(slide.size("XY") / sides), slide._description
-    view = _view.choose_view(
-        slide._as_slide(), described, {}, None, _view.level_for(scale, described)
-    ).scaled_to(scale)
+    scale = tuple(slide.size("XY") / sides)
+    view = reader_of(slide).view_at_scale(scale, None)
     corners = np.mgrid[:height:_PIECE, :width:_PIECE].reshape(2, -1)[::-1].T
     batch = view.reader(corners * scale, (_PIECE, _PIECE), len(corners)).next_with_failures()
     assert batch

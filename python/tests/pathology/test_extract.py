@@ -172,7 +172,7 @@ def test_folders_that_cannot_be_used(slide, tmp_path, out):
     extract(slide, "-o", out)
     with (out / ".lock").open() as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        assert "another cucim extract" in extract(slide, "-o", out, status=1).stderr
+        assert "another run is writing" in extract(slide, "-o", out, status=1).stderr
     (out / "extraction.json").write_text('{"format_version": 2}')
     assert "later anyCIM" in extract(slide, "-o", out, status=1).stderr
 
@@ -202,3 +202,16 @@ def test_a_full_disk_leaves_nothing_half_written(slide, out):
     """
     assert run_python(program, slide, "-o", out).count("a.b: failed: [Errno 27]") == 2
     assert not list(out.glob("patches/*"))
+
+
+def test_from_python(cohort, tmp_path, capsys):
+    from cucim import pathology
+
+    outcomes = pathology.extract([*cohort, tmp_path / "missing.svs"], tmp_path, 32, device="cpu")
+    assert [(it.name, it.patches) for it in outcomes[:2]] == [("0", 10), ("1", 8)]
+    assert outcomes[0].files == [tmp_path / "patches/0.h5", tmp_path / "pictures/0.jpg"]
+    assert [bool(it.error) for it in outcomes] == [False] * 5 + [True]
+    assert pathology.extract(list(cohort), tmp_path, 32) == outcomes[:5]
+    assert capsys.readouterr() == ("", "")
+    with pytest.raises(ValueError, match="hdf5 or webdataset"):
+        pathology.extract(list(cohort), tmp_path, format="png")

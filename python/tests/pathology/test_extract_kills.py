@@ -9,14 +9,14 @@ from types import SimpleNamespace
 import pytest
 
 from cucim import _native
-from cucim.clara.cli._extract._cluster import _run_in_worker
-from cucim.clara.cli._extract._job import Job
+from cucim.pathology._runner.cluster import _run_in_worker
+from cucim.pathology._runner.job import Job
 from support.extraction import assert_holds, extract, manifest, times_of
 
 # Once, in the middle of the third slide.
 KILLER = """
 import os, signal
-from cucim.clara.cli._extract._writers import WRITERS, write_hdf5
+from cucim.pathology._extraction.writers import WRITERS, write_hdf5
 
 def until_killed(runs, folder):
     yield next(runs)
@@ -73,5 +73,5 @@ def test_each_local_worker_has_its_own_gpu(monkeypatch):
     monkeypatch.setattr(Job, "run", lambda job, threads: devices.append(job.device))
     for name, device in enumerate(["auto", "cuda", "auto", "cpu"]):
         monkeypatch.setattr(distributed, "get_worker", lambda name=name: SimpleNamespace(name=name))
-        _run_in_worker(Job(None, "a", None, None, False, device), local_workers=4)
+        _run_in_worker(Job(None, "a", None, device), local_workers=4)
     assert devices == ["cuda:0", "cuda:1", "cuda:0", "cpu"]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from cucim.clara.cli._extract._lists import read_list
+from cucim.pathology._runner.lists import read_list
 
 
 @pytest.fixture

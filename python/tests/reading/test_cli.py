@@ -10,7 +10,7 @@ from click.testing import CliRunner
 from PIL import Image
 
 from cucim import CuImage
-from cucim.clara import _measure
+from cucim._cli import measure
 from cucim.clara.cli import main
 from support import doubles
 from synthetic_slides import jpeg_page, tissue, write_svs, write_tiff
@@ -75,7 +75,7 @@ def test_errors_are_one_line_and_leave_nothing(tmp_path, monkeypatch, arguments,
 
 
 def test_the_demo_builds_a_slide_and_reads_it_on_the_gpu(tmp_path, monkeypatch):
-    monkeypatch.setattr(_measure, "_MOST_PATCHES", 16)
+    monkeypatch.setattr(measure, "_MOST_PATCHES", 16)
     text = cucim("demo", "-o", tmp_path / "demo.png").output
     for part in ("cuda:0", "GPU kernels", "patches of 256 px a second", "equal to the CPU's"):
         assert part in text

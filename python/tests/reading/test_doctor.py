@@ -5,7 +5,7 @@ from importlib import metadata
 
 import pytest
 
-from cucim.clara import _traps
+from cucim._cli import setup_checks
 from support import doubles
 
 
@@ -58,8 +58,8 @@ def root(tmp_path, monkeypatch):
 
 
 def causes(root, vendor="amd", fault=""):
-    setup = _traps.Setup(root, vendor, root / "rocm/lib/libamdhip64.so", fault)
-    return " ".join(problem.cause for problem in _traps.find_problems(setup))
+    setup = setup_checks.Setup(root, vendor, root / "rocm/lib/libamdhip64.so", fault)
+    return " ".join(problem.cause for problem in setup_checks.find_problems(setup))
 
 
 def test_a_sound_machine(root):

@@ -7,7 +7,7 @@ import openslide
 import pytest
 
 from cucim import CuImage
-from cucim.clara._formats import openslide_bridge
+from cucim._slides.formats import openslide_bridge
 from support.reading import assert_reads_as, counting, pixels
 from synthetic_slides import decode_jpeg, encode_jpeg, jpeg_page, tissue, write_tiff
 from synthetic_vendors import write_leica, write_ndpi, write_philips, write_qptiff

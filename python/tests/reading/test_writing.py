@@ -15,6 +15,7 @@ from PIL import ImageCms
 
 from cucim import CuImage
 from cucim.clara import write_pyramid
+from cucim.clara._image import description_of
 from cucim.clara.cli import main
 from cucim.clara.converter.tiff import svs2tif
 from synthetic_slides import tissue
@@ -22,7 +23,7 @@ from synthetic_slides import tissue
 
 def levels_of(path):
     slide = CuImage(path)
-    stored = range(len(slide._description.stored_channel_names))  # grey would be read as RGBA
+    stored = range(len(description_of(slide).stored_channel_names))  # grey would be read as RGBA
     levels = range(slide.resolutions["level_count"])
     return [np.asarray(slide.read_region(level=n, channels=stored)) for n in levels]
 

@@ -5,10 +5,10 @@ import warnings
 from collections.abc import Callable
 from pathlib import Path
 
-from cucim.clara._arguments import as_count
-from cucim.clara._image import CuImage
-from cucim.clara._writing.picture import fits_jpeg
-from cucim.clara._writing.pyramid import write_pyramid
+from cucim._slides.arguments import as_count
+from cucim._writing.picture import fits_jpeg
+from cucim.clara._image import CuImage, description_of
+from cucim.clara._pyramid import write_pyramid
 
 __all__ = ["svs2tif"]
 
@@ -34,7 +34,7 @@ def svs2tif(
     """
     as_count("overlap", overlap)
     with CuImage(input_file) as slide:
-        channel_names = slide._description.stored_channel_names
+        channel_names = description_of(slide).stored_channel_names
         if str(compression).lower() == "jpeg" and not fits_jpeg(slide.typestr, channel_names):
             warnings.warn(
                 f"JPEG cannot hold the pixels of {slide.path}; using Deflate", stacklevel=2

@@ -1,0 +1,53 @@
+"""The ``cucim`` command."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+import click
+
+from cucim import _native
+from cucim._cli.convert import convert
+from cucim._cli.demo import demo
+from cucim._cli.doctor import doctor
+from cucim._cli.extract import extract
+from cucim._cli.info import info
+from cucim._cli.read import read, thumbnail
+from cucim._text import printable
+
+
+@contextlib.contextmanager
+def _one_line_errors() -> Iterator[None]:
+    try:
+        yield
+    except (
+        click.exceptions.NoArgsIsHelpError,
+        click.exceptions.Exit,
+        click.Abort,
+        BrokenPipeError,
+    ):
+        raise
+    except click.UsageError as error:
+        raise click.UsageError(printable(error.format_message())) from None
+    except (MemoryError, OSError, RuntimeError, ValueError) as error:
+        raise click.ClickException(printable(str(error) or "out of memory")) from None
+
+
+class _Group(click.Group):
+    def make_context(self, *args: Any, **kwargs: Any) -> click.Context:
+        with _one_line_errors():
+            return super().make_context(*args, **kwargs)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        with _one_line_errors():
+            return super().invoke(ctx)
+
+
+@click.group(
+    cls=_Group,
+    commands=[convert, demo, doctor, extract, info, read, thumbnail],
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+@click.version_option(_native.version, prog_name="anyCIM")
+def main() -> None:
+    """Read whole-slide images, on the GPU where there is one."""

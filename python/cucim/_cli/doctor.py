@@ -1,0 +1,111 @@
+"""``cucim doctor``."""
+
+import json
+import platform
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import click
+
+from cucim import _native
+from cucim._cli.measure import measure, write_sample_slide
+from cucim._cli.output import print_table
+from cucim._cli.setup_checks import Setup, find_problems
+from cucim._text import printable
+
+_REPORT_VERSION = 1
+_ROCJPEG_ABSENT = "librocjpeg.so, from"
+
+
+def _try_decoder(name: str, gpu: int | None, slide: Path) -> dict[str, Any]:
+    report: dict[str, Any] = {"name": name, "device": "cpu" if gpu is None else f"cuda:{gpu}"}
+    try:
+        _native.test_jpeg_decoder(name, gpu)
+        result = measure(slide, gpu, name, seconds=0.05)
+    except (MemoryError, RuntimeError) as error:
+        status = "absent" if _ROCJPEG_ABSENT in str(error) else "failed"
+        return {**report, "self_test": status, "error": str(error)}
+    return {
+        **report,
+        "self_test": "passed",
+        "patches_per_second": round(result.patches_per_second),
+        "largest_error": result.largest_error,
+    }
+
+
+def _describe_gpu() -> dict[str, Any]:
+    try:
+        machine = _native.describe_machine()
+    except RuntimeError as error:
+        return {"vendor": None, "devices": [], "error": str(error).split(" `cucim doctor`")[0]}
+    return {
+        "vendor": machine.vendor,
+        "devices": machine.device_names,
+        "runtime": {"version": machine.runtime_version, "library": machine.runtime_library},
+        "compiler": {"version": machine.compiler_version, "library": machine.compiler_library},
+    }
+
+
+def _examine() -> dict[str, Any]:
+    gpu = _describe_gpu()
+    names = ["rocjpeg", "kernels"] if gpu["vendor"] == "amd" else ["kernels"]
+    trials = [(name, ordinal) for ordinal in range(len(gpu["devices"])) for name in names]
+    with tempfile.TemporaryDirectory() as folder:
+        slide = Path(folder, "sample.tif")
+        write_sample_slide(slide)
+        decoders = [_try_decoder(*trial, slide) for trial in [*trials, ("cpu", None)]]
+    faults = [
+        it["error"] for it in decoders if (it["name"], it["self_test"]) == ("rocjpeg", "failed")
+    ]
+    library = Path(gpu["runtime"]["library"]) if gpu["vendor"] else None
+    problems = find_problems(Setup(Path("/"), gpu["vendor"], library, " ".join(faults)))
+    return {
+        "report_version": _REPORT_VERSION,
+        "anycim": _native.version,
+        "python": platform.python_version(),
+        "platform": platform.platform(),
+        "native_codecs": _native.linked_codec_names(),
+        "gpu": gpu,
+        "decoders": decoders,
+        "problems": [problem._asdict() for problem in problems],
+    }
+
+
+def _print_report(report: dict[str, Any]) -> None:
+    gpu = report["gpu"]
+    rows = {
+        "anyCIM": f"{report['anycim']} on Python {report['python']}, {report['platform']}",
+        "native codecs": ", ".join(report["native_codecs"]),
+    }
+    if gpu["vendor"]:
+        for part in ("runtime", "compiler"):
+            rows[part] = f"{gpu[part]['version']}, {gpu[part]['library']}"
+        rows |= {f"cuda:{ordinal}": name for ordinal, name in enumerate(gpu["devices"])}
+    else:
+        rows["GPU"] = gpu["error"]
+    for decoder in report["decoders"]:
+        rows[f"{decoder['name']} on {decoder['device']}"] = (
+            f"self-test passed; {decoder['patches_per_second']:,} patches a second, "
+            f"at most {decoder['largest_error']} levels from the CPU"
+            if decoder["self_test"] == "passed"
+            else f"{decoder['self_test']}: {decoder['error']}"
+        )
+    print_table(rows)
+    for problem in report["problems"]:
+        click.echo(
+            f"\nProblem: {printable(problem['cause'])}\n   Cure: {printable(problem['cure'])}"
+        )
+    if not report["problems"]:
+        click.echo("\nNone of the known set-up mistakes was found.")
+
+
+@click.command()
+@click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
+def doctor(as_json: bool) -> None:
+    """Report on the GPUs and decoders, and look for known set-up mistakes."""
+    report = _examine()
+    if as_json:
+        click.echo(json.dumps(report, indent=2))
+    else:
+        _print_report(report)

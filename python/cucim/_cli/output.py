@@ -1,0 +1,84 @@
+"""What the commands print and save."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import click
+import numpy as np
+from numpy.typing import NDArray
+
+from cucim._files import atomic_path
+from cucim._text import printable
+
+
+def print_table(rows: Mapping[str, object]) -> None:
+    width = max(map(len, rows))
+    for name, value in rows.items():
+        click.echo(printable(f"{name:<{width}}  {value}"))
+
+
+def _write_png(path: Path, pixels: NDArray[Any]) -> None:
+    import imagecodecs
+
+    if pixels.dtype not in (np.uint8, np.uint16) or pixels.shape[-1] > 4:
+        raise ValueError(
+            f"PNG cannot hold {pixels.shape[-1]} channels of {pixels.dtype}; use .tif or .npy"
+        )
+    path.write_bytes(imagecodecs.png_encode(np.ascontiguousarray(pixels)))
+
+
+def _write_tiff(path: Path, pixels: NDArray[Any]) -> None:
+    import tifffile
+
+    channels = pixels.shape[-1]
+    tifffile.imwrite(
+        path,
+        pixels[..., 0] if channels == 1 else pixels,
+        photometric="rgb" if channels in (3, 4) else "minisblack",
+        planarconfig="contig" if channels > 1 else None,
+        compression="zlib",
+        bigtiff=pixels.nbytes > 2**31,
+    )
+
+
+def _write_npy(path: Path, pixels: NDArray[Any]) -> None:
+    with path.open("wb") as file:
+        np.save(file, pixels)
+
+
+_WRITERS: dict[str, Callable[[Path, NDArray[Any]], None]] = {
+    ".png": _write_png,
+    ".tif": _write_tiff,
+    ".tiff": _write_tiff,
+    ".npy": _write_npy,
+}
+
+
+def _check_suffix(context: click.Context, parameter: click.Parameter, path: Path) -> Path:
+    if path.suffix.lower() not in _WRITERS:
+        raise click.BadParameter(f"the name must end in one of {', '.join(_WRITERS)}")
+    return path
+
+
+def output_option(**settings: Any) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    return click.option(
+        "-o",
+        "--output",
+        type=click.Path(dir_okay=False, path_type=Path),
+        callback=_check_suffix,
+        help="The picture to write: PNG, TIFF or NPY, by its suffix.",
+        show_default=True,
+        **settings,
+    )
+
+
+def save_picture(path: Path, pixels: NDArray[Any], slide: Path | None) -> None:
+    """Write `pixels`, of shape (height, width, channels), unless that would replace `slide`."""
+    if slide and path.exists() and path.samefile(slide):
+        raise ValueError(f"{path} is the slide itself; choose another output")
+    with atomic_path(path) as draft:
+        _WRITERS[path.suffix.lower()](draft, pixels)
+
+
+SLIDE = click.Path(exists=True, path_type=Path)

@@ -1,0 +1,52 @@
+"""Levels whose pixels another library makes."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cucim import _native
+from cucim._slides.description import Size
+from cucim._slides.slide import Stack
+from cucim._slides.stores.opened_file import OpenedFile
+
+
+def library_plane(
+    identity: str,
+    tile: Size,
+    samples: int,
+    dtype: np.dtype[Any],
+    make: Callable[[int], NDArray[Any]],
+) -> _native.Plane:
+    """A plane whose tile number n is ``make(n)``."""
+    dtype = dtype.newbyteorder("=")
+    tile_bytes = math.prod(tile) * samples * dtype.itemsize
+    tiles = _native.callback_tiles(
+        identity, lambda number: tile_bytes, lambda number: make(number).astype(dtype).tobytes()
+    )
+    return _native.Plane(tiles, dtype.str, samples)
+
+
+def volume_stack(
+    file: OpenedFile, shape: tuple[int, ...], dtype: np.dtype[Any], load: Callable[[], NDArray[Any]]
+) -> Stack:
+    """The slices of an array of `shape` (T, Z, Y, X, C). The first read loads all of it."""
+    duration, depth, height, width, samples = shape
+    if dtype.kind not in "iuf" or min(shape) < 1:
+        raise ValueError(f"{file.name}: a volume of {shape} samples of {dtype} is not supported")
+    if math.prod(shape) * dtype.itemsize > _native.raster_limit():
+        raise ValueError(
+            f"{file.name}: a volume of {shape} exceeds the limit (CUCIM_MAX_RASTER_BYTES)"
+        )
+    loaded = functools.cache(lambda: load().reshape(shape))
+
+    def levels_at(z: int, t: int) -> list[_native.Level]:
+        size = (width, height)
+        plane = library_plane("", size, samples, dtype, lambda number: loaded()[t, z])
+        level = _native.Level(f"{file.name}, slice {z}", size, size, 0, [plane])
+        return [level.with_channels(range(samples))]
+
+    return Stack(depth, duration, levels_at, is_volume=True)

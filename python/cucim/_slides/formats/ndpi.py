@@ -1,0 +1,51 @@
+"""Hamamatsu NDPI. Each level is one JPEG, whose restart intervals serve as tiles."""
+
+import functools
+
+from cucim._native import Directory, Level
+from cucim._slides.formats.tiff_tags import WHITE, size_of, text, tiff_slide
+from cucim._slides.slide import Slide, Stack, positive_number
+from cucim._slides.stores.opened_file import OpenedFile
+
+_VERSION, _LENS, _FOCUS_OFFSET, _PROPERTIES = 65420, 65421, 65424, 65449
+_MACRO_LENS = -1
+
+
+def recognises(file: OpenedFile) -> bool:
+    return _VERSION in file.directories[0]
+
+
+def _focus_offset(page: Directory) -> int:
+    return ((page.integer(_FOCUS_OFFSET) or 0) + 2**31) % 2**32 - 2**31  # it is signed
+
+
+def open_slide(file: OpenedFile) -> Slide:
+    pyramids: dict[int, list[Directory]] = {}
+    side_images = {}
+    for page in sorted(file.directories, key=size_of, reverse=True):
+        lens = page.real(_LENS) or 0
+        if lens > 0:
+            pyramids.setdefault(_focus_offset(page), []).append(page)
+        elif lens == _MACRO_LENS:
+            side_images["macro"] = functools.partial(page.describe, "macro", WHITE)
+    if not pyramids:
+        raise ValueError(f"{file.name}: the NDPI file holds no scan")
+    offsets = sorted(pyramids)
+    in_focus = offsets.index(min(offsets, key=abs))
+
+    @functools.cache
+    def levels_at(z: int, t: int) -> list[Level]:
+        pages = enumerate(pyramids[offsets[z]])
+        return [page.describe_by_restart_intervals(f"level {n}", WHITE) for n, page in pages]
+
+    base = pyramids[offsets[in_focus]][0]
+    lines = (line.partition("=") for line in text(base, _PROPERTIES).splitlines())
+    return tiff_slide(
+        base,
+        format="hamamatsu",
+        levels=levels_at(in_focus, 0),
+        stack=Stack(len(offsets), 1, levels_at, in_focus) if len(offsets) > 1 else None,
+        associated_images=side_images,
+        magnification=positive_number(base.real(_LENS)),
+        sections={"hamamatsu": {key: value for key, equals, value in lines if equals}},
+    )

@@ -1,0 +1,149 @@
+"""Whatever else OpenSlide opens: MRXS, Leica, Ventana and more. It decodes them, on the CPU."""
+
+import functools
+import os
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cucim import _native
+from cucim._slides.formats.library_tiles import library_plane
+from cucim._slides.formats.tiff_tags import Tag
+from cucim._slides.slide import Slide, pixel_spacings, positive_number
+from cucim._slides.stores.opened_file import OpenedFile
+
+_TILE = (256, 256)
+_EXTRA = "install anycim with its extra `openslide`, as in pip install '.[openslide]'"
+# TIFF files that would open as generic pyramids, but with their pixels in the wrong places.
+_TIFF_SIGNS = {
+    "Leica": (Tag.DESCRIPTION, b"leica-microsystems.com/scn"),
+    "Ventana": (Tag.XMP, b"<iScan"),
+    "Trestle": (Tag.SOFTWARE, b"MedScan"),
+    "Argos": (65000, b"Argos.Scan.Metadata"),
+}
+
+
+def hint() -> str:
+    """What to add to the error for a file that nothing recognised."""
+    return "" if find_spec("openslide") else f"; for MRXS and other vendors' formats, {_EXTRA}"
+
+
+def _tiff_vendor(file: OpenedFile) -> str | None:
+    first = file.directories[0]
+    return next(
+        (name for name, (tag, sign) in _TIFF_SIGNS.items() if sign in first.text(tag)), None
+    )
+
+
+def recognises(file: OpenedFile) -> bool:
+    if _native.TiffFile.recognises(file.source):
+        return _tiff_vendor(file) is not None
+    if file.remote or not find_spec("openslide"):
+        return False
+    import openslide
+
+    return openslide.OpenSlide.detect_format(os.fsencode(file.path)) is not None
+
+
+class _Handle:
+    """OpenSlide's handles serve one process, and fail for good at the first damaged tile."""
+
+    def __init__(self, path: str) -> None:
+        self._path = os.fsencode(os.path.abspath(path))
+        self._open: tuple[int, Any] | None = None
+
+    def get(self) -> Any:
+        import openslide
+
+        current = self._open
+        if current is None or current[0] != os.getpid():
+            current = self._open = os.getpid(), openslide.OpenSlide(self._path)
+        return current[1]
+
+    def use(self, action: Any) -> Any:
+        import openslide
+
+        try:
+            return action(self.get())
+        except openslide.OpenSlideError:
+            self._open = None
+        # The error may have been another thread's, so try again on a handle of our own.
+        try:
+            return action(openslide.OpenSlide(self._path))
+        except openslide.OpenSlideError as error:
+            raise RuntimeError(str(error)) from None
+
+
+def _on_background(picture: Any, colour: str) -> NDArray[np.uint8]:
+    from PIL import Image
+
+    return np.array(Image.alpha_composite(Image.new("RGBA", picture.size, colour), picture))[
+        ..., :3
+    ]
+
+
+def open_slide(file: OpenedFile) -> Slide:
+    if file.remote:
+        raise ValueError(f"{file.name}: {_tiff_vendor(file)} slides are read from local files only")
+    if not find_spec("openslide"):
+        raise ValueError(f"{file.name}: to read {_tiff_vendor(file)} slides, {_EXTRA}")
+    import openslide
+
+    handle = _Handle(file.path)
+    try:
+        slide = handle.get()
+    except openslide.OpenSlideError as error:
+        raise ValueError(f"{file.name}: OpenSlide cannot open it: {error}") from None
+    properties, sizes, downsamples = (
+        dict(slide.properties),
+        slide.level_dimensions,
+        slide.level_downsamples,
+    )
+    background = "#" + properties.get("openslide.background-color", "FFFFFF")
+
+    def read_tile(level: int, number: int) -> NDArray[np.uint8]:
+        row, column = divmod(number, -(-sizes[level][0] // _TILE[0]))
+        corner = [
+            round(n * side * downsamples[level])
+            for n, side in zip((column, row), _TILE, strict=True)
+        ]
+        return _on_background(
+            handle.use(lambda it: it.read_region(corner, level, _TILE)), background
+        )
+
+    def describe(level: int) -> _native.Level:
+        identity = f"{file.source.identity}/openslide.{level}"
+        plane = library_plane(
+            identity, _TILE, 3, np.dtype(np.uint8), functools.partial(read_tile, level)
+        )
+        return _native.Level(f"{file.name}, level {level}", sizes[level], _TILE, 255, [plane])
+
+    def side_image(name: str) -> _native.Level:
+        pixels = _on_background(handle.use(lambda it: it.associated_images[name]), background)
+        return _native.Pixels(np.ascontiguousarray(pixels[np.newaxis])).as_level(name)
+
+    def icc_profile() -> bytes | None:
+        profile = handle.use(lambda it: it.read_region((0, 0), 0, (1, 1))).info.get("icc_profile")
+        return bytes(profile) if profile else None
+
+    sections: dict[str, dict[str, str]] = {}
+    for key, value in properties.items():
+        section, _, name = key.partition(".")
+        sections.setdefault(section, {})[name] = value
+    sections.pop("cucim", None)
+    return Slide(
+        format=properties["openslide.vendor"],
+        levels=[describe(level) for level in range(len(sizes))],
+        associated_images={
+            name: functools.partial(side_image, name) for name in slide.associated_images
+        },
+        spacings=pixel_spacings(
+            properties.get("openslide.mpp-x"), properties.get("openslide.mpp-y")
+        ),
+        magnification=positive_number(properties.get("openslide.objective-power")),
+        icc_profile=icc_profile,
+        raw_metadata=properties.get("openslide.comment", ""),
+        sections=sections,
+    )

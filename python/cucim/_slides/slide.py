@@ -1,0 +1,90 @@
+"""What a format gives for a file."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from cucim._native import Level, Preloaded
+from cucim._slides.description import Description, Placement, Spacing, default_channel_names
+
+
+@dataclass(frozen=True)
+class Stack:
+    """Focal planes and time points."""
+
+    depth: int
+    duration: int
+    levels_at: Callable[[int, int], Sequence[Level]]  # given Z and T
+    usual_z: int = 0
+    is_volume: bool = False  # then a read takes the whole of an axis that it does not name
+
+    def lengths(self) -> dict[str, int]:
+        """The axes that the image has, outermost first."""
+        both = {"T": self.duration, "Z": self.depth}
+        return {axis: n for axis, n in both.items() if n > 1 or (axis == "Z" and self.is_volume)}
+
+
+@dataclass(frozen=True)
+class Slide:
+    """An open file. It is closed when the last of its levels is dropped."""
+
+    format: str
+    levels: Sequence[Level]
+    stack: Stack | None = None
+    # Described only when asked for, so that a damaged label does not keep a slide from opening.
+    associated_images: Mapping[str, Callable[[], Level]] = field(default_factory=dict)
+    channel_names: Sequence[str | None] = ()  # of the stored channels
+    spacings: Mapping[str, Spacing] = field(default_factory=dict)
+    is_spacing_measured: bool = True  # and not merely a resolution for screens or printers
+    magnification: float | None = None
+    placement: Placement = field(default_factory=Placement)
+    icc_profile: Callable[[], bytes | None] = lambda: None
+    raw_metadata: str = ""
+    sections: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    preloaded: dict[tuple[Level, int], Preloaded] = field(default_factory=dict)  # by GPU too
+
+    def describe(self, path: str) -> Description:
+        base = self.levels[0]
+        outer = self.stack.lengths() if self.stack else {}
+        stored = default_channel_names(base.stored_channel_count)
+        if len(self.channel_names) == len(stored):
+            stored = tuple(a or b for a, b in zip(self.channel_names, stored, strict=True))
+        is_expanded = base.channel_count != len(stored)
+        return Description(
+            path=path,
+            format=self.format,
+            dims="".join(outer) + "YXC",
+            shape=(*outer.values(), *base.size[::-1], base.channel_count),
+            typestr=base.typestr,
+            channel_names=default_channel_names(base.channel_count) if is_expanded else stored,
+            stored_channel_names=stored,
+            spacings=self.spacings,
+            is_spacing_measured=self.is_spacing_measured,
+            magnification=self.magnification,
+            placement=self.placement,
+            level_sizes=tuple(level.size for level in self.levels),
+            tile_sizes=tuple(level.tile_size for level in self.levels),
+            associated_images=frozenset(self.associated_images),
+            raw_metadata=self.raw_metadata,
+            sections=self.sections,
+        )
+
+
+def positive_number(text: object) -> float | None:
+    """`text` as a finite number above zero, with a decimal point or comma; otherwise None."""
+    try:
+        number = float(str(text).replace(",", "."))
+    except ValueError:
+        return None
+    return number if 0 < number < math.inf else None
+
+
+def pixel_spacings(
+    x: object, y: object, unit: str = "micrometer", scale: float = 1
+) -> dict[str, Spacing]:
+    """The spacings of a pixel of `x` by `y`, times `scale`; none unless both are known."""
+    width, height = positive_number(x), positive_number(y)
+    if not (width and height):
+        return {}
+    return {"X": Spacing(width * scale, unit), "Y": Spacing(height * scale, unit)}

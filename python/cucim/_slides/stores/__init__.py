@@ -1,0 +1,1 @@
+"""Where bytes come from: files, URLs and file objects."""

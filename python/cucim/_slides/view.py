@@ -1,0 +1,140 @@
+"""What a read looks at: which plane, level and channels, at what scale, and in which colours."""
+
+import operator
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cucim import _native
+from cucim._slides.colour import srgb_table
+from cucim._slides.description import Description, Size
+from cucim._slides.slide import Slide, positive_number
+
+Pair = tuple[float, float]
+Channels = Iterable[int | str] | int | str
+
+# A level that is this much too coarse is still used: the next one would cost four times as much.
+_LEVEL_TOLERANCE = 1.01
+_FARTHEST = 2**49
+
+
+@dataclass(frozen=True)
+class View:
+    level: _native.Level
+    downsample: Pair  # of the level
+    step: Pair | None  # the level's pixels in one of the result's, if they are resampled
+    channel_names: tuple[str, ...]
+    gpu: int | None
+    preloaded: _native.Preloaded | None
+    colour_table: _native.Pixels | None = None
+
+    @classmethod
+    def of_level(
+        cls,
+        slide: Slide,
+        described: Description,
+        levels: Sequence[_native.Level],
+        number: int,
+        gpu: int | None,
+    ) -> "View":
+        if not 0 <= operator.index(number) < len(levels):
+            raise ValueError(f"level must be from 0 to {len(levels) - 1}, not {number}")
+        level, downsample = levels[number], described.downsamples[number]
+        preloaded = None if gpu is None else slide.preloaded.get((level, gpu))
+        return cls(level, (downsample, downsample), None, described.channel_names, gpu, preloaded)
+
+    @property
+    def scale(self) -> Pair:
+        """Level-0 pixels in one pixel of the result."""
+        step = self.step or (1.0, 1.0)
+        return self.downsample[0] * step[0], self.downsample[1] * step[1]
+
+    @property
+    def whole_size(self) -> Size:
+        (width, height), (x, y) = self.level.size, self.step or (1, 1)
+        return max(1, round(width / x)), max(1, round(height / y))
+
+    def scaled_to(self, scale: Pair) -> "View":
+        return replace(self, step=(scale[0] / self.downsample[0], scale[1] / self.downsample[1]))
+
+    def with_channels(self, channels: Channels, stored: Sequence[str]) -> "View":
+        wanted = (
+            [channels]
+            if isinstance(channels, str) or not isinstance(channels, Iterable)
+            else channels
+        )
+        indices = [_channel_index(channel, stored) for channel in wanted]
+        names = tuple(stored[index] for index in indices)
+        return replace(self, level=self.level.with_channels(indices), channel_names=names)
+
+    def in_color_space(self, name: str, slide: Slide) -> "View":
+        if name.lower() != "srgb":
+            raise ValueError(f"color_space must be 'srgb' or None, not {name!r}")
+        profile = slide.icc_profile()
+        return replace(self, colour_table=srgb_table(profile, self.gpu)) if profile else self
+
+    def reader(
+        self,
+        locations: NDArray[np.int64],
+        size: Size,
+        batch_size: int = 1,
+        workers: int = 0,
+        prefetch: int = 2,
+        buffer: tuple[object, int, int] | None = None,
+    ) -> _native.Reader:
+        """Start reading at level-0 `locations`."""
+        origins: NDArray[Any] = locations
+        if self.step:
+            origins = locations / self.downsample
+        elif self.downsample[0] != 1:  # in single precision, and cut towards zero, as cuCIM does it
+            origins = locations.astype(np.float32) / np.float32(self.downsample[0])
+            origins = origins.clip(-_FARTHEST, _FARTHEST).astype(np.int64)
+        return _native.Reader(
+            self.level,
+            origins,
+            size,
+            self.gpu,
+            batch_size,
+            workers,
+            prefetch,
+            buffer,
+            step=self.step,
+            colour_table=self.colour_table,
+            preloaded=self.preloaded,
+        )
+
+
+def _channel_index(channel: int | str, stored: Sequence[str]) -> int:
+    if not isinstance(channel, str):
+        if not 0 <= operator.index(channel) < len(stored):
+            raise ValueError(f"a channel must be from 0 to {len(stored) - 1}, not {channel}")
+        return operator.index(channel)
+    matches = [n for n, name in enumerate(stored) if name == channel] or [
+        n for n, name in enumerate(stored) if name.casefold() == channel.casefold()
+    ]
+    if len(matches) != 1:
+        raise ValueError(f"{len(matches)} channels are called {channel!r}; they are {list(stored)}")
+    return matches[0]
+
+
+def scale_for(mpp: float | Pair, described: Description) -> Pair:
+    """Level-0 pixels in one pixel of `mpp` micrometres."""
+    wanted = [positive_number(side) for side in np.ravel(mpp)]
+    if len(wanted) not in (1, 2) or not wanted[0] or not wanted[-1]:
+        raise ValueError(f"mpp must be a positive number, or one for x and one for y, not {mpp}")
+    if not (own := described.pixel_size):
+        raise ValueError(
+            f"{described.path} does not say how large its pixels are; read it by level"
+        )
+    return wanted[0] / own[0], wanted[-1] / own[1]
+
+
+def level_for(scale: Pair, described: Description) -> int:
+    """The smallest level that has enough detail."""
+    fine_enough = (
+        n for n, it in enumerate(described.downsamples) if it <= min(scale) * _LEVEL_TOLERANCE
+    )
+    return max(fine_enough, default=0)

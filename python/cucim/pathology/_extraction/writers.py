@@ -1,0 +1,124 @@
+"""A slide's patches as one HDF5 file, or as WebDataset shards."""
+
+import contextlib
+import io
+import itertools
+import json
+import os
+import tarfile
+from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from cucim._files import atomic_path
+from cucim._text import printable
+from cucim.clara import CuImage
+from cucim.pathology._runner.task import FORMAT_VERSION
+from cucim.pathology._runs import Run
+
+from .parameters import Parameters
+
+
+class Cut(NamedTuple):
+    """What the patches are, and the threads that may encode them; 0 for one to a core."""
+
+    slide: CuImage
+    name: str
+    mask: str
+    parameters: Parameters
+    threads: int
+
+
+def write_hdf5(folder: Path, cut: Cut, runs: Iterator[Run]) -> list[Path]:
+    import h5py
+
+    path, size = folder / f"{cut.name}.h5", cut.parameters.size
+    with (
+        atomic_path(path) as draft,
+        draft.open("w+b") as stream,
+        # With a chunk cache, HDF5 crashes when the disk is full.
+        h5py.File(stream, "w", rdcc_nbytes=0) as file,
+    ):
+        patch = (size, size, 3)
+        patches = file.create_dataset(
+            "imgs", (0, *patch), np.uint8, chunks=(1, *patch), maxshape=(None, *patch)
+        )
+        locations = [np.empty((0, 2), np.int64)]
+        for run in runs:
+            patches.resize(len(patches) + len(run), axis=0)
+            patches[-len(run) :] = run.on_host()
+            locations.append(run.locations)
+        coords = file.create_dataset("coords", data=np.concatenate(locations))
+        coords.attrs.update(_as_clam_describes(cut))
+        described = {**asdict(cut.parameters), "mask": cut.mask, "slide": cut.slide.path}
+        for name, value in {**described, "format_version": FORMAT_VERSION}.items():
+            if value is not None:
+                file.attrs[name] = printable(value) if isinstance(value, str) else value
+    return [path]
+
+
+def _as_clam_describes(cut: Cut) -> dict[str, Any]:
+    """A patch as a square of one level, for tools that read the slide themselves."""
+    sampling, levels = cut.parameters.layout().sampling, cut.slide.resolutions
+    level = sampling.level(cut.slide)
+    side, downsample = sampling.footprint(cut.slide)[0], levels["level_downsamples"][level]
+    return {
+        "name": cut.name,
+        "patch_level": level,
+        "patch_size": round(side / downsample),
+        "patch_size_level0": round(side),
+        "downsample": (downsample, downsample),
+        "level_dim": levels["level_dimensions"][level],
+    }
+
+
+def write_shards(folder: Path, cut: Cut, runs: Iterator[Run]) -> list[Path]:
+    """No shard gets its name before all are whole."""
+    names = (folder / f"{cut.name}-{number:06}.tar" for number in itertools.count())
+    paths, more = [], (cut.parameters.shard_size or 1) - 1
+    with contextlib.ExitStack() as drafts, contextlib.closing(_samples(cut, runs)) as samples:
+        for first in samples:
+            paths.append(next(names))
+            with tarfile.open(drafts.enter_context(atomic_path(paths[-1])), "w") as shard:
+                for sample in itertools.chain([first], itertools.islice(samples, more)):
+                    for name, content in sample.items():
+                        member = tarfile.TarInfo(name)
+                        member.size = len(content)
+                        shard.addfile(member, io.BytesIO(content))
+    for left_over in itertools.takewhile(Path.exists, names):  # from before the slide changed
+        left_over.unlink()
+    return paths
+
+
+def _samples(cut: Cut, runs: Iterator[Run]) -> Generator[dict[str, bytes], None, None]:
+    quality = cut.parameters.jpeg_quality
+
+    def sample(pixels: NDArray[np.uint8], location: list[int]) -> dict[str, bytes]:
+        picture, stream = Image.fromarray(np.ascontiguousarray(pixels)), io.BytesIO()
+        if quality:
+            picture.save(stream, "JPEG", quality=quality, subsampling=0)
+        else:
+            picture.save(stream, "PNG", compress_level=1)
+        x, y = location
+        facts = {"slide": cut.name, "x": x, "y": y, "format_version": FORMAT_VERSION}
+        key = f"{cut.name}/{x}_{y}"  # WebDataset allows dots only before the last slash
+        return {
+            f"{key}.{'jpg' if quality else 'png'}": stream.getvalue(),
+            f"{key}.json": json.dumps(facts).encode(),
+        }
+
+    with ThreadPoolExecutor(cut.threads or len(os.sched_getaffinity(0))) as pool:
+        for run in runs:
+            yield from pool.map(sample, run.on_host(), run.locations.tolist())
+
+
+WRITERS: dict[str, Callable[[Path, Cut, Iterator[Run]], list[Path]]] = {
+    "hdf5": write_hdf5,
+    "webdataset": write_shards,
+}

@@ -1,0 +1,51 @@
+"""A line for each slide that ends, and in a terminal a bar below them."""
+
+import sys
+from typing import Self
+
+from tqdm import tqdm
+
+from cucim._text import printable
+
+from .folder import Record
+
+_BAR = "{percentage:3.0f}%|{bar}| {elapsed} gone, {remaining} left"
+
+
+class Progress:
+    def __init__(self, slides: int, left: int, is_shown: bool) -> None:
+        self._slides, self._ended = slides, slides - left
+        self._is_shown = is_shown
+        self._bar = tqdm(
+            total=slides,
+            initial=self._ended,
+            bar_format=_BAR,
+            leave=False,
+            disable=None if is_shown else True,
+            miniters=0,
+            smoothing=0,
+        )
+        if self._ended:
+            self.say(f"{self._ended} of {slides} slides were done before")
+
+    def say(self, line: str) -> None:
+        if self._is_shown:
+            self._bar.write(printable(line), sys.stderr)
+
+    def show_patches(self, done: int, total: int) -> None:
+        self._bar.n = self._ended + done / total
+        self._bar.update(0)
+
+    def show_slide(self, name: str, record: Record) -> None:
+        self._ended += 1
+        self.show_patches(0, 1)
+        outcome = f"failed: {record.error}" if record.error else f"{record.patches:,} patches"
+        if record.skipped:
+            outcome += f", and {len(record.skipped):,} left out as damaged"
+        self.say(f"[{self._ended}/{self._slides}] {name}: {outcome}")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._bar.close()

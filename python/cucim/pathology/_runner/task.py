@@ -1,0 +1,50 @@
+"""What a job over many slides must supply: the work for one slide."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
+
+from .inputs import Entry
+
+FORMAT_VERSION = 1  # of an output folder, and of every file in it
+
+ShowProgress = Callable[[int, int], None]  # given the patches that are done, and those in all
+
+
+class Assignment(NamedTuple):
+    """One slide, where its results go, and what may be used to make them."""
+
+    entry: Entry
+    folder: Path
+    name: str
+    gpu: int | None
+    threads: int  # 0 for one to a core
+    show: ShowProgress
+
+
+@dataclass(frozen=True)
+class Result:
+    files: list[Path]
+    patches: int
+    skipped: list[list[int]] = field(default_factory=list)  # the locations of damaged patches
+
+
+class Task(Protocol):
+    """It is pickled, to go to the workers of a cluster."""
+
+    @property
+    def state_file(self) -> str:
+        """The name of the file that holds the parameters, and each slide's name."""
+
+    @property
+    def result_folders(self) -> tuple[str, ...]: ...
+
+    def stored_parameters(self) -> dict[str, Any]:
+        """All that the results depend on, fit for JSON."""
+
+    def differences(self, earlier: dict[str, Any]) -> list[str]:
+        """The earlier parameters that results would differ by, in words."""
+
+    def do(self, assignment: Assignment) -> Result:
+        """No file may get its name before it is whole."""
