@@ -16,6 +16,8 @@ if pip list | grep -iE '^(cupy|nvidia|rocm)'; then
   echo "the base install pulled in a GPU package" >&2
   exit 1
 fi
+kernels_in() { (cd "$1" && find -L cucim -name '*.cu' -o -name '*.cuh' | sort); }
+diff <(kernels_in "$root/python") <(kernels_in venv/lib/python*/site-packages)
 cucim demo
 pip install --quiet --no-compile filelock hypothesis openslide-{bin,python} pytest-xdist
 pytest --quiet --numprocesses auto -p no:cacheprovider \

@@ -19,7 +19,7 @@ from typing import NamedTuple
 
 ROOT = Path(__file__).resolve().parents[1]
 DECODE_KERNELS = ROOT / "cpp/kernels"
-IMAGING_KERNELS = ROOT / "python/cucim/_gpu/kernels"
+IMAGING_KERNELS = ROOT / "python/cucim"
 NO_SPILLS_ON = "gfx942"
 
 
@@ -55,11 +55,13 @@ def imaging_programs(log: Path) -> list[Program]:
     for path in sorted(log.glob("*.json")):
         entry = json.loads(path.read_text())
         files = tuple(re.findall(r'^#line 1 "(.*)"', entry["source"], re.MULTILINE))
+        if files[-1].startswith(".."):  # a test's own kernel
+            continue
         program = chosen.setdefault(files, Program([], entry["source"], tuple(entry["options"])))
         if template_of(entry["name"]) not in map(template_of, program.names):
             program.names.append(entry["name"])
-    listed = {path.name for path in IMAGING_KERNELS.rglob("*.cu")}
-    if unused := listed - {Path(name).name for files in chosen for name in files}:
+    listed = {str(path.relative_to(IMAGING_KERNELS)) for path in IMAGING_KERNELS.rglob("*.cu*")}
+    if unused := listed - {name for files in chosen for name in files}:
         sys.exit(f"no test used {', '.join(sorted(unused))}")
     return list(chosen.values())
 

@@ -5,7 +5,7 @@ import os
 import pytest
 from hypothesis import settings
 
-from support import cupy_stand_in
+from support import cupy_stand_in, rehearsals
 
 pytest.register_assert_rewrite("support.cases")
 
@@ -27,6 +27,7 @@ if not HAS_REAL_GPU:
     if os.environ.get("CUCIM_TEST_GPU") == "real":
         raise pytest.UsageError("CUCIM_TEST_GPU=real, but CuPy is missing or finds no GPU")
     cupy_stand_in.install()
+    rehearsals.enforce_rules()
 
 
 def pytest_configure(config):

@@ -9,10 +9,10 @@ import numpy as np
 
 from .arrays import Array, cp
 from .geometry import border, coordinates
-from .lattice import WORD_BITS, Footprint, Table, as_bool, as_rows, kernels, share
+from .lattice import WORD_BITS, Footprint, Table, as_bool, as_rows, share
 from .launch import Source, ceil_div, struct
 
-_SOURCE = Source("lattice.cuh", "bit_rows.cuh", "binary_morphology.cu")
+_SOURCE = Source(__file__, "binary_morphology.cu")
 _ALL_BITS = 2**WORD_BITS - 1
 
 
@@ -43,7 +43,7 @@ def binary_passes(image: Array, passes: Sequence[Pass]) -> Array:
     bits = cp.empty(rows * (words + 2 * margin), np.uint32)
     spare = cp.empty(bits.size, np.uint32) if len(sweeps) > 1 else None
     wanted = ("pack", np.uint8), ("extend", np.uint32), ("sweep", image.ndim - 1)
-    pack, extend, kernel = kernels(_SOURCE, *wanted)
+    pack, extend, kernel = _SOURCE.kernels(*wanted)
     share(pack, bits.size, image, bits, packed, sweeps[0].outside)
     for number, sweep in enumerate(sweeps, 1):
         if number > 1:

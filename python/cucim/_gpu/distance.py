@@ -9,11 +9,11 @@ import numpy as np
 
 from .arrays import Array, cp
 from .geometry import around_axis, coordinates
-from .lattice import WORD_BITS, as_bool, kernels, share
+from .lattice import WORD_BITS, as_bool, share
 from .launch import Kernel, Source, ceil_div, struct, template
 
-_SOURCE = Source("lattice.cuh", "distance.cu", exact=True)
-_PIXELS_PER_THREAD = 4  # kPixelsPerThread
+_SOURCE = Source(__file__, "distance.cu", exact=True)
+_PIXELS_PER_THREAD = _SOURCE.constant("kPixelsPerThread")
 _REFINEMENT_BITS = 4
 _LONGEST_AXIS = 2**30 - 8
 
@@ -104,7 +104,7 @@ def _kernels(
         types = step if axis == 1 else cost, cost
         name = finish if axis == ndim - 1 else template("KeepSquare", cost)
         wanted += ("find_bounds", *types), ("find_nearest", *types, name, with_places)
-    found = kernels(_SOURCE, *wanted)
+    found = _SOURCE.kernels(*wanted)
     return [found[2 * axis : 2 * axis + 2] for axis in range(ndim)]
 
 

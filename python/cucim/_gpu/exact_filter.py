@@ -15,8 +15,8 @@ from .launch import Source, ceil_div
 from .pointwise import to_real
 from .separable import AxisTaps, gaussian_taps
 
-_SOURCE = Source("pointwise.cuh", "lattice.cuh", "exact_filter.cu", exact=True)
-_OUTPUTS_PER_THREAD = 4  # kOutputsPerThread
+_SOURCE = Source(__file__, "exact_filter.cu", exact=True)
+_OUTPUTS_PER_THREAD = _SOURCE.constant("kOutputsPerThread")
 
 
 @functools.lru_cache(maxsize=256, typed=True)

@@ -6,17 +6,21 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from .launch import struct_of_words
+from .launch import Source, struct_of_words
 
+_COMMON = Source(__file__, "common.cuh")
 _BORDERS = {
-    "constant": 0,
-    "grid-constant": 0,
-    "nearest": 1,
-    "reflect": 2,
-    "grid-mirror": 2,
-    "mirror": 3,
-    "wrap": 4,
-    "grid-wrap": 4,
+    mode: _COMMON.constant(f"Border::{name}")
+    for mode, name in {
+        "constant": "constant",
+        "grid-constant": "constant",
+        "nearest": "nearest",
+        "reflect": "reflect",
+        "grid-mirror": "reflect",
+        "mirror": "mirror",
+        "wrap": "wrap",
+        "grid-wrap": "wrap",
+    }.items()
 }
 
 

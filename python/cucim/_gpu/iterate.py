@@ -12,9 +12,9 @@ from .geometry import coordinates
 from .lattice import Footprint, Table, as_rows, share
 from .launch import Kernel, Source, cached_template, ceil_div, struct
 
-_SOURCE = Source("lattice.cuh", "relax.cuh")
-_THREADS = 256  # kThreads
-_TILE_SIDE = 32  # kTileSide
+_SOURCE = Source(__file__, "relax.cuh")
+_THREADS = _SOURCE.constant("kThreads")
+_TILE_SIDE = _SOURCE.constant("kTileSide")
 _MOST_UNCHECKED = 16
 
 

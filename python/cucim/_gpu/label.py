@@ -8,13 +8,14 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from .arrays import Array, contiguous, cp
-from .lattice import WORD_BITS, Table, as_bool, as_rows, kernels, share
+from .lattice import WORD_BITS, Table, as_bool, as_rows, share
 from .launch import Kernel, Source, ceil_div, struct
 
-_SOURCE = Source("lattice.cuh", "bit_rows.cuh", "union_find.cuh", "label.cu")
-_THREADS = 256  # kThreads
-_TILE_ROWS, _TILE_WORDS = 32, 8  # kTileRows, kTileWords
-_PAINTED_BYTES = 1024  # kWords times the size of a node
+_SOURCE = Source(__file__, "label.cu")
+_THREADS = _SOURCE.constant("kThreads")
+_TILE_ROWS = _SOURCE.constant("kTileRows")
+_TILE_WORDS = _SOURCE.constant("kTileWords")
+_PAINTED_BYTES = _SOURCE.constant("kPaintedBytes")
 _NARROW_NODES = 2**31
 
 
@@ -34,7 +35,7 @@ def label(
         ("total_roots", forest.node),
         ("paint_labels", *forest.types),
     )
-    *joins, rank, total, paint = kernels(_SOURCE, *forest.joins, *wanted)
+    *joins, rank, total, paint = _SOURCE.kernels(*forest.joins, *wanted)
     forest.grow(joins, connectivity)
     blocks = ceil_div(forest.words, _THREADS)
     totals = cp.empty(blocks + 1, labels.dtype)
@@ -66,7 +67,7 @@ def keep_components(
     parents, weights = cp.empty(nodes, node), cp.empty(nodes, node)
     forest = _Forest(image, parents, of_background, halved=True)
     wanted = ("weigh_components", node), ("keep_heavy", node)
-    *joins, weigh, keep = kernels(_SOURCE, *forest.joins, *wanted)
+    *joins, weigh, keep = _SOURCE.kernels(*forest.joins, *wanted)
     forest.grow(joins, connectivity, weights)
     limit = node(min(max(more_than, 0), image.size))
     markers = None if markers is None else as_bool(markers)

@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -10,7 +9,7 @@ import numpy as np
 from .arrays import Array, cp, to_host
 from .launch import Kernel, Source, ceil_div, struct
 
-WORD_BITS = 32
+WORD_BITS = Source(__file__, "bit_rows.cuh").constant("kWordBits")
 _THREADS = 256
 _MOST_BLOCKS = 1 << 22  # HIP counts a launch's threads in 32 bits
 
@@ -18,21 +17,6 @@ _MOST_BLOCKS = 1 << 22  # HIP counts a launch's threads in 32 bits
 def share(kernel: Kernel, count: int, *args: Any) -> None:
     """Enqueue a kernel that loops over `Share{count}`."""
     kernel(min(ceil_div(count, _THREADS), _MOST_BLOCKS), _THREADS, *args)
-
-
-@functools.cache
-def kernels(source: Source, *wanted: tuple) -> tuple[Kernel, ...]:
-    """A kernel for each (name, *template_arguments), compiled side by side to save waiting."""
-    device = cp.cuda.runtime.getDevice()
-
-    def build(instantiation: tuple) -> Kernel:
-        with cp.cuda.Device(device):
-            return source.kernel(*instantiation)
-
-    with ThreadPoolExecutor() as pool:
-        distinct = list(dict.fromkeys(wanted))
-        built = dict(zip(distinct, pool.map(build, distinct), strict=True))
-    return tuple(built[instantiation] for instantiation in wanted)
 
 
 def as_rows(array: Array) -> Array:

@@ -1,22 +1,17 @@
-"""Compiles the kernels of `kernels/` at first use, and launches them."""
+"""Compiles kernels at first use, and launches them."""
 
 import functools
 import struct as binary
-import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 import numpy as np
 
+from . import kernel_files
 from .arrays import cp
-
-P = ParamSpec("P")
-R = TypeVar("R")
-
-_FOLDER = Path(__file__).with_name("kernels")
-_ALWAYS = ("prelude.cuh", "common.cuh")
+from .rehearsal import this_thread
 
 _C_TYPES = {
     np.dtype(name): c_type
@@ -110,42 +105,8 @@ def ceil_div(count: int, step: int) -> int:
     return -(-count // step)
 
 
-class _Rehearsal(threading.local):
-    is_on = False
-    has_new_kernels = False
-
-
-_rehearsal = _Rehearsal()
-
-
-def compiled_together(body: Callable[P, R]) -> Callable[P, R]:
-    """Shorten the first call of a function that launches several kernels.
-
-    From the first kernel that is new, nothing is launched: the body only runs on to find the
-    others. They compile side by side, and then it runs again. So it must not read results from
-    the GPU, nor change its arguments.
-    """
-
-    @functools.wraps(body)
-    def function(*args: P.args, **kwargs: P.kwargs) -> R:
-        if _rehearsal.is_on:
-            return body(*args, **kwargs)
-        _rehearsal.is_on = True
-        try:
-            result = body(*args, **kwargs)
-        finally:
-            was_dry = _rehearsal.has_new_kernels
-            _rehearsal.is_on = _rehearsal.has_new_kernels = False
-        if not was_dry:
-            return result
-        del result
-        return body(*args, **kwargs)
-
-    return function
-
-
 class Kernel:
-    """One instantiation of a kernel."""
+    """One instantiation of a kernel. It compiles in the background, and its first launch waits."""
 
     def __init__(self, code: str, name: str, options: tuple[str, ...]) -> None:
         device = cp.cuda.runtime.getDevice()
@@ -155,31 +116,28 @@ class Kernel:
                 module = cp.RawModule(code=code, options=options, name_expressions=[name])
                 return module.get_function(name)
 
-        def launch_when_compiled(*args: Any, **kwargs: Any) -> None:
-            self._function = compilation.result()
-            self._function(*args, **kwargs)
-
-        if _rehearsal.is_on:
-            worker = ThreadPoolExecutor(1)
-            compilation = worker.submit(compile_it)
-            worker.shutdown(wait=False)
-            _rehearsal.has_new_kernels = True
-        self._function: Callable[..., None] = (
-            launch_when_compiled if _rehearsal.is_on else compile_it()
-        )
+        worker = ThreadPoolExecutor(1)
+        self._compilation = worker.submit(compile_it)
+        worker.shutdown(wait=False)
+        self._function: Callable[..., None] | None = None
 
     def __call__(
         self, grid: int | tuple[int, ...], block: int | tuple[int, ...], *args: Any, shared: int = 0
     ) -> None:
-        """Enqueue it on the current stream. An empty grid does nothing.
+        """Enqueue it on the current stream. An empty grid does nothing, and nor does a rehearsal.
 
         Arguments follow the rules of `struct`. Only the grid's first size may exceed 65,535.
         """
         grid = grid if isinstance(grid, tuple) else (grid,)
-        if 0 not in grid and not _rehearsal.has_new_kernels:
-            self._function(
-                grid, block if isinstance(block, tuple) else (block,), args, shared_mem=shared
-            )
+        if 0 in grid or this_thread.is_rehearsing:
+            return
+        if self._function is None:
+            if this_thread.may_rehearse:
+                this_thread.is_rehearsing = True
+                return
+            self._function = self._compilation.result()
+        block = block if isinstance(block, tuple) else (block,)
+        self._function(grid, block, args, shared_mem=shared)
 
     def over(self, count: int, *args: Any, threads: int = 256) -> None:
         """Enqueue at least `count` threads; each finds its number with `global_thread()`."""
@@ -187,27 +145,34 @@ class Kernel:
 
 
 class Source:
-    """Files of `kernels/`, compiled as one text behind the prelude and `common.cuh`.
+    """A kernel file, found as if the Python module `beside` had included it.
 
     With `exact`, a*b+c is rounded twice as on the host, and not fused.
     """
 
-    def __init__(self, *files: str, exact: bool = False) -> None:
-        self._files = (*_ALWAYS, *files)
+    def __init__(self, beside: str, name: str, *, exact: bool = False) -> None:
+        self._path = kernel_files.find(name, Path(beside))
         self._exact = exact
         self._kernels: dict[str, Kernel] = {}
+        self._groups: dict[tuple[tuple, ...], tuple[Kernel, ...]] = {}
+
+    def constant(self, name: str) -> int:
+        """The value of a `constexpr int` or an `Enum::member` of the file or its headers."""
+        return kernel_files.constant(self._path, name)
 
     def kernel(self, name: str, *template_arguments: Any) -> Kernel:
         name = cached_template(name, *template_arguments)
         if name not in self._kernels:
             # If two threads compile it, both launch the one that is kept: the other is unloaded.
-            self._kernels.setdefault(name, Kernel(self._text(), name, self._options()))
+            code = kernel_files.text(self._path)
+            self._kernels.setdefault(name, Kernel(code, name, self._options()))
         return self._kernels[name]
 
-    def _text(self) -> str:
-        return "".join(
-            f'#line 1 "{name}"\n{(_FOLDER / name).read_text("utf-8")}' for name in self._files
-        )
+    def kernels(self, *wanted: tuple) -> tuple[Kernel, ...]:
+        """A kernel for each (name, *template_arguments). They compile side by side."""
+        if wanted not in self._groups:
+            self._groups[wanted] = tuple(self.kernel(*instantiation) for instantiation in wanted)
+        return self._groups[wanted]
 
     def _options(self) -> tuple[str, ...]:
         unfused = "-ffp-contract=off" if cp.cuda.runtime.is_hip else "--fmad=false"

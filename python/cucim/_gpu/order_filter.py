@@ -13,10 +13,10 @@ from .geometry import border, coordinates
 from .lattice import Footprint, Table, as_rows, wrapped_scalar
 from .launch import Source, ceil_div, struct
 
-_SOURCE = Source("lattice.cuh", "order_keys.cuh", "order_filter.cu")
-_THREADS = 256  # kThreads
-_TILE_WIDTH = 64  # kTileWidth
-_LEVELS = 5  # kLevels
+_SOURCE = Source(__file__, "order_filter.cu")
+_THREADS = _SOURCE.constant("kThreads")
+_TILE_WIDTH = _SOURCE.constant("kTileWidth")
+_LEVELS = _SOURCE.constant("kLevels")
 _SHARED_BYTES = 48 << 10
 _NARROW = 16  # a last axis this short, such as that of colours, would leave the tiles empty
 

@@ -1,7 +1,7 @@
 """The pointwise family: map, reduce or count pixels. An operation supplies the arithmetic.
 
 An operation is a C++ struct. Its fields are its parameters, and its call operator takes one
-pixel of each input: a plain value, or a `Pixel<T, N>` from an input wrapped in `Channels`.
+pixel of each input: a single value, or a `Pixel<T, N>` from an input wrapped in `Channels`.
 """
 
 import dataclasses
@@ -20,14 +20,14 @@ from .launch import (
     Source,
     cached_template,
     ceil_div,
-    compiled_together,
     reusable,
     struct,
     struct_of_words,
     template,
 )
+from .rehearsal import compiled_together
 
-_THREADS = 256  # kPointwiseThreads
+_THREADS = Source(__file__, "pointwise.cuh").constant("kPointwiseThreads")
 _ACCESS_BYTES = 16
 _MOST_BLOCKS = 768  # not taken from the device, so that a sum is the same on every one
 _SHARED_BINS = 8192
@@ -132,10 +132,10 @@ class Operation:
 
 
 class Operations:
-    """The operations in some files of `kernels/`. See `Source` for `exact`."""
+    """The operations of a kernel file that includes `pointwise.cuh`. It is given as a `Source`."""
 
-    def __init__(self, *files: str, exact: bool = False) -> None:
-        self.source = Source("pointwise.cuh", *files, exact=exact)
+    def __init__(self, beside: str, name: str, *, exact: bool = False) -> None:
+        self.source = Source(beside, name, exact=exact)
 
     def __call__(self, name: str, *template_arguments: Any, fields: tuple = ()) -> Operation:
         """The struct `name<template_arguments...>`, filled with `fields` as by `struct`."""
@@ -190,7 +190,7 @@ def _broadcast(item: Array | Channels, grid: tuple[int, ...]) -> Array | Channel
 
 
 def _split(layout: _Layout) -> tuple[tuple[int, ...], int, int]:
-    """The grid of pixels, the channels (0 for plain values), and the samples between channels."""
+    """The grid of pixels, the channels (0 for single values), and the samples between channels."""
     shape, _, axis = layout
     if axis is None:
         return shape, 0, 1
@@ -238,7 +238,7 @@ def _map_plan(
     return _plan(source, "map_pixels", operation, (*layouts, output)), shape
 
 
-_basic = Operations()
+_basic = Operations(__file__, "pointwise.cuh")
 _twice = _basic("Twice")
 
 

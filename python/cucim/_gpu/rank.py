@@ -12,8 +12,8 @@ from .geometry import border, coordinates
 from .lattice import Footprint, Table, as_bool, as_rows, share, wrapped_scalar
 from .launch import Source, ceil_div, struct
 
-_SOURCE = Source("lattice.cuh", "order_keys.cuh", "rank_windows.cuh", "rank.cu", exact=True)
-_HISTOGRAM_THREADS = 64  # kHistogramThreads
+_SOURCE = Source(__file__, "rank.cu", exact=True)
+_HISTOGRAM_THREADS = _SOURCE.constant("kHistogramThreads")
 _HISTOGRAM_CAPACITY = 2**16 - 1
 _BUSY_THREADS = 1 << 16
 _SORTING = {"Entropy", "Median", "Modal", "Otsu", "Percentile"}

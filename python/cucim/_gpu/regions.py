@@ -8,15 +8,15 @@ import numpy as np
 
 from .arrays import Array, contiguous, cp
 from .geometry import coordinates
-from .lattice import kernels, share
+from .lattice import share
 from .launch import NO_FIELDS, Source, cached_template, ceil_div, struct
 from .scan import Scan, scan_kernels
 
-_SOURCE = Source(
-    "pointwise.cuh", "lattice.cuh", "scan.cuh", "regions.cuh", "region_measures.cu", exact=True
-)
-_TEAM, _PIXELS_PER_THREAD, _REGION_BITS = 16, 4, 28  # as in regions.cuh
-_START = 5  # Regions::kStart
+_SOURCE = Source(__file__, "regions.cu", exact=True)
+_TEAM = _SOURCE.constant("kTeam")
+_PIXELS_PER_THREAD = _SOURCE.constant("kPixelsPerThread")
+_REGION_BITS = _SOURCE.constant("kRegionBits")
+_START = _SOURCE.constant("Field::kStart")
 # Room for one label to so many pixels, within these limits, usually saves a pass over the image.
 _PIXELS_PER_LABEL, _LEAST_ROOM, _MOST_ROOM = 32, 2**11, 2**18
 _MOST_LABELS = 2**_REGION_BITS - 1
@@ -37,7 +37,7 @@ class Regions:
         items = cached_template("PresentLabels", self.ndim)
         types = image.dtype, self.ndim
         measures = (("measure_regions", name, *types) for name in expected)
-        find, *_ = kernels(_SOURCE, ("find_boxes", *types), *scan_kernels(items), *measures)
+        find, *_ = _SOURCE.kernels(("find_boxes", *types), *scan_kernels(items), *measures)
         capacity = min(max(image.size // _PIXELS_PER_LABEL, _LEAST_ROOM), _MOST_ROOM)
         groups = ceil_div(image.size, _PIXELS_PER_THREAD)
         while True:
@@ -74,7 +74,7 @@ class Regions:
     def measure(
         self, name: str, fields: np.ndarray, terms: int, rows: tuple[int, ...], channels: int = 1
     ) -> Array:
-        """The results of a struct of `region_measures.cu`, of shape (*rows, regions)."""
+        """The results of a struct of `regions.cu`, of shape (*rows, regions)."""
         results = cp.ndarray((*rows, self.count), np.float64)
         partials = cp.ndarray(self._chunks * channels * terms, np.float64)
         layout = self._lattice, self.fields, self._owners, self._chunks, channels

@@ -14,8 +14,9 @@ from .geometry import around_axis
 from .lattice import Table, share
 from .launch import Source, ceil_div, struct
 
-_SOURCE = Source("lattice.cuh", "resample_axis.cu")
-_LANES, _LINES = 32, 4  # as in resample_axis
+_SOURCE = Source(__file__, "resample.cu")
+_LANES = _SOURCE.constant("kLanes")
+_LINES = _SOURCE.constant("kLines")
 _CONSTANT = -1
 _PADDING = {"nearest": 12, "constant": 12}  # samples that SciPy adds before it fits a spline
 

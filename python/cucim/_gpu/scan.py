@@ -3,10 +3,9 @@
 import numpy as np
 
 from .arrays import cp
-from .lattice import kernels
 from .launch import Source, ceil_div
 
-_THREADS = 256  # kScanThreads
+_THREADS = Source(__file__, "scan.cuh").constant("kScanThreads")
 _MOST_BLOCKS = 1024
 
 
@@ -18,7 +17,7 @@ class Scan:
     """Weighs `count` (at least one) items of the struct `items`, and waits for their `total`."""
 
     def __init__(self, source: Source, items: str, fields: np.ndarray, count: int) -> None:
-        weigh, self._place = kernels(source, *scan_kernels(items))
+        weigh, self._place = source.kernels(*scan_kernels(items))
         span = ceil_div(count, _THREADS * _MOST_BLOCKS) * _THREADS
         self._blocks = ceil_div(count, span)
         totals = cp.ndarray(self._blocks, np.uint64)

@@ -13,16 +13,15 @@ from .geometry import around_axis, border, coordinates
 from .launch import NO_FIELDS, Source, ceil_div, struct
 from .pointwise import Channels, Operation, Operations, to_real
 
-_THREADS = 256  # kSeparableThreads
-_MOST_PLANE_TAPS = 129  # kMostPlaneTaps; also the widest span of a row's taps, in samples
+_OPERATIONS = Operations(__file__, "separable.cuh")
+_THREADS = _OPERATIONS.source.constant("kSeparableThreads")
+_MOST_PLANE_TAPS = _OPERATIONS.source.constant("kMostPlaneTaps")
 _MOST_PLANE_SAMPLES = 2**29  # so that offsets in bytes fit 32 bits
 _MOST_CHANNELS = 4
 _COLUMN_WORDS = 6  # of 16 bytes: the sums that a thread keeps in registers
 _AXIS_ROWS = 16
 _MOST_TAPS = 2**24
 _NO_FILTER = np.ones(1)
-
-_OPERATIONS = Operations("separable.cuh")
 
 AxisTaps = Sequence[np.ndarray | None]
 Modes = str | Sequence[str]

@@ -11,10 +11,10 @@ from .geometry import border, coordinates
 from .launch import Kernel, Source, ceil_div, struct, template
 from .pointwise import to_real
 
-_SOURCE = Source("stencil.cu")
+_SOURCE = Source(__file__, "stencil.cu")
 _MOST_SMALL_WEIGHTS = 27
 _ROWS = 8
-_THREADS = 256
+_THREADS = _SOURCE.constant("kStencilThreads")
 
 
 def correlate(image: Array, weights: np.ndarray, mode: str, cval: float, dtype: np.dtype) -> Array:

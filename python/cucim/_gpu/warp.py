@@ -13,12 +13,13 @@ from .geometry import border
 from .launch import Source, ceil_div, struct, template
 from .resample import resample, spline_fit, spline_padding
 
-_WARP = Source("warp.cu")
-_CLIP = Source("lattice.cuh", "order_keys.cuh", "clip_to_input.cu")
-_ROWS_PER_THREAD = 4  # kRowsPerThread
-_THREADS = 128  # kThreads
+_WARP = Source(__file__, "warp.cu")
+_CLIP = Source(__file__, "clip_to_input.cu")
+_ROWS_PER_THREAD = _WARP.constant("kRowsPerThread")
+_THREADS = _WARP.constant("kThreads")
 _BLOCK = 16, 8  # a compact wave reads few cache lines at any angle
-_CLIP_THREADS, _CLIP_BLOCKS = 256, 1024
+_CLIP_THREADS = _CLIP.constant("kThreads")
+_CLIP_BLOCKS = 1024
 _LONGEST_AXIS = 2**29
 CATMULL_ROM = -3
 """An `order` for the cubic that needs no fitting, which scikit-image uses with matrices."""

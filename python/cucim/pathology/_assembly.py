@@ -11,8 +11,9 @@ from cucim._gpu.launch import Source, ceil_div, struct
 C_TYPES = {"uint8": "u8", "float16": "f16", "bfloat16": "bf16", "float32": "float"}
 MOST_PATCHES = 65535
 
-_SOURCE = Source("patches.cu")
-_MOST_RUNS, _THREADS = 24, 256
+_SOURCE = Source(__file__, "patches.cu")
+_MOST_RUNS = _SOURCE.constant("kMostRuns")
+_THREADS = 256
 _RESTAINING = np.dtype(
     [
         ("before", "f4", (3, 3)),

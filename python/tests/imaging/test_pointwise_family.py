@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from cucim._gpu import pointwise
-from cucim._gpu.launch import compiled_together, struct
+from cucim._gpu.launch import struct
 from support.cases import noise
 
 pytestmark = pytest.mark.sanitize
@@ -42,16 +42,3 @@ def test_struct_has_the_layout_of_c():
     packed = struct(np.uint8(1), inner, 3, np.float32([4]))
     layout = np.dtype([("a", "u1"), ("b", "i2"), ("c", "?"), ("d", "i8"), ("e", "f4")], align=True)
     assert np.frombuffer(packed.tobytes(), layout).tolist() == [(1, 2, True, 3, 4.0)]
-
-
-def test_a_function_whose_kernels_compile_together_still_gives_its_result():
-    fresh, seen = pointwise.Operations()("Identity"), []
-
-    @compiled_together
-    def body(values):
-        widened = pointwise.cast(fresh.map(values, dtype=np.float32), np.float64)
-        seen.append(widened)
-        return widened
-
-    assert body(cp.arange(5.0)).tolist() == body(cp.arange(5.0)).tolist() == [0, 1, 2, 3, 4]
-    assert len(seen) == 3  # only the first call is rehearsed

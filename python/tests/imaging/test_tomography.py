@@ -61,7 +61,7 @@ def test_twenty_repeats_are_identical(function):
 
 
 def test_bad_input_is_named():
-    with pytest.warns(UserWarning, match="outside the reconstruction circle"):
+    with pytest.warns(UserWarning, match="beyond the inscribed circle"):
         transform.radon(cp.ones((8, 8)), [0])
     with pytest.raises(ValueError, match="finite"):
         transform.iradon_sart(cp.asarray(ODD), ANGLES * np.nan)

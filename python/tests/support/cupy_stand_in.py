@@ -5,6 +5,7 @@ give 0-d arrays. `empty` returns garbage. Only names that CuPy has on CUDA and R
 """
 
 import contextlib
+import contextvars
 import functools
 import hashlib
 import importlib.machinery
@@ -45,6 +46,24 @@ _METHODS = """
 """
 _OPERATORS = "add sub mul truediv floordiv mod pow and or xor lshift rshift"
 _OTHER_SPECIALS = "eq ne lt le gt ge neg pos abs invert matmul"
+
+
+_refusal = contextvars.ContextVar("why the host may not read device arrays", default=None)
+
+
+@contextlib.contextmanager
+def downloads_refused(reason):
+    token = _refusal.set(reason)
+    try:
+        yield
+    finally:
+        _refusal.reset(token)
+
+
+def _downloaded(array):
+    if reason := _refusal.get():
+        raise AssertionError(reason)
+    return array._host
 
 
 def _unwrap(value, host_allowed=False):
@@ -130,7 +149,7 @@ class ndarray:
 
     def get(self):
         ndarray.largest_download = max(ndarray.largest_download, self.size)
-        return self._host.copy()
+        return _downloaded(self).copy()
 
     def tolist(self):
         return self.get().tolist()
@@ -148,21 +167,24 @@ class ndarray:
         with np.errstate(all="ignore"):
             self._host[_unwrap(key, host_allowed=True)] = _unwrap(value)
 
+    def __len__(self):
+        return len(self._host)
+
     def __iter__(self):
         return (self[i] for i in range(len(self)))
 
 
 def _give_members():
-    def plain(name):
-        return lambda self, *args: getattr(self._host, name)(*args)
+    def on_host(name):
+        return lambda self, *args: getattr(_downloaded(self), name)(*args)
 
     for name in ("shape", "dtype", "ndim", "size", "strides", "itemsize", "nbytes", "flags"):
         setattr(ndarray, name, property(lambda self, name=name: getattr(self._host, name)))
     for name in ("T", "real", "imag"):
         setattr(ndarray, name, property(lambda self, name=name: _wrap(getattr(self._host, name))))
-    for name in ("len", "bool", "int", "float", "complex", "repr", "format"):
-        setattr(ndarray, f"__{name}__", plain(f"__{name}__"))
-    ndarray.item = plain("item")
+    for name in ("bool", "int", "float", "complex", "repr", "format"):
+        setattr(ndarray, f"__{name}__", on_host(f"__{name}__"))
+    ndarray.item = on_host("item")
     specials = [side + name for name in _OPERATORS.split() for side in ("", "r", "i")]
     for name in _METHODS.split() + [f"__{n}__" for n in specials + _OTHER_SPECIALS.split()]:
         setattr(ndarray, name, _on_device(getattr(np.ndarray, name)))

@@ -15,8 +15,8 @@ def build(name):
     """Bring the CMake project cpp/tests/NAME up to date, and return its build folder."""
     folder = ROOT / "build" / name
     folder.mkdir(parents=True, exist_ok=True)
-    plain = {key: value for key, value in os.environ.items() if key != "LD_PRELOAD"}
-    run = functools.partial(subprocess.run, check=True, stdout=subprocess.DEVNULL, env=plain)
+    unsanitised = {key: value for key, value in os.environ.items() if key != "LD_PRELOAD"}
+    run = functools.partial(subprocess.run, check=True, stdout=subprocess.DEVNULL, env=unsanitised)
     with FileLock(folder / "lock"):
         if not (folder / "cmake_install.cmake").exists():
             run(["cmake", "-S", ROOT / "cpp/tests" / name, "-B", folder])

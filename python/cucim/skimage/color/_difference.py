@@ -5,7 +5,7 @@ from cucim._gpu.dispatch import dispatch
 from cucim._gpu.dtypes import float_type
 from cucim._gpu.pointwise import Channels, Operations, cast
 
-_OPERATIONS = Operations("color_spaces.cu", "color_difference.cu")
+_OPERATIONS = Operations(__file__, "difference.cu")
 
 
 @dispatch("lab1", "lab2")

@@ -14,7 +14,7 @@ from cucim._gpu.pointwise import Operation, Operations
 
 from ._steps import affine, convert, step
 
-_repeat = Operations()("Identity")  # a plain value goes to every channel
+_repeat = Operations(__file__, "pointwise.cuh")("Identity")  # a single value goes to every channel
 
 
 @dispatch("rgb")
@@ -55,7 +55,7 @@ def gray2rgba(
     given = to_gpu(alpha) if is_on_gpu(alpha) else np.asarray(alpha)
     opacity = given.astype(image.dtype)
     if check_alpha and not (opacity == given).all():
-        warnings.warn(f"alpha cannot be safely cast to image dtype {image.dtype}", stacklevel=3)
+        warnings.warn(f"alpha has values that an image of {image.dtype} cannot hold", stacklevel=3)
     opacity = cp.broadcast_to(to_gpu(opacity), image.shape)
     return cp.stack([image, image, image, opacity], axis=channel_axis)
 

@@ -10,11 +10,12 @@ from skimage.color.colorlabel import DEFAULT_COLORS
 from cucim._gpu.arrays import Array, cp, to_host
 from cucim._gpu.dispatch import dispatch
 from cucim._gpu.launch import Source
-from cucim.skimage.util._dtype import as_float
+from cucim.skimage._shared.sample_types import as_float
 
 from ._constants import color_dict
 
-_SOURCE = Source("pointwise.cuh", "segment_means.cu")
+_SOURCE = Source(__file__, "segment_means.cu")
+_THREADS = _SOURCE.constant("kPointwiseThreads")
 
 
 @dispatch("label", "image")
@@ -87,7 +88,7 @@ def _mean_colors(label: Array, image: Array | None, bg_label: int, bg_color: Any
     colors = cp.broadcast_to(image.reshape(label.size, -1), (label.size, 3))[order]
     means = cp.empty((present.size, 3), np.float64)
     kernel = _SOURCE.kernel("segment_means", image.dtype)
-    kernel(present.size, 256, cp.ascontiguousarray(colors), ends, means)
+    kernel(present.size, _THREADS, cp.ascontiguousarray(colors), ends, means)
     background = cp.asarray(np.array(_rgb(bg_color), float))
     means = cp.where((present == bg_label)[:, None], background, means)
     return means.astype(image.dtype)[cp.searchsorted(present, label)]

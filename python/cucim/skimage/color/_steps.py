@@ -12,7 +12,7 @@ from cucim._gpu.arrays import Array
 from cucim._gpu.dtypes import float_type
 from cucim._gpu.pointwise import Operation, Operations, to_real
 
-step = Operations("color_spaces.cu")
+step = Operations(__file__, "spaces.cuh")
 
 Recipe = Callable[..., Iterable[Operation]]
 """Lists the steps, given the float type and any options, which must be hashable."""

@@ -5,7 +5,7 @@ from typing import Any
 import skimage.data
 
 from cucim._gpu.arrays import Array, to_default_device
-from cucim.skimage.util._noise import host_generator
+from cucim.skimage._shared.generators import host_generator
 
 
 def binary_blobs(

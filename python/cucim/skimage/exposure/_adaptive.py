@@ -10,20 +10,21 @@ from cucim._gpu.arrays import Array, cp, device_constant, to_host
 from cucim._gpu.dispatch import dispatch
 from cucim._gpu.dtypes import float_type
 from cucim._gpu.geometry import coordinates
-from cucim._gpu.launch import ceil_div, compiled_together, struct
+from cucim._gpu.launch import ceil_div, struct
 from cucim._gpu.pointwise import Operation, Operations, extremes
+from cucim._gpu.rehearsal import compiled_together
 from cucim.skimage import color
+from cucim.skimage._shared.sample_types import quantizer
 from cucim.skimage.util import img_as_uint
-from cucim.skimage.util._dtype import quantizer
 
 from ._intensity import OPERATIONS
 
-_STEPS = Operations("sample_types.cu", "adaptive_equalization.cu", exact=True)
-_LEVELS = 2**14
+_STEPS = Operations(__file__, "adaptive_equalization.cu", exact=True)
+_LEVELS = _STEPS.source.constant("kTopLevel") + 1
 _SHARED_BINS = 8192
 _MOST_CURVE_ENTRIES = 2**31
 _PIXELS_PER_COUNTING_BLOCK = 8192
-_CURVE_THREADS = 64  # kCurveThreads
+_CURVE_THREADS = _STEPS.source.constant("kCurveThreads")
 _BLEND_RUN = 4
 
 

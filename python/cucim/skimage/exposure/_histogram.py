@@ -77,7 +77,8 @@ def match_histograms(image: Array, reference: Array, *, channel_axis: int | None
     if channel_axis is None:
         return _match(image, reference, dtype)
     if image.shape[channel_axis] != reference.shape[channel_axis]:
-        raise ValueError("the image and the reference must have the same number of channels")
+        counts = (one.shape[channel_axis] for one in (image, reference))
+        raise ValueError("cannot match {} channels to a reference with {}".format(*counts))
     pairs = zip(*(cp.moveaxis(one, channel_axis, 0) for one in (image, reference)), strict=True)
     matched = cp.stack([_match(one, other, image.dtype) for one, other in pairs], axis=channel_axis)
     return cast(matched, dtype) if image.dtype.kind == "f" else matched

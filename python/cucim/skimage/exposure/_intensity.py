@@ -15,7 +15,7 @@ from cucim._gpu.dtypes import float_type, intensity_range
 from cucim._gpu.pointwise import Operations, extremes, look_up
 from cucim.skimage import color
 
-OPERATIONS = Operations("exposure.cu", exact=True)
+OPERATIONS = Operations(__file__, "intensity.cu", exact=True)
 
 
 @dispatch("image")

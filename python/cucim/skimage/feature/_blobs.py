@@ -1,6 +1,7 @@
 """Blobs: the peaks of a response over space and scale."""
 
 import itertools
+import math
 from collections.abc import Iterable
 from typing import Any
 
@@ -11,15 +12,15 @@ from cucim._gpu.dispatch import dispatch
 from cucim._gpu.dtypes import float_type
 from cucim._gpu.exact_filter import correlate_exactly, exact_gaussian_taps
 from cucim._gpu.launch import Source
+from cucim.skimage._shared.checks import require_2d
+from cucim.skimage._shared.sample_types import as_float
+from cucim.skimage.filters._smoothing import Sigma
+from cucim.skimage.transform._integral import integral_image
 
-from ..filters._edges import require_2d
-from ..filters._smoothing import Sigma
-from ..transform._integral import integral_image
-from ..util._dtype import as_float
 from ._corners import box_determinant, per_axis
 from ._peaks import Margins, peak_local_max
 
-_SOURCE = Source("blobs.cu")
+_SOURCE = Source(__file__, "blobs.cu")
 
 
 @dispatch("image")
@@ -39,8 +40,7 @@ def blob_dog(
         raise ValueError("sigma_ratio must be above 1")
     image = as_float(image)
     least, most, widths = _sigma_range(min_sigma, max_sigma, image)
-    count = int(np.mean(np.log(most / least) / np.log(sigma_ratio) + 1))
-    sigmas = np.array([least * sigma_ratio**step for step in range(count + 1)])
+    sigmas = _geometric_scales(least, most, sigma_ratio)
     pairs = itertools.pairwise(_blurred(image, row) for row in sigmas)
     responses = ((fine - coarse) * (1 / (sigma_ratio - 1)) for fine, coarse in pairs)
     limits = threshold, threshold_rel, exclude_border, overlap
@@ -95,6 +95,13 @@ def _sigma_range(least: Sigma, most: Sigma, image: Array) -> tuple[np.ndarray, n
     """Both for each axis, and how many sigmas describe a blob."""
     first, last = (np.array(per_axis(one, image.ndim), image.dtype) for one in (least, most))
     return first, last, image.ndim if np.ndim(to_host(least)) or np.ndim(to_host(most)) else 1
+
+
+def _geometric_scales(least: np.ndarray, most: np.ndarray, ratio: float) -> np.ndarray:
+    """Rows of sigmas that grow by `ratio`, up to the first that is beyond `most` on average."""
+    steps_to_most = np.log(most / least) / np.log(ratio)
+    rows = math.floor(steps_to_most.mean() + 1) + 1
+    return np.outer(np.array([ratio**power for power in range(rows)], least.dtype), least)
 
 
 def _scales(least: Any, most: Any, count: int, log_scale: bool) -> np.ndarray:

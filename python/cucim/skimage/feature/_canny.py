@@ -13,12 +13,14 @@ from cucim._gpu.exact_filter import correlate_exactly, exact_gaussian_taps
 from cucim._gpu.geometry import coordinates
 from cucim._gpu.label import keep_components
 from cucim._gpu.lattice import as_bool
-from cucim._gpu.launch import Source, ceil_div, compiled_together, struct
+from cucim._gpu.launch import Source, ceil_div, struct
+from cucim._gpu.rehearsal import compiled_together
+from cucim.skimage._shared.checks import require_2d
 
-from ..filters._edges import require_2d
-
-_SOURCE = Source("canny.cu", exact=True)
-_THREADS, _TILE_HEIGHT, _TILE_WIDTH = 256, 30, 62  # kCannyThreads, kCannyHeight, kCannyWidth
+_SOURCE = Source(__file__, "canny.cu", exact=True)
+_THREADS = _SOURCE.constant("kCannyThreads")
+_TILE_HEIGHT = _SOURCE.constant("kCannyHeight")
+_TILE_WIDTH = _SOURCE.constant("kCannyWidth")
 _LEAST_MAGNITUDE = 1e-14
 
 
@@ -40,7 +42,7 @@ def canny(
     or with `use_quantiles` they are shares of the pixels.
     """
     if require_2d(image).dtype in (np.int64, np.uint64):
-        raise ValueError("64-bit integer images are not supported")
+        raise ValueError(f"canny has no scale for {image.dtype}: pass floats, or narrower integers")
     if mask is not None and mask.shape != image.shape:
         raise ValueError(f"the mask has shape {mask.shape}, but the image has shape {image.shape}")
     scale = 1 if use_quantiles else intensity_range(image.dtype)[1]

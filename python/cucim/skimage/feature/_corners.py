@@ -18,14 +18,13 @@ from cucim._gpu.exact_filter import correlate_exactly, differentiate, exact_gaus
 from cucim._gpu.geometry import coordinates
 from cucim._gpu.pointwise import Channels, Operation, Operations, cast
 from cucim._gpu.separable import correlate_separable
+from cucim.skimage._shared.checks import require_2d
+from cucim.skimage._shared.sample_types import as_float
+from cucim.skimage.filters._ridges import gaussian_hessian
+from cucim.skimage.filters._smoothing import Sigma, gaussian
+from cucim.skimage.transform._integral import integral_image
 
-from ..filters._edges import require_2d
-from ..filters._ridges import gaussian_hessian
-from ..filters._smoothing import Sigma, gaussian
-from ..transform._integral import integral_image
-from ..util._dtype import as_float
-
-_OPERATIONS = Operations("ridges.cu", "corners.cu", exact=True)
+_OPERATIONS = Operations(__file__, "corners.cu", exact=True)
 _RISE, _SMOOTH = np.array([-1.0, 0, 1]), np.array([1.0, 2, 1])
 
 

@@ -9,10 +9,10 @@ import numpy as np
 from cucim._gpu.arrays import Array, contiguous, cp
 from cucim._gpu.dispatch import dispatch
 from cucim._gpu.geometry import coordinates
+from cucim.skimage._shared.checks import require_2d
+from cucim.skimage._shared.sample_types import as_float
+from cucim.skimage.filters._smoothing import gaussian
 
-from ..filters._edges import require_2d
-from ..filters._smoothing import gaussian
-from ..util._dtype import as_float
 from ._hog import SOURCE
 
 

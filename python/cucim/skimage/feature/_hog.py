@@ -6,11 +6,10 @@ from cucim._gpu.arrays import Array, contiguous, cp
 from cucim._gpu.dispatch import dispatch
 from cucim._gpu.geometry import coordinates
 from cucim._gpu.launch import Source, struct
+from cucim.skimage._shared.sample_types import as_float
 
-from ..util._dtype import as_float
-
-SOURCE = Source("descriptors.cu", exact=True)
-_NORMS = "L1", "L1-sqrt", "L2", "L2-Hys"  # BlockNorm
+SOURCE = Source(__file__, "descriptors.cu", exact=True)
+_NORMS = {"L1": "l1", "L1-sqrt": "l1_root", "L2": "l2", "L2-Hys": "l2_clipped"}
 
 
 @dispatch("image")
@@ -51,7 +50,8 @@ def hog(
         cells[0] * cells[1], image, *geometry, np.int32(orientations), histograms, threads=64
     )
 
-    sizes = cells_per_block[0], cells_per_block[1] * orientations, _NORMS.index(block_norm)
+    norm = SOURCE.constant(f"BlockNorm::{_NORMS[block_norm]}")
+    sizes = cells_per_block[0], cells_per_block[1] * orientations, norm
     strides = coordinates((*blocks, orientations, cells[1] * orientations))
     layout, norms = struct(strides, np.array(sizes, np.int32)), cp.empty((*blocks, 2), float)
     SOURCE.kernel("find_block_norms").over(norms.size // 2, histograms, layout, norms)

@@ -2,7 +2,7 @@
 
 from skimage import feature
 
-from cucim._gpu.host_only import host_only
+from cucim.skimage._shared.host_only import host_only
 
 BRIEF = host_only(feature.BRIEF, __name__)
 CENSURE = host_only(feature.CENSURE, __name__)

@@ -7,12 +7,12 @@ import numpy as np
 from cucim._gpu.arrays import Array, contiguous, cp
 from cucim._gpu.dispatch import dispatch
 from cucim._gpu.dtypes import float_type
-from cucim._gpu.fourier import Convolver, window
 from cucim._gpu.geometry import coordinates
 from cucim._gpu.pointwise import Operations, cast
 from cucim._gpu.separable import correlate_separable
+from cucim.skimage._shared.fourier import Convolver, window
 
-_OPERATIONS = Operations("matching.cu", exact=True)
+_OPERATIONS = Operations(__file__, "matching.cu", exact=True)
 _METRICS = (
     "braycurtis",
     "canberra",

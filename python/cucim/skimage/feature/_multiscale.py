@@ -6,10 +6,10 @@ import numpy as np
 
 from cucim._gpu.arrays import Array, cp
 from cucim._gpu.dispatch import dispatch
+from cucim.skimage.filters._edges import sobel
+from cucim.skimage.filters._smoothing import gaussian
+from cucim.skimage.util._dtype import img_as_float32
 
-from ..filters._edges import sobel
-from ..filters._smoothing import gaussian
-from ..util._dtype import img_as_float32
 from ._corners import eigenvalues, second_differences
 
 

@@ -12,15 +12,16 @@ from cucim._gpu.dispatch import dispatch
 from cucim._gpu.geometry import coordinates
 from cucim._gpu.iterate import until_stable
 from cucim._gpu.lattice import Footprint, share
-from cucim._gpu.launch import Kernel, Source, compiled_together, struct
+from cucim._gpu.launch import Kernel, Source, struct
 from cucim._gpu.order_filter import extremum
 from cucim._gpu.pointwise import cast, extremes
+from cucim._gpu.rehearsal import compiled_together
 
-_SOURCE = Source("order_keys.cuh", "peaks.cu", exact=True)
-_GATHER_THREADS = 1024  # kGatherThreads
+_SOURCE = Source(__file__, "peaks.cu", exact=True)
+_GATHER_THREADS = _SOURCE.constant("kGatherThreads")
 _FEW_THREADS = 64  # spreads a short list over the whole GPU
 _WIDEST_WAVE = 64
-_MERGED_RUNS = 4  # kMergedRuns
+_MERGED_RUNS = _SOURCE.constant("kMergedRuns")
 _MOST_PEAKS = 2**31 - 1
 
 Margins = bool | int | tuple[int, ...]
@@ -95,7 +96,6 @@ class _Kernels(NamedTuple):
 
 
 @functools.cache
-@compiled_together
 def _kernels(dtype: np.dtype, ndim: int) -> _Kernels:
     return _Kernels(
         _SOURCE.kernel("pack_samples", dtype, ndim),

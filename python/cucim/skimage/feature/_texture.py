@@ -10,27 +10,27 @@ from cucim._gpu.dispatch import dispatch
 from cucim._gpu.geometry import coordinates
 from cucim._gpu.launch import Source, ceil_div
 from cucim._gpu.pointwise import extremes
+from cucim.skimage._shared.checks import require_2d
 
-from ..filters._edges import require_2d
-
-_SOURCE = Source("pointwise.cuh", "texture.cu", exact=True)
-_THREADS, _BLOCKS = 256, 768
+_SOURCE = Source(__file__, "texture.cu", exact=True)
+_THREADS = _SOURCE.constant("kPointwiseThreads")
+_BLOCKS = 768
 _MOST_LEVELS, _MOST_STEPS, _MOST_BITS = 2**16, 2**16 - 1, 53
-_MATRIX_PARTS = 32  # kMatrixParts
-_PROPERTIES = (
-    "contrast",
-    "dissimilarity",
-    "homogeneity",
-    "ASM",
-    "energy",
-    "entropy",
-    "mean",
-    "variance",
-    "std",
-    "correlation",
-)
+_MATRIX_PARTS = _SOURCE.constant("kMatrixParts")
+_PROPERTIES = {
+    "contrast": _SOURCE.constant("Property::contrast"),
+    "dissimilarity": _SOURCE.constant("Property::dissimilarity"),
+    "homogeneity": _SOURCE.constant("Property::homogeneity"),
+    "ASM": _SOURCE.constant("Property::second_moment"),
+    "energy": _SOURCE.constant("Property::energy"),
+    "entropy": _SOURCE.constant("Property::entropy"),
+    "mean": _SOURCE.constant("Property::mean"),
+    "variance": _SOURCE.constant("Property::variance"),
+    "std": _SOURCE.constant("Property::deviation"),
+    "correlation": _SOURCE.constant("Property::correlation"),
+}
 _PATTERNS = {
-    "default": "plain",
+    "default": "as_sampled",
     "ror": "rotated",
     "uniform": "uniform",
     "nri_uniform": "placed_uniform",
@@ -83,7 +83,7 @@ def graycoprops(P: Array, prop: str = "contrast") -> Array:
         raise ValueError(f"P must be square matrices along its first two of four axes: {P.shape}")
     if prop not in _PROPERTIES:
         raise ValueError(f"prop must be one of {', '.join(_PROPERTIES)}, not {prop!r}")
-    P, out, which = contiguous(P), cp.ndarray(P.shape[2:], float), np.int32(_PROPERTIES.index(prop))
+    P, out, which = contiguous(P), cp.ndarray(P.shape[2:], float), np.int32(_PROPERTIES[prop])
     blocks, add_up, sums = out.size * _MATRIX_PARTS, _SOURCE.kernel("sum_matrices", P.dtype), None
     for _ in ("moments", "terms"):
         moments, sums = sums, cp.ndarray(3 * blocks, float)
@@ -100,7 +100,7 @@ def local_binary_pattern(image: Array, P: int, R: float, method: str = "default"
     for the points' variance.
     """
     pattern = _PATTERNS[method.lower()]
-    if P < 1 or (P > _MOST_BITS and pattern in ("plain", "rotated")):
+    if P < 1 or (P > _MOST_BITS and pattern in ("as_sampled", "rotated")):
         raise ValueError(f"P must be at least 1, and for a code of bits at most {_MOST_BITS}")
     if not abs(R) < 2**31:
         raise ValueError(f"R must be finite and below 2**31, not {R}")

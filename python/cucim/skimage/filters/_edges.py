@@ -13,6 +13,7 @@ from cucim._gpu.arrays import Array, cp
 from cucim._gpu.dispatch import dispatch
 from cucim._gpu.separable import correlate_separable
 from cucim._gpu.stencil import Stencil
+from cucim.skimage._shared.checks import require_2d
 
 Axes = int | Sequence[int] | None
 
@@ -151,12 +152,6 @@ def roberts_neg_diag(image: Array, mask: Array | None = None) -> Array:
 def laplace(image: Array, ksize: int = 3, mask: Array | None = None) -> Array:
     """The discrete Laplacian, positive at peaks. As in scikit-image, `ksize` does not widen it."""
     return _apply(_laplacian(image.ndim, ksize), image, mask)
-
-
-def require_2d(image: Array) -> Array:
-    if image.ndim != 2 or image.size == 0:
-        raise ValueError(f"the image must be 2-D and not empty, but has the shape {image.shape}")
-    return image
 
 
 def _apply(

@@ -9,8 +9,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from cucim._gpu.arrays import Array, array_module, cp, is_on_gpu, to_gpu, to_host
 from cucim._gpu.dispatch import dispatch, on_either_side
 from cucim._gpu.dtypes import float_type
-
-from ._edges import require_2d
+from cucim.skimage._shared.checks import require_2d
 
 Response = Callable[..., Array]
 

@@ -17,7 +17,7 @@ from cucim._gpu.dtypes import FLOAT64, float_type
 from cucim._gpu.pointwise import Operations, extremes, total
 from cucim.skimage.exposure._histogram import host_histogram
 
-_OPERATIONS = Operations("thresholds.cu")
+_OPERATIONS = Operations(__file__, "thresholds.cu")
 _MOST_LI_STEPS = 10_000
 
 

@@ -11,8 +11,7 @@ from cucim._gpu.arrays import Array, to_default_device, to_host
 from cucim._gpu.dispatch import dispatch
 from cucim._gpu.dtypes import float_type
 from cucim._gpu.stencil import correlate
-
-from ._edges import require_2d
+from cucim.skimage._shared.checks import require_2d
 
 _PADDING_NAMES = {"edge": "nearest", "symmetric": "reflect"}
 

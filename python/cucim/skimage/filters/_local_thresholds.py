@@ -11,7 +11,7 @@ from cucim._gpu.dispatch import dispatch
 from cucim._gpu.dtypes import FLOAT64, float_type, intensity_range
 from cucim._gpu.separable import correlate_between, correlate_separable
 from cucim.skimage import filters, measure
-from cucim.skimage.util._dtype import as_float
+from cucim.skimage._shared.sample_types import as_float
 
 from ._smoothing import OPERATIONS, gaussian
 

@@ -10,11 +10,11 @@ import numpy as np
 from cucim._gpu.arrays import Array, cp
 from cucim._gpu.dispatch import dispatch
 from cucim._gpu.dtypes import float_type
-from cucim._gpu.launch import compiled_together
 from cucim._gpu.pointwise import Channels, Operation, Operations
+from cucim._gpu.rehearsal import compiled_together
 from cucim._gpu.separable import correlate_separable, gaussian_taps
 
-_OPERATIONS = Operations("ridges.cu")
+_OPERATIONS = Operations(__file__, "ridges.cu")
 
 
 @dispatch("image")

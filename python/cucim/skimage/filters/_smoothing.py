@@ -10,11 +10,11 @@ from numpy.lib.array_utils import normalize_axis_index
 from cucim._gpu.arrays import Array, deliver, to_host
 from cucim._gpu.dispatch import dispatch
 from cucim._gpu.dtypes import float_type
-from cucim._gpu.launch import compiled_together
 from cucim._gpu.pointwise import Operations, extremes, to_real
+from cucim._gpu.rehearsal import compiled_together
 from cucim._gpu.separable import AxisTaps, correlate_between, correlate_separable, gaussian_taps
 
-OPERATIONS = Operations("separable.cuh", "smoothing.cu")
+OPERATIONS = Operations(__file__, "smoothing.cu")
 
 Sigma = float | Sequence[float] | np.ndarray
 

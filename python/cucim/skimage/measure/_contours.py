@@ -4,12 +4,12 @@ import numpy as np
 
 from cucim._gpu.arrays import Array, contiguous, cp
 from cucim._gpu.dispatch import dispatch
-from cucim._gpu.lattice import kernels, share
+from cucim._gpu.lattice import share
 from cucim._gpu.launch import Source, struct, template
 from cucim._gpu.pointwise import extremes
 from cucim._gpu.scan import Scan, scan_kernels
 
-_SOURCE = Source("lattice.cuh", "scan.cuh", "contours.cu", exact=True)
+_SOURCE = Source(__file__, "contours.cu", exact=True)
 _MOST_SEGMENTS = 2**31 - 1
 
 
@@ -45,8 +45,7 @@ def find_contours(
     level = _middle(image) if level is None else float(level)
     squares = struct(image, mask, *image.shape, level, fully_connected == "high")
     crossed = template("CrossedSquares", image.dtype)
-    link, write, leap, close, *_ = kernels(
-        _SOURCE,
+    link, write, leap, close, *_ = _SOURCE.kernels(
         *((name, image.dtype) for name in ("link_segments", "write_points")),
         *(("leap",), ("find_firsts",), *scan_kernels(crossed), *scan_kernels("Contours")),
     )

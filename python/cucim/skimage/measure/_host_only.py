@@ -1,6 +1,6 @@
 from skimage import measure
 
-from cucim._gpu.host_only import host_only
+from cucim.skimage._shared.host_only import host_only
 
 CircleModel = host_only(measure.CircleModel, __name__)
 EllipseModel = host_only(measure.EllipseModel, __name__)

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from cucim._gpu.arrays import Array, contiguous, cp, to_gpu, to_host
-from cucim._gpu.crops import Crops
 from cucim._gpu.launch import cached_template
 from cucim._gpu.regions import Regions, shape_rows
 
+from ._crops import Crops
 from ._moments import centre_of_mass, hu_invariants, scale_free
 
 Column = Any

@@ -10,8 +10,9 @@ from cucim._gpu.arrays import Array, cp, device_constant, to_host
 from cucim._gpu.dispatch import dispatch
 from cucim._gpu.dtypes import float_type, intensity_range
 from cucim._gpu.pointwise import Operations, extremes
+from cucim.skimage._shared.checks import require_one_shape
 
-OPERATIONS = Operations("metrics.cu", exact=True)
+OPERATIONS = Operations(__file__, "errors.cu", exact=True)
 _MOST_BINS = 2**28
 
 
@@ -84,11 +85,6 @@ def normalized_mutual_information(image0: Array, image1: Array, *, bins: Any = 1
     density = joint / np.outer(*map(np.diff, edges))
     density /= density.sum()
     return cp.asarray(sum(entr(density.sum(axis)).sum() for axis in (0, 1)) / entr(density).sum())
-
-
-def require_one_shape(first: Array, second: Array) -> None:
-    if first.shape != second.shape:
-        raise ValueError(f"the images must have one shape, not {first.shape} and {second.shape}")
 
 
 def _mean_terms(first: Array, second: Array) -> np.ndarray:

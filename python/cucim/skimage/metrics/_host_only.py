@@ -2,6 +2,6 @@
 
 from skimage import metrics
 
-from cucim._gpu.host_only import host_only
+from cucim.skimage._shared.host_only import host_only
 
 hausdorff_pair = host_only(metrics.hausdorff_pair, __name__)

@@ -12,8 +12,9 @@ from cucim._gpu.arrays import Array, cp, to_host
 from cucim._gpu.dispatch import dispatch
 from cucim._gpu.distance import distance_transform
 from cucim._gpu.pointwise import cast, count_values, extremes
+from cucim.skimage._shared.checks import require_one_shape
 
-from ._errors import OPERATIONS, require_one_shape
+from ._errors import OPERATIONS
 
 _MOST_DENSE_PAIRS = 2**24
 

@@ -12,14 +12,14 @@ from cucim._gpu.dispatch import dispatch
 from cucim._gpu.dtypes import float_type, intensity_range
 from cucim._gpu.exact_filter import correlate_exactly, exact_gaussian_taps
 from cucim._gpu.geometry import coordinates
-from cucim._gpu.launch import ceil_div, compiled_together, struct
+from cucim._gpu.launch import ceil_div, struct
 from cucim._gpu.pointwise import Operation, Operations, total
+from cucim._gpu.rehearsal import compiled_together
+from cucim.skimage._shared.checks import require_one_shape
 
-from ._errors import require_one_shape
-
-_OPERATIONS = Operations("similarity.cu", exact=True)
-_THREADS = 256  # kPointwiseThreads
-_TERMS = 5  # kTerms
+_OPERATIONS = Operations(__file__, "similarity.cu", exact=True)
+_THREADS = _OPERATIONS.source.constant("kPointwiseThreads")
+_TERMS = _OPERATIONS.source.constant("kTerms")
 _ENOUGH_BLOCKS = 4096  # not taken from the device, so that a sum is the same on every one
 _WIDEST_TILED = _THREADS // 2  # a wider window would leave most of a tile's threads idle
 _TRUNCATE = 3.5

@@ -10,7 +10,7 @@ from cucim._gpu.lattice import as_bool, as_rows, share
 from cucim._gpu.launch import Source, struct
 from cucim.skimage.measure import label
 
-_SOURCE = Source("lattice.cuh", "bit_rows.cuh", "convex_hull.cu", exact=True)
+_SOURCE = Source(__file__, "../_shared/convex_hull.cuh", exact=True)
 _FAR = 2**31 - 1
 _HALF_THE_FINEST_STEP = 1 / 8  # edges between half pixels have cross products in quarters
 

@@ -11,7 +11,7 @@ from cucim._gpu.label import keep_components
 from cucim._gpu.lattice import Footprint, neighbours
 from cucim._gpu.pointwise import Operations
 
-_OPERATIONS = Operations("flood.cu")
+_OPERATIONS = Operations(__file__, "flood.cu")
 
 
 @dispatch("image")

@@ -1,6 +1,6 @@
 from skimage import morphology
 
-from cucim._gpu.host_only import host_only
+from cucim.skimage._shared.host_only import host_only
 
 area_closing = host_only(morphology.area_closing, __name__)
 area_opening = host_only(morphology.area_opening, __name__)

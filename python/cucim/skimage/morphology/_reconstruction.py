@@ -15,7 +15,7 @@ from cucim._gpu.lattice import Footprint, Table, neighbours, share
 from cucim._gpu.launch import Source, struct
 from cucim._gpu.pointwise import cast, extremes
 
-_SOURCE = Source("lattice.cuh", "extrema.cu")
+_SOURCE = Source(__file__, "extrema.cu")
 
 
 @dispatch("seed", "mask", gpu_only=("reconstruct_on_cpu",))

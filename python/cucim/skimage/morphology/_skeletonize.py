@@ -4,13 +4,13 @@ from cucim._gpu.arrays import Array, cp
 from cucim._gpu.dispatch import dispatch
 from cucim._gpu.geometry import coordinates
 from cucim._gpu.iterate import until_stable
-from cucim._gpu.lattice import kernels, share
+from cucim._gpu.lattice import share
 from cucim._gpu.launch import struct
 from cucim._gpu.pointwise import Operations
 
 from ._thinning import ZHANG_SUEN, peeled
 
-_OPERATIONS = Operations("lattice.cuh", "skeleton.cu")
+_OPERATIONS = Operations(__file__, "skeleton.cu")
 _BORDERS = [(0, -1, 0), (0, 1, 0), (0, 0, 1), (0, 0, -1), (1, 0, 0), (-1, 0, 0)]
 
 
@@ -29,7 +29,7 @@ def skeletonize(image: Array, *, method: str | None = None) -> Array:
     volume = (1, *image.shape)[-3:]
     planes = [image.astype(bool, order="C"), cp.empty(image.shape, np.uint8)]
     lattice = coordinates(volume)
-    find, reconsider = kernels(_OPERATIONS.source, ("find_candidates",), ("reconsider",))
+    find, reconsider = _OPERATIONS.source.kernels(("find_candidates",), ("reconsider",))
 
     def peel_each_border(changed: Array) -> None:
         for outwards in _BORDERS[: 4 if volume[0] == 1 else 6]:

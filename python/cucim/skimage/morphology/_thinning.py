@@ -11,7 +11,7 @@ from cucim._gpu.iterate import until_stable
 from cucim._gpu.lattice import Table, as_bool, share
 from cucim._gpu.launch import Source, struct
 
-_SOURCE = Source("lattice.cuh", "thinning.cu")
+_SOURCE = Source(__file__, "thinning.cu")
 
 # For all 256 patterns, the eight neighbours anticlockwise from the east.
 _RING = (np.arange(256)[:, None] >> np.arange(8) & 1).astype(bool)

@@ -12,13 +12,12 @@ from cucim._gpu.dispatch import dispatch
 from cucim._gpu.exact_filter import correlate_exactly, differentiate, exact_gaussian_taps
 from cucim._gpu.geometry import coordinates
 from cucim._gpu.pointwise import Channels, Operation, Operations, to_real, total
-from cucim._gpu.total_variation import Variation
+from cucim.skimage._shared.checks import require_one_shape
+from cucim.skimage._shared.total_variation import Variation
+from cucim.skimage.filters._median import median
+from cucim.skimage.transform._pyramids import pyramid_reduce
 
-from ..filters._median import median
-from ..metrics._errors import require_one_shape
-from ..transform._pyramids import pyramid_reduce
-
-_OPERATIONS = Operations("optical_flow.cu")
+_OPERATIONS = Operations(__file__, "optical_flow.cu")
 _MOST_LEVELS, _LEAST_SIDE_TO_HALVE = 10, 33
 
 Refinement = Callable[[Array, Array, Array], Array]

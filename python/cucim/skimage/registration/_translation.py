@@ -9,10 +9,9 @@ import numpy as np
 from cucim._gpu.arrays import Array, cp
 from cucim._gpu.dispatch import dispatch
 from cucim._gpu.dtypes import float_type
-from cucim._gpu.fourier import Convolver
-
-from ..metrics._errors import require_one_shape
-from ..util._dtype import as_float
+from cucim.skimage._shared.checks import require_one_shape
+from cucim.skimage._shared.fourier import Convolver
+from cucim.skimage._shared.sample_types import as_float
 
 
 @dispatch("reference_image", "moving_image", "reference_mask", "moving_mask")

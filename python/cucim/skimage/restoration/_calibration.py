@@ -10,9 +10,8 @@ import numpy as np
 from cucim._gpu.arrays import Array, cp
 from cucim._gpu.dispatch import dispatch
 from cucim._gpu.stencil import correlate
-
-from ..metrics._errors import mean_squared_error
-from ..util._dtype import as_float
+from cucim.skimage._shared.sample_types import as_float
+from cucim.skimage.metrics._errors import mean_squared_error
 
 Denoiser = Callable[..., Array]
 

@@ -8,10 +8,9 @@ import numpy as np
 from cucim._gpu.arrays import Array, cp, to_gpu
 from cucim._gpu.dispatch import dispatch
 from cucim._gpu.dtypes import float_type
-from cucim._gpu.fourier import Convolver, window
 from cucim._gpu.stencil import correlate
-
-from ..util._dtype import as_float
+from cucim.skimage._shared.fourier import Convolver, window
+from cucim.skimage._shared.sample_types import as_float
 
 _MOST_DIRECT_WEIGHTS = 49
 _SAMPLER = {"threshold": 1e-4, "max_num_iter": 200, "min_num_iter": 30, "burnin": 15}

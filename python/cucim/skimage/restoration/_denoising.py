@@ -9,12 +9,12 @@ from cucim._gpu.dispatch import dispatch
 from cucim._gpu.geometry import border, coordinates
 from cucim._gpu.launch import Source, ceil_div, struct
 from cucim._gpu.pointwise import cast, extremes, total
-from cucim._gpu.total_variation import Variation
+from cucim.skimage._shared.sample_types import as_float
+from cucim.skimage._shared.total_variation import Variation
 
-from ..util._dtype import as_float
-
-_EXACT, _FUSED = Source("denoising.cu", exact=True), Source("denoising.cu")
-_PATCH_ROWS, _PATCH_THREADS = 8, 128  # kPatchRows
+_EXACT, _FUSED = Source(__file__, "denoising.cu", exact=True), Source(__file__, "denoising.cu")
+_PATCH_ROWS = _EXACT.constant("kPatchRows")
+_PATCH_THREADS = _EXACT.constant("kPatchThreads")
 _MOST_TABLE_ENTRIES = 2**24
 _BORDERS = {
     "constant": "constant",

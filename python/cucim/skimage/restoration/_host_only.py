@@ -2,7 +2,7 @@
 
 from skimage import restoration
 
-from cucim._gpu.host_only import host_only
+from cucim.skimage._shared.host_only import host_only
 
 cycle_spin = host_only(restoration.cycle_spin, __name__)
 denoise_tv_bregman = host_only(restoration.denoise_tv_bregman, __name__)

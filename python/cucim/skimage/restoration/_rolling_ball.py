@@ -20,17 +20,18 @@ from cucim._gpu.arrays import (
 )
 from cucim._gpu.dispatch import on_either_side
 from cucim._gpu.dtypes import float_type
-from cucim._gpu.fourier import window
 from cucim._gpu.geometry import coordinates
 from cucim._gpu.lattice import Footprint
 from cucim._gpu.launch import Source, ceil_div
 from cucim._gpu.order_filter import extremum
 from cucim._gpu.pointwise import cast, extremes
+from cucim.skimage._shared.fourier import window
+from cucim.skimage.transform._resize import resize
 
-from ..transform._resize import resize
-
-_SOURCE = Source("rolling_ball.cu")
-_THREADS, _COLUMNS, _CHUNK = 256, 4, 8  # kBallColumns, kBallChunk
+_SOURCE = Source(__file__, "rolling_ball.cu")
+_THREADS = _SOURCE.constant("kBallThreads")
+_COLUMNS = _SOURCE.constant("kBallColumns")
+_CHUNK = _SOURCE.constant("kBallChunk")
 _MOST_KERNEL_POINTS = 2**28
 
 

@@ -12,9 +12,12 @@ from cucim._gpu.geometry import coordinates
 from cucim._gpu.lattice import as_rows, share
 from cucim._gpu.launch import Source, ceil_div
 from cucim._gpu.warp import Map, warp
+from cucim.skimage._shared.sample_types import as_float
 
-_SOURCE = Source("lattice.cuh", "boundaries.cu")
-_THREADS, _ROWS_PER_THREAD, _GROWN_ROWS = 256, 8, 32  # as in boundaries.cu
+_SOURCE = Source(__file__, "boundaries.cu")
+_THREADS = _SOURCE.constant("kThreads")
+_ROWS_PER_THREAD = _SOURCE.constant("kRowsPerThread")
+_GROWN_ROWS = _SOURCE.constant("kGrownRows")
 _SIDES = {"thick": "Side::both", "inner": "Side::inner", "outer": "Side::outer"}
 _REACHES = 2, 4, 8, 15  # compiled; each serves the distances up to it
 
@@ -71,7 +74,6 @@ def mark_boundaries(
     """
     from cucim.skimage.color import gray2rgb
     from cucim.skimage.morphology import dilation
-    from cucim.skimage.util._dtype import as_float
 
     if label_img.ndim != 2 or image.shape[:2] != label_img.shape:
         raise ValueError(f"the labels have shape {label_img.shape}, and the image {image.shape}")

@@ -1,6 +1,6 @@
 from skimage import segmentation
 
-from cucim._gpu.host_only import host_only
+from cucim.skimage._shared.host_only import host_only
 
 active_contour = host_only(segmentation.active_contour, __name__)
 felzenszwalb = host_only(segmentation.felzenszwalb, __name__)

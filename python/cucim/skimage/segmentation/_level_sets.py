@@ -14,7 +14,7 @@ from cucim._gpu.launch import cached_template, struct
 from cucim._gpu.pointwise import Operations, cast, extremes, total
 from cucim._gpu.separable import correlate_separable, gaussian_taps
 
-_OPERATIONS = Operations("lattice.cuh", "level_sets.cu", exact=True)
+_OPERATIONS = Operations(__file__, "level_sets.cu", exact=True)
 Callback = Callable[[Array], object]
 
 

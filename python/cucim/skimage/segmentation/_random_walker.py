@@ -12,9 +12,9 @@ from cucim._gpu.label import keep_components
 from cucim._gpu.lattice import share
 from cucim._gpu.launch import struct
 from cucim._gpu.pointwise import Operations, extremes, total
-from cucim.skimage.util._dtype import as_float
+from cucim.skimage._shared.sample_types import as_float
 
-_OPERATIONS = Operations("lattice.cuh", "random_walker.cu")
+_OPERATIONS = Operations(__file__, "random_walker.cu")
 _MODES = "cg_j", "cg", "cg_mg", "bf", None
 _EXACT_TOLERANCE = 1e-14
 

@@ -8,9 +8,10 @@ from cucim._gpu.arrays import Array, contiguous, cp, to_host
 from cucim._gpu.dispatch import dispatch
 from cucim._gpu.lattice import as_bool
 from cucim._gpu.pointwise import cast, extremes
-from cucim._gpu.superpixels import Centres, connected_labels, grid_of
 from cucim.skimage import color, filters
-from cucim.skimage.util._dtype import as_float
+from cucim.skimage._shared.sample_types import as_float
+
+from ._superpixels import Centres, connected_labels, grid_of
 
 _MOST_PIXELS = 2**31 - 1
 _SEED_OF_SAMPLES = 123  # scikit-image's, so that a mask gets the same centres

@@ -8,10 +8,10 @@ from cucim._gpu.arrays import Array, contiguous, cp, is_on_gpu, to_gpu, to_host
 from cucim._gpu.dispatch import dispatch
 from cucim._gpu.geometry import coordinates
 from cucim._gpu.iterate import Neighbourhood, climb_to_roots
-from cucim._gpu.lattice import Footprint, as_bool, as_rows, kernels, neighbours, share
+from cucim._gpu.lattice import Footprint, as_bool, as_rows, neighbours, share
 from cucim._gpu.launch import Source, cached_template, struct
 
-_SOURCE = Source("lattice.cuh", "order_keys.cuh", "relax.cuh", "watershed.cu", exact=True)
+_SOURCE = Source(__file__, "watershed.cu", exact=True)
 _MOST_PIXELS = 2**31 - 1
 
 
@@ -107,7 +107,7 @@ class _Basins:
             rules = cached_template("Spread", key, False), cached_template("Timing", key)
             stages = [*(("relax", rule, n) for rule in rules), ("choose_sources", key, n)]
         ends = ("place_markers", image.dtype, real, markers.dtype), ("paint_basins", markers.dtype)
-        self._place, self._paint, *self._stages = kernels(_SOURCE, *ends, *stages)
+        self._place, self._paint, *self._stages = _SOURCE.kernels(*ends, *stages)
 
     def place_markers(self, mask: Array | None) -> None:
         size = self._image.size

@@ -11,7 +11,7 @@ from cucim._gpu.arrays import Array, cp, is_on_gpu, to_gpu, to_host
 from cucim._gpu.dispatch import dispatch
 from cucim._gpu.pointwise import Channels, Operations
 
-_OPERATIONS = Operations("triangles.cu")
+_OPERATIONS = Operations(__file__, "triangles.cu")
 
 
 def homography_of(mapping: Any) -> np.ndarray | None:

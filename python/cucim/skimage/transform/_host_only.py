@@ -2,7 +2,7 @@
 
 from skimage import transform
 
-from cucim._gpu.host_only import host_only
+from cucim.skimage._shared.host_only import host_only
 
 ThinPlateSplineTransform = host_only(transform.ThinPlateSplineTransform, __name__)
 frt2 = host_only(transform.frt2, __name__)

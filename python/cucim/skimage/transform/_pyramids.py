@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator
 
 from cucim._gpu.arrays import Array
 from cucim._gpu.dispatch import dispatch
+from cucim.skimage._shared.sample_types import as_float
 from cucim.skimage.filters import gaussian
-from cucim.skimage.util._dtype import as_float
 
 from ._resize import resize
 

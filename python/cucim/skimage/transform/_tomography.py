@@ -14,13 +14,12 @@ from cucim._gpu.dispatch import dispatch
 from cucim._gpu.geometry import coordinates
 from cucim._gpu.launch import Source, struct
 from cucim._gpu.pointwise import cast
+from cucim.skimage._shared.checks import require_2d
+from cucim.skimage._shared.sample_types import as_float
 
-from ..filters._edges import require_2d
-from ..util._dtype import as_float
-
-_SOURCE = Source("pointwise.cuh", "tomography.cu", exact=True)
-_THREADS = 256  # kPointwiseThreads
-_CHORD_WORDS = 6  # the size of a Chord
+_SOURCE = Source(__file__, "tomography.cu", exact=True)
+_THREADS = _SOURCE.constant("kPointwiseThreads")
+_CHORD_WORDS = _SOURCE.constant("kChordWords")
 _DEGREES = {"nearest": 0, "linear": 1, "cubic": 3}
 _WINDOWS: dict[str, Callable[[int], np.ndarray]] = {
     "ramp": np.ones,
@@ -50,7 +49,8 @@ def radon(
         check = _SOURCE.kernel("find_outside_circle", image.dtype)
         check.over(image.size, image, coordinates(image.shape), is_outside)
         if is_outside.get()[0]:
-            warnings.warn("the image must be zero outside the reconstruction circle", stacklevel=3)
+            message = "with circle=True, values beyond the inscribed circle spoil the projections"
+            warnings.warn(message, stacklevel=3)
         side = min(image.shape)
         top, left = ((size - side + 1) // 2 for size in image.shape)
         image = contiguous(image[top : top + side, left : left + side])

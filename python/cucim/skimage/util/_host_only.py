@@ -2,7 +2,7 @@
 
 from skimage import util
 
-from cucim._gpu.host_only import host_only
+from cucim.skimage._shared.host_only import host_only
 
 apply_parallel = host_only(util.apply_parallel, __name__)
 label_points = host_only(util.label_points, __name__)

@@ -8,6 +8,7 @@ import skimage.util
 from cucim._gpu.arrays import Array, cp
 from cucim._gpu.dispatch import dispatch
 from cucim._gpu.pointwise import extremes
+from cucim.skimage._shared.generators import host_generator
 
 from ._dtype import img_as_float
 
@@ -19,12 +20,6 @@ _DEFAULTS: dict[str, Any] = {
     "amount": 0.05,
     "salt_vs_pepper": 0.5,
 }
-
-
-def host_generator(rng: Any) -> np.random.Generator:
-    """A NumPy generator from a seed, or from a generator of NumPy or CuPy."""
-    is_cupys = type(rng).__module__.startswith("cupy") and hasattr(rng, "integers")
-    return np.random.default_rng(rng.integers(2**31, size=4).tolist() if is_cupys else rng)
 
 
 def _on_host(image: Array, rng: Any = None, **options: Any) -> Array:

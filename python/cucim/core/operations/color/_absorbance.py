@@ -10,7 +10,7 @@ from cucim._gpu.pointwise import Operation, Operations
 
 from .._batches import as_array
 
-OPERATIONS = Operations("selection.cuh", "stains.cu")
+OPERATIONS = Operations(__file__, "stains.cu")
 
 
 @on_either_side

@@ -16,23 +16,24 @@ from .._batches import as_channels_first, draw_choices
 
 Spread = float | Sequence[float]
 
-_SOURCE = Source("pointwise.cuh", "augmentation.cu", exact=True)
-_THREADS, _RUN = 256, 4  # kPointwiseThreads, kJitterRun
-_IMAGES_PER_LAUNCH = 32  # kImagesPerLaunch
+_SOURCE = Source(__file__, "jitter.cu", exact=True)
+_THREADS = _SOURCE.constant("kPointwiseThreads")
+_RUN = _SOURCE.constant("kJitterRun")
+_IMAGES_PER_LAUNCH = _SOURCE.constant("kImagesPerLaunch")
 _MOST_BLOCKS_PER_IMAGE = 4096
 
 
 class _Adjustment(enum.IntEnum):
-    NONE = 0
-    BRIGHTNESS = 1
-    CONTRAST = 2
-    SATURATION = 3
-    HUE = 4
+    NONE = _SOURCE.constant("Adjustment::none")
+    BRIGHTNESS = _SOURCE.constant("Adjustment::brightness")
+    CONTRAST = _SOURCE.constant("Adjustment::contrast")
+    SATURATION = _SOURCE.constant("Adjustment::saturation")
+    HUE = _SOURCE.constant("Adjustment::hue")
 
 
 _Ranges = dict[_Adjustment, tuple[float, float]]
 _Plan = list[tuple[int, float]]  # four adjustments, each with its amount
-_NO_STEP = 0, 0.0
+_NO_STEP: tuple[int, float] = _Adjustment.NONE, 0.0
 _STEP = np.dtype([("adjustment", np.int32), ("amount", np.float32)])
 _LIMITS = (  # the neutral, least and greatest amount
     (_Adjustment.BRIGHTNESS, 1, 0, math.inf),

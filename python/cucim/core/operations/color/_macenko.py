@@ -10,7 +10,6 @@ from cucim._gpu.arrays import Array, array_module, contiguous, is_on_gpu, to_hos
 from cucim._gpu.dispatch import on_either_side
 from cucim._gpu.dtypes import FLOAT32, FLOAT64
 from cucim._gpu.pointwise import Channels, to_real
-from cucim._gpu.selection import percentiles
 
 from .._batches import as_array
 from ._absorbance import (
@@ -20,6 +19,7 @@ from ._absorbance import (
     image_to_absorbance,
     light_of,
 )
+from ._selection import percentiles
 
 _BYTES = np.dtype(np.uint8)
 

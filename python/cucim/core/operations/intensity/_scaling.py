@@ -10,7 +10,7 @@ from cucim._gpu.pointwise import Operations
 
 from .._batches import as_array
 
-_OPERATIONS = Operations("augmentation.cu", exact=True)
+_OPERATIONS = Operations(__file__, "scaling.cu", exact=True)
 
 
 @on_either_side

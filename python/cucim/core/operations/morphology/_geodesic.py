@@ -10,7 +10,7 @@ from cucim._gpu.dtypes import FLOAT32, FLOAT64
 from cucim._gpu.launch import Source, ceil_div, struct
 from cucim._gpu.pointwise import extremes
 
-_SOURCE = Source("geodesic.cu", exact=True)
+_SOURCE = Source(__file__, "geodesic.cu", exact=True)
 _TILES = {2: (1, 256, 64), 3: (32, 32, 4)}  # rows, columns and rim, for each number of axes
 
 Spacing = float | Sequence[float] | None

@@ -44,8 +44,8 @@ def apply(
     if backend == "histogram" and not has_histogram(image, window):
         raise ValueError("the histogram backend takes uint8 and up to 65,535 footprint pixels")
     dtype = out.dtype if out is not None else float if statistic.name == "Entropy" else image.dtype
-    is_plain = backend == "auto" and mask is None and window.array()[window.centre]
-    if is_plain and statistic.name in ("Minimum", "Maximum"):
+    is_morphology = backend == "auto" and mask is None and window.array()[window.centre]
+    if is_morphology and statistic.name in ("Minimum", "Maximum"):
         minimum = statistic.name == "Minimum"
         ends = (-np.inf, np.inf) if image.dtype.kind == "f" else intensity_range(image.dtype)
         return deliver(

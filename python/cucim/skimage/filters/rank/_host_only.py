@@ -1,5 +1,5 @@
 from skimage.filters import rank
 
-from cucim._gpu.host_only import host_only
+from cucim.skimage._shared.host_only import host_only
 
 windowed_histogram = host_only(rank.windowed_histogram, __name__)

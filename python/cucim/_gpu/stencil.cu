@@ -1,0 +1,109 @@
+// The stencil family: correlation with any weights. As in scipy.ndimage, a sample under a weight
+// of zero is not looked at.
+
+constexpr int kStencilThreads = 256;
+
+// Within two units in the last place, at a third of the instructions.
+__device__ __forceinline__ float quick_root(float x) { return x * rsqrt(clamp(x, 2e-38f, 3e38f)); }
+__device__ __forceinline__ double quick_root(double x) { return sqrt(x); }
+
+// Up to three small filters of one shape, over a volume. A thread walks down `Rows` outputs of a
+// column, so that each sample it loads serves several of them. Bit i of a filter's entry in `Used`
+// says that its weight i is not zero. Several filters give the scaled length of their vector.
+template <class T, class F, int Depth, int Height, int Width, int Rows, bool HasConstant,
+          u32... Used>
+struct SmallStencil {
+  static constexpr int kFilters = sizeof...(Used);
+  F weights[kFilters][Depth][Height][Width];
+  F constant, magnitude_scale;
+  int depth, height, width;
+  Border border;
+
+  __device__ __forceinline__ void run(const T* __restrict__ image, F* __restrict__ out) const {
+    constexpr u32 kUsed[] = {Used...};
+    i64 z = global_thread();
+    const int x = int(split_off(z, width));
+    const int top = int(split_off(z, (height + Rows - 1) / Rows)) * Rows;
+    if (z >= depth) return;
+
+    int planes[Depth], rows[Rows + Height - 1], columns[Width];
+    locate(int(z) - Depth / 2, depth, planes);
+    locate(top - Height / 2, height, rows);
+    locate(x - Width / 2, width, columns);
+    const auto inside = [](int index) { return u32(HasConstant ? max(index, 0) : index); };
+
+    F sums[Rows][kFilters] = {};
+#pragma unroll
+    for (int i = 0; i < Depth * (Rows + Height - 1); ++i) {
+      const int dz = i / (Rows + Height - 1), line = i % (Rows + Height - 1);
+      const T* samples = image + u64(inside(planes[dz]) * height + inside(rows[line])) * u32(width);
+#pragma unroll
+      for (int dx = 0; dx < Width; ++dx) {
+        const F loaded = as_unit<F>(samples[inside(columns[dx])]);
+        const bool is_outside = HasConstant && (planes[dz] | rows[line] | columns[dx]) < 0;
+        const F sample = is_outside ? constant : loaded;
+#pragma unroll
+        for (int j = 0; j < Height * kFilters; ++j) {
+          const int dy = j / kFilters, f = j % kFilters;
+          const bool used = kUsed[f] >> ((dz * Height + dy) * Width + dx) & 1;
+          if (used && line >= dy && line - dy < Rows) {
+            sums[line - dy][f] += weights[f][dz][dy][dx] * sample;
+          }
+        }
+      }
+    }
+
+    F* target = out + (z * height + top) * width + x;
+#pragma unroll
+    for (int row = 0; row < Rows; ++row, target += width) {
+      F squares = 0;
+#pragma unroll
+      for (int f = 0; f < kFilters; ++f) squares += sums[row][f] * sums[row][f];
+      const F result = kFilters == 1 ? sums[row][0] : quick_root(squares) * magnitude_scale;
+      if (top + row < height) *target = result;
+    }
+  }
+
+  template <int N>
+  __device__ __forceinline__ void locate(int first, int size, int (&indices)[N]) const {
+#pragma unroll
+    for (int i = 0; i < N; ++i) indices[i] = first + i;
+    if (first >= 0 && first + N <= size) return;
+#pragma unroll
+    for (int i = 0; i < N; ++i) indices[i] = border_index(first + i, size, border);
+  }
+};
+
+template <class T, class F, class Stencil>
+__global__ void __launch_bounds__(kStencilThreads)
+    correlate_small(const T* __restrict__ image, F* __restrict__ out, const Stencil stencil) {
+  stencil.run(image, out);
+}
+
+// Any weights in any number of dimensions. Each row of `offsets` is a tap's place relative to the
+// output, then the same as a flat index. Sums are in double precision and in the taps' order.
+template <class T, class F, int N>
+__global__ void correlate_taps(const T* image, F* out, i64 size, const Coordinates<N> shape,
+                               const Coordinates<N> reach, const Coordinates<N + 1>* offsets,
+                               const double* weights, i64 taps, Border border, double constant) {
+  const i64 index = global_thread();
+  if (index >= size) return;
+  const Coordinates<N> position = unravel(index, shape);
+  bool is_inside = true;
+  for (int axis = 0; axis < N; ++axis) {
+    is_inside &= position[axis] >= reach[axis] && position[axis] + reach[axis] < shape[axis];
+  }
+  double sum = 0;
+  for (i64 tap = 0; tap < taps; ++tap) {
+    i64 source = index + offsets[tap][N];
+    if (!is_inside) {
+      source = 0;
+      for (int axis = 0; axis < N && source >= 0; ++axis) {
+        const i64 at = border_index(position[axis] + offsets[tap][axis], shape[axis], border);
+        source = at < 0 ? -1 : source * shape[axis] + at;
+      }
+    }
+    sum += __dmul_rn(weights[tap], source < 0 ? constant : double(Computed<T>(image[source])));
+  }
+  out[index] = F(sum);
+}

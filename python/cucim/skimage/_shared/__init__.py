@@ -1,0 +1,1 @@
+"""Helpers that several of scikit-image's subpackages use."""

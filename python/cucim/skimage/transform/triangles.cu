@@ -1,0 +1,30 @@
+// A piecewise affine map of points, as a pointwise operation.
+
+#include "pointwise.cuh"
+
+struct Triangle {
+  double to_barycentric[2][2], corner[2];
+  double affine[2][3];
+};
+
+struct MapByTriangles {
+  const Triangle* triangles;
+  i64 count;
+
+  template <class T>
+  __device__ Pixel<double, 2> operator()(const Pixel<T, 2>& point) const {
+    constexpr double kSlack = 2.3e-14;  // as in SciPy, so that points on an edge belong somewhere
+    const double x = point[0], y = point[1];
+    for (i64 which = 0; which < count; ++which) {
+      const Triangle& triangle = triangles[which];
+      const double dx = x - triangle.corner[0], dy = y - triangle.corner[1];
+      const double a = triangle.to_barycentric[0][0] * dx + triangle.to_barycentric[0][1] * dy;
+      const double b = triangle.to_barycentric[1][0] * dx + triangle.to_barycentric[1][1] * dy;
+      if (!(a >= -kSlack && b >= -kSlack && a + b <= 1 + kSlack)) continue;
+      const auto& affine = triangle.affine;
+      return {{affine[0][0] * x + affine[0][1] * y + affine[0][2],
+               affine[1][0] * x + affine[1][1] * y + affine[1][2]}};
+    }
+    return {{-1, -1}};
+  }
+};

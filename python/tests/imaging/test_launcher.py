@@ -1,0 +1,78 @@
+"""Kernel files, their includes and constants, and compiling side by side."""
+
+import cupy as cp
+import numpy as np
+import pytest
+
+from cucim._gpu import kernel_files, pointwise
+from cucim._gpu.launch import Source
+from cucim._gpu.rehearsal import compiled_together
+
+on_the_stand_in = pytest.mark.skipif(
+    not hasattr(cp, "is_stand_in"), reason="only the stand-in for CuPy sees every download"
+)
+
+
+@pytest.fixture
+def module(tmp_path):
+    """A module that has kernel files beside it."""
+    files = {
+        "sizes.cuh": "constexpr int kWidth = 7, kArea = kWidth * 3, kRows = 2 * 3, kDepth = 5;\n"
+        "enum class Shade : int { dark, grey, light = 9, white };\n",
+        "area.cuh": '#include "sizes.cuh"\n',
+        "fill.cu": '#include "area.cuh"\n#include "lattice.cuh"\n#include "sizes.cuh"\n'
+        "__global__ void fill(int* out) { for (const i64 i : Share{3}) out[i] = kArea; }\n",
+        "broken.cu": '#include "area.cuh"\n\n__global__ void broken() { undeclared(); }\n',
+        "orphan.cu": '#include "gone.cuh"\n',
+    }
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    return str(tmp_path / "module.py")
+
+
+def test_each_include_comes_once_from_beside_the_file_or_from_the_common_headers(module):
+    out = cp.zeros(3, np.int32)
+    Source(module, "fill.cu").kernel("fill")(1, 64, out)
+    assert out.tolist() == [21, 21, 21]
+
+
+def test_errors_name_the_file_and_line(module):
+    with pytest.raises(Exception, match=r"broken\.cu[:(]3"):
+        Source(module, "broken.cu").kernel("broken")(1, 1)
+    with pytest.raises(FileNotFoundError, match=r"gone\.cuh is neither beside .*orphan\.cu"):
+        Source(module, "orphan.cu").kernel("any")
+
+
+def test_constants_are_read_only_where_they_need_no_arithmetic(module):
+    source = Source(module, "fill.cu")
+    assert [source.constant(name) for name in ("kWidth", "kDepth", "Shade::grey")] == [7, 5, 1]
+    for name in "kArea", "kRows", "Shade::light", "Shade::white", "kAbsent":
+        with pytest.raises(LookupError, match=name):
+            source.constant(name)
+
+
+def test_a_function_whose_kernels_compile_together_still_gives_its_result():
+    fresh, seen = pointwise.Operations(kernel_files.__file__, "pointwise.cuh")("Identity"), []
+
+    @compiled_together
+    def body(values):
+        widened = pointwise.cast(fresh.map(values, dtype=np.float32), np.float64)
+        seen.append(widened)
+        return widened
+
+    assert body(cp.arange(5.0)).tolist() == body(cp.arange(5.0)).tolist() == [0, 1, 2, 3, 4]
+    assert len(seen) == 3  # only the first call is rehearsed
+
+
+@on_the_stand_in
+@pytest.mark.parametrize(
+    ("body", "rule"),
+    [
+        (lambda values: values.get(), "reads from the GPU"),
+        (lambda values: bool(values[0]), "reads from the GPU"),
+        (lambda values: values.fill(1), "changes an argument"),
+    ],
+)
+def test_a_function_that_could_not_be_rehearsed_fails_the_tests(body, rule):
+    with pytest.raises(AssertionError, match=rule):
+        compiled_together(body)(cp.zeros(3))
