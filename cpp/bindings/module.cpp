@@ -56,7 +56,7 @@ PYBIND11_MODULE(_native, module) {
   bind_files(module);
   bind_caches(module);
   bind_reading(module);
-  bind_fallback_codec(module);
+  bind_codecs(module);
   bind_gpu(module);
 }
 

@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 
 version: str
 git_commit: str
+codec_numbers: dict[str, int]
 
 class Source:
     size: int
@@ -133,6 +134,17 @@ def callback_source(
 def set_fallback_codec(
     decode: Callable[[int, bytes, int], tuple[Decoded, NDArray[Any]]],
 ) -> None: ...
+def chunk_plane(
+    tiles: TileStore,
+    typestr: str,
+    samples: int,
+    codec: str,
+    *,
+    has_crc32c: bool = False,
+    slice: int = 0,
+    slice_count: int = 1,
+) -> Plane: ...
+def crc32c(content: bytes, /) -> int: ...
 def linked_codec_names() -> list[str]: ...
 def decoder_counts() -> dict[str, int]: ...
 def stop_threads() -> None: ...

@@ -4,7 +4,7 @@
 #include <functional>
 #include <optional>
 
-#include "cucim/slide/tile_store.h"
+#include "cucim/slide/level.h"
 
 namespace cucim {
 
@@ -13,10 +13,12 @@ struct StoreKey {
   std::uint64_t first, second;
   bool operator==(const StoreKey&) const = default;
 
-  // Nothing for a store whose tiles must not be cached.
-  static std::optional<StoreKey> of(const TileStore& store) {
-    const std::string identity = store.identity();
+  // Nothing for a plane whose tiles must not be cached. Planes can share a store's streams.
+  static std::optional<StoreKey> of(const Plane& plane) {
+    std::string identity = plane.tiles->identity();
     if (identity.empty()) return std::nullopt;
+    if (const auto& chunk = plane.encoding.array_chunk)
+      identity += '#' + std::to_string(chunk->slice);
     const std::hash<std::string> hash;
     return StoreKey{hash(identity), hash(std::string(identity.rbegin(), identity.rend()))};
   }

@@ -22,6 +22,7 @@ struct LinkedCodec {
 
 constexpr LinkedCodec kCodecs[] = {
     {Compression::none, "uncompressed", copy_uncompressed},
+    {Compression::lzw, "lzw", decode_lzw},
 #ifdef CUCIM_WITH_JPEG
     {Compression::jpeg, "jpeg", decode_jpeg},
 #endif
@@ -33,9 +34,16 @@ constexpr LinkedCodec kCodecs[] = {
 #ifdef CUCIM_WITH_DEFLATE
     {Compression::deflate, "deflate", decode_deflate},
     {Compression::old_deflate, "deflate", decode_deflate},
+    {Compression::gzip, "deflate", decode_deflate},
 #endif
 #ifdef CUCIM_WITH_ZSTD
     {Compression::zstd, "zstd", decode_zstd},
+#endif
+#ifdef CUCIM_WITH_LZ4
+    {Compression::lz4, "lz4", decode_lz4},
+#endif
+#ifdef CUCIM_WITH_BLOSC
+    {Compression::blosc, "blosc", decode_blosc},
 #endif
 };
 
@@ -66,6 +74,7 @@ Decoded run_codec(const Encoding& encoding, const TileExtent& extent, Bytes stre
 }
 
 std::size_t least_stored_bytes(const Encoding& encoding, const TileExtent& extent) {
+  if (encoding.array_chunk) return encoding.stream_bytes(extent.stored);
   const Size block = encoding.chroma_block;
   if (block.area() > 1) {
     return divide_up(extent.stored.width, block.width) *
@@ -77,6 +86,7 @@ std::size_t least_stored_bytes(const Encoding& encoding, const TileExtent& exten
 Decoded stored_bytes(const Encoding& encoding, const TileExtent& extent, std::size_t count) {
   const std::size_t least = least_stored_bytes(encoding, extent);
   if (count < least) throw ReadError(concat("it holds ", count, " of its ", least, " bytes"));
+  if (encoding.array_chunk && count > least) throw ReadError("it holds more than a tile");
   return Decoded::stored_bytes;
 }
 

@@ -22,21 +22,24 @@ Bytes TileDecoder::prepare(const Encoding& encoding, const TileExtent& extent, B
     return prepared_;
   }
   if (encoding.is_jpeg2000()) jpeg2000::check_packets(stream);
-  if (!encoding.lowest_bit_first) return stream;
+  if (!encoding.lowest_bit_first) return without_crc32c(encoding, stream);
   prepared_.resize(stream.size());
   reverse_bits(stream, prepared_);
   return prepared_;
 }
 
 Bytes TileDecoder::decode(const Encoding& encoding, const TileExtent& extent, Bytes stream) {
-  const std::size_t tile_bytes = extent.stored.area() * encoding.samples * encoding.sample_bytes();
+  const std::size_t stream_bytes = encoding.stream_bytes(extent.stored);
   const std::size_t decoded_bytes = extent.stored.area() * encoding.decoded_pixel_bytes();
   // Pages of the spare buffer that no step touches are never really allocated.
-  MutableBytes tile = first_.take(std::max(tile_bytes, decoded_bytes));
+  MutableBytes tile = first_.take(std::max(stream_bytes, decoded_bytes));
   MutableBytes spare = second_.take(tile.size());
 
   const Decoded result =
-      run_codec(encoding, extent, prepare(encoding, extent, stream), tile.first(tile_bytes));
+      run_codec(encoding, extent, prepare(encoding, extent, stream), tile.first(stream_bytes));
+  if (encoding.array_chunk) {
+    tile = tile.subspan(encoding.array_chunk->slice * encoding.tile_bytes(extent.stored));
+  }
   if (result == Decoded::stored_bytes &&
       unpack(encoding, extent, tile, spare).data() != tile.data()) {
     std::swap(tile, spare);

@@ -7,6 +7,9 @@
 
 namespace cucim {
 
+// Checks and removes the checksum, if the encoding has one. Throws ReadError.
+Bytes without_crc32c(const Encoding& encoding, Bytes stream);
+
 // Turns a tile's bytes into pixels on the CPU. One serves one thread.
 class TileDecoder {
  public:

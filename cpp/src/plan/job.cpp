@@ -22,8 +22,8 @@ std::vector<PlaneRoutes> route_channels(const Level& level, bool is_cached) {
     const bool is_identity =
         by_plane.size() == 1 && int(routes.size()) == plane.encoding.decoded_samples() &&
         std::ranges::all_of(routes, [](abi::Route route) { return route.sample == route.channel; });
-    planes.push_back({&plane, std::move(routes), is_identity,
-                      is_cached ? StoreKey::of(*plane.tiles) : std::nullopt});
+    planes.push_back(
+        {&plane, std::move(routes), is_identity, is_cached ? StoreKey::of(plane) : std::nullopt});
   }
   return planes;
 }

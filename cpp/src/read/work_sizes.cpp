@@ -26,10 +26,12 @@ constexpr int kMostThreadsFeedingGpu = 8;
 constexpr std::size_t kScratchBytes = 768 << 20, kTileCopiesInThread = 4;
 
 std::size_t decoded_tile_bytes(const Level& level) {
-  int widest = 1;
-  for (const Plane& plane : level.planes)
-    widest = std::max(widest, plane.encoding.decoded_pixel_bytes());
-  return level.grid.tile.area() * widest;
+  std::size_t most = 1;
+  for (const auto& [encoding, tiles] : level.planes) {
+    most = std::max({most, encoding.stream_bytes(level.grid.tile),
+                     std::size_t(level.grid.tile.area()) * encoding.decoded_pixel_bytes()});
+  }
+  return most;
 }
 
 }  // namespace

@@ -70,7 +70,8 @@ void Level::check() const {
     if (const std::string fault = fault_of(plane.encoding); !fault.empty()) throw fail(fault);
     if (plane.encoding.decoded_type() != sample_type()) throw fail("the channels differ in type");
     if (std::uint64_t(grid.tile.area()) >
-        limits::tile_bytes() / plane.encoding.decoded_pixel_bytes()) {
+        limits::tile_bytes() / plane.encoding.decoded_pixel_bytes() /
+            plane.encoding.array_chunk.value_or(ArrayChunk{}).slice_count) {
       throw fail("a tile of ", grid.tile, " pixels exceeds the limit of ", limits::tile_bytes(),
                  " bytes (CUCIM_MAX_TILE_BYTES)");
     }

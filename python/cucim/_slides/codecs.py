@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cucim._native import Decoded
+from cucim._native import Decoded, codec_numbers
 
 _JPEG = 7
 _JPEG_2000 = frozenset({33003, 33004, 33005, 34712})
 _LERC = 34887
+_NOT_IN_TIFF = {number: name for name, number in codec_numbers.items()}
 _UNSUPPORTED = frozenset({2, 3, 4, 6})  # these need tags that a tile does not hold
 
 _SIZES, _CODING_STYLE = b"\xff\x51", b"\xff\x52"
@@ -22,6 +23,9 @@ def decode(compression: int, stream: bytes, most_bytes: int) -> tuple[Decoded, N
     """Decode one tile to bytes, or to a picture of shape (rows, columns, samples)."""
     from tifffile import TIFF
 
+    if compression in _NOT_IN_TIFF:
+        stored = _decode_chunk(_NOT_IN_TIFF[compression], stream, most_bytes)
+        return Decoded.STORED_BYTES, np.frombuffer(stored, np.uint8)
     if compression in _UNSUPPORTED or compression not in TIFF.DECOMPRESSORS:
         return Decoded.DECLINED, np.empty(0)
     if compression == _JPEG:
@@ -34,6 +38,19 @@ def decode(compression: int, stream: bytes, most_bytes: int) -> tuple[Decoded, N
         stored = TIFF.DECOMPRESSORS[compression](stream, out=most_bytes)
         return Decoded.STORED_BYTES, np.frombuffer(stored, np.uint8)
     return made, np.ascontiguousarray(np.atleast_3d(picture))
+
+
+def _decode_chunk(codec: str, stream: bytes, most_bytes: int) -> Any:
+    import imagecodecs
+
+    if codec == "gzip":
+        return imagecodecs.gzip_decode(stream, out=most_bytes)
+    if codec == "lz4":
+        return imagecodecs.lz4_decode(stream, header=True, out=most_bytes)
+    # The library reads as many bytes as the header says that there are.
+    if len(stream) < 16 or int.from_bytes(stream[12:16], "little") != len(stream):
+        raise ValueError("damaged Blosc stream")
+    return imagecodecs.blosc_decode(stream, numthreads=1, out=most_bytes)
 
 
 def _decode_jpeg(stream: bytes) -> NDArray[Any]:

@@ -26,7 +26,7 @@ enum class Decoded {
   declined,      // nothing: this stream is for the fallback
 };
 
-// Throws ReadError for a damaged stream. `out` holds `extent.stored` pixels of whole samples.
+// Throws ReadError for a damaged stream. `out` has Encoding::stream_bytes().
 using Codec = std::function<Decoded(const Encoding&, const TileExtent&, Bytes, MutableBytes out)>;
 
 // Set this before the first read. It gets JPEG as complete streams that state their colour.
@@ -37,10 +37,13 @@ std::vector<std::string> linked_codec_names();
 // How many stored bytes cover the valid rows.
 std::size_t least_stored_bytes(const Encoding& encoding, const TileExtent& extent);
 
-// For a codec that produced `count` stored bytes: throws ReadError if they are too few.
+// For a codec that produced `count` stored bytes: throws ReadError if they cannot be the tile.
 Decoded stored_bytes(const Encoding& encoding, const TileExtent& extent, std::size_t count);
 
 // Throws ReadError unless a picture of this size and kind can be the tile.
 void check_picture(const Encoding& encoding, const TileExtent& extent, Size size, int samples);
+
+// The CRC with Castagnoli's polynomial, which Zarr puts after chunks and shard indices.
+std::uint32_t crc32c(Bytes bytes);
 
 }  // namespace cucim

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "cucim/geometry.h"
@@ -16,22 +17,33 @@ struct SampleType {
   bool operator==(const SampleType&) const = default;
 };
 
-// TIFF's numbers. Those that are not named here go to the fallback codec.
-enum class Compression : std::uint16_t {
+// A codec that TIFF has goes by TIFF's number. Those that are not named here go to the fallback.
+enum class Compression : std::uint32_t {
   none = 1,
+  lzw = 5,
   jpeg = 7,
-  deflate = 8,
+  deflate = 8,  // in zlib's wrapper
   old_deflate = 32946,
   aperio_jpeg2000_ycbcr = 33003,
   aperio_jpeg2000_rgb = 33005,
   jpeg2000 = 34712,
   zstd = 50000,
+  gzip = 1 << 16,
+  lz4,  // the decoded size in four bytes, and then one block
+  blosc,
 };
 
 // What the container says that the stored samples mean.
 enum class Colour { as_stored, inverted, ycbcr, palette, plain = as_stored };
 
 enum class Predictor { none = 1, horizontal = 2, floating_point = 3 };
+
+// A tile as array stores such as Zarr keep it: padded to its full size, and maybe in one stream
+// with the same tile of other planes.
+struct ArrayChunk {
+  int slice = 0, slice_count = 1;  // which of the tiles in the stream, and how many there are
+  bool has_crc32c = false;         // of the stream, in the four bytes after it
+};
 
 // How the bytes of a tile become pixels.
 struct Encoding {
@@ -46,9 +58,16 @@ struct Encoding {
   Size chroma_block{1, 1};  // pixels that share a chroma sample in YCbCr that no codec expands
   std::vector<std::uint8_t> jpeg_tables;
   std::vector<std::uint8_t> palette;  // RGB triples, one for each of the 2^bits indices
+  std::optional<ArrayChunk> array_chunk;
 
   // A stored sample, widened to the next size that arrays have.
   int sample_bytes() const { return bits <= 8 ? 1 : bits <= 16 ? 2 : bits <= 32 ? 4 : 8; }
+
+  // Of one tile in whole samples, and of all the tiles that share its stream.
+  std::size_t tile_bytes(Size tile) const { return tile.area() * samples * sample_bytes(); }
+  std::size_t stream_bytes(Size tile) const {
+    return tile_bytes(tile) * (array_chunk ? array_chunk->slice_count : 1);
+  }
 
   bool is_jpeg2000() const {
     return compression == Compression::aperio_jpeg2000_ycbcr ||

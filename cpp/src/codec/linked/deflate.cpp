@@ -11,8 +11,9 @@ Decoded decode_deflate(const Encoding& encoding, const TileExtent& extent, Bytes
       decoder(libdeflate_alloc_decompressor(), libdeflate_free_decompressor);
   if (!decoder) throw std::bad_alloc();
   std::size_t count = 0;
-  switch (libdeflate_zlib_decompress(decoder.get(), stream.data(), stream.size(), out.data(),
-                                     out.size(), &count)) {
+  const auto decompress = encoding.compression == Compression::gzip ? libdeflate_gzip_decompress
+                                                                    : libdeflate_zlib_decompress;
+  switch (decompress(decoder.get(), stream.data(), stream.size(), out.data(), out.size(), &count)) {
     case LIBDEFLATE_SUCCESS:
       return stored_bytes(encoding, extent, count);
     case LIBDEFLATE_INSUFFICIENT_SPACE:

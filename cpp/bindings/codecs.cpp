@@ -1,9 +1,10 @@
-// The last row of the codec table: a Python function, for every codec that was not linked.
+// Codecs by name, and the last row of their table: a Python function, for those not linked.
 
 #include <pybind11/native_enum.h>
 #include <pybind11/numpy.h>
 
 #include <cstring>
+#include <map>
 
 #include "bindings.h"
 #include "cucim/codec/codecs.h"
@@ -43,9 +44,40 @@ void set_python_codec(py::function decode) {
   });
 }
 
+Plane chunk_plane(std::shared_ptr<TileStore> tiles, std::string typestr, int samples,
+                  const std::string& codec, bool has_crc32c, std::int64_t slice,
+                  std::int64_t slice_count) {
+  const std::map<std::string, Compression> codecs = {
+      {"none", Compression::none}, {"zlib", Compression::deflate}, {"gzip", Compression::gzip},
+      {"zstd", Compression::zstd}, {"blosc", Compression::blosc},  {"lz4", Compression::lz4}};
+  if (!codecs.contains(codec)) throw FormatError("there is no codec called " + codec);
+  if (slice < 0 || slice >= slice_count || !std::in_range<int>(slice_count)) {
+    throw FormatError("a chunk cannot hold that many planes");
+  }
+  Encoding encoding;
+  encoding.big_endian = typestr.starts_with('>');
+  const SampleType type =
+      sample_type_of(encoding.big_endian ? typestr.replace(0, 1, "<") : typestr);
+  encoding.compression = codecs.at(codec);
+  encoding.samples = samples;
+  encoding.bits = 8 * type.bytes;
+  encoding.kind = type.kind;
+  encoding.array_chunk = {int(slice), int(slice_count), has_crc32c};
+  return {encoding, std::move(tiles)};
+}
+
 }  // namespace
 
-void bind_fallback_codec(py::module_& module) {
+void bind_codecs(py::module_& module) {
+  using namespace py::literals;
+  module.def("chunk_plane", chunk_plane, "tiles"_a, "typestr"_a, "samples"_a, "codec"_a,
+             py::kw_only(), "has_crc32c"_a = false, "slice"_a = 0, "slice_count"_a = 1);
+  module.def("crc32c", [](std::string_view bytes) {
+    return crc32c({reinterpret_cast<const std::uint8_t*>(bytes.data()), bytes.size()});
+  });
+  module.attr("codec_numbers") =
+      py::dict("gzip"_a = int(Compression::gzip), "lz4"_a = int(Compression::lz4),
+               "blosc"_a = int(Compression::blosc));
   py::native_enum<Decoded>(module, "Decoded", "enum.Enum")
       .value("STORED_BYTES", Decoded::stored_bytes)
       .value("SAMPLES", Decoded::samples)
