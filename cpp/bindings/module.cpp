@@ -44,6 +44,12 @@ void bind_gpu(py::module_& module) {
   });
   module.def("set_tracing", set_tracing);
   module.def("test_jpeg_decoder", test_jpeg_decoder, py::call_guard<ReleasedGil>());
+  module.def("automatic_jpeg_choice", [](gpu::Device device) {
+    const auto [decoder, speeds] = without_gil([&] { return automatic_jpeg_choice(device); });
+    std::map<std::string, std::int64_t> named;
+    if (speeds) named = {{"rocjpeg", speeds->rocjpeg}, {"kernels", speeds->kernels}};
+    return std::pair(decoder, named);
+  });
 }
 
 }  // namespace

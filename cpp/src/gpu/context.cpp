@@ -21,6 +21,11 @@ Context& Context::of(Device device) {
   return *contexts[device.ordinal];
 }
 
+std::string Context::fingerprint() const {
+  return concat(int(runtime_.vendor()), '\n', runtime_.version(), '\n',
+                runtime_.compiler().fingerprint(), '\n', runtime_.architecture(ordinal_), '\n');
+}
+
 Function Context::kernel(const std::string& name) {
   const std::lock_guard lock(mutex_);
   Function& known = kernels_[name];
@@ -32,9 +37,7 @@ Function Context::compile(const std::string& name) const {
   const DeviceScope scope = enter();
   const std::string source = kernel_source(name);
   const std::vector<std::string> options = runtime_.compile_options(ordinal_);
-  std::string key =
-      concat(int(runtime_.vendor()), '\n', runtime_.version(), '\n',
-             runtime_.compiler().fingerprint(), '\n', runtime_.architecture(ordinal_), '\n');
+  std::string key = fingerprint();
   for (const std::string& option : options) key += option + '\n';
   key += source;
 

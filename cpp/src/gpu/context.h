@@ -24,6 +24,9 @@ class Context {
     runtime_.synchronize_device();
   }
 
+  // Lines that name the vendor, the runtime, the compiler and the chip.
+  std::string fingerprint() const;
+
   // The kernel of that name in the file `name`.cu, compiled at first use.
   Function kernel(const std::string& name);
 

@@ -24,6 +24,7 @@ class HipRuntime final : public Runtime {
     hip.bind(capability_, "hipDeviceComputeCapability");
     hip.bind(get_device_, "hipGetDevice");
     hip.bind(set_device_, "hipSetDevice");
+    hip.bind(take_last_error_, "hipGetLastError");
     start("check that /dev/kfd and /dev/dri are there and that you are in the render group");
     check(runtime_version_(&version_), "give its version");
     if (version_ / 10'000'000 < kOldestRocm) {
@@ -51,8 +52,7 @@ class HipRuntime final : public Runtime {
     return concat("gfx", major, '.', minor, ' ', device_name(device));
   }
 
-  // Given no architecture, hipRTC compiles for the calling thread's device. Unlike NVRTC, it would
-  // fuse __fmul_rn with a sum.
+  // Given no architecture, hipRTC compiles for the calling thread's device.
   std::vector<std::string> compile_options(int) const override {
     return {"-std=c++17", "-O3", "-ffp-contract=off"};
   }
@@ -63,7 +63,8 @@ class HipRuntime final : public Runtime {
     return previous;
   }
 
-  void leave(int previous) const noexcept override { set_device_(previous); }
+  void leave(int previous) const noexcept override { succeeded(set_device_(previous)); }
+  void forget_failure() const noexcept override { take_last_error_(); }
 
  private:
   Compiler compiler_;
@@ -72,6 +73,7 @@ class HipRuntime final : public Runtime {
   int (*capability_)(int*, int*, int);
   int (*get_device_)(int*);
   int (*set_device_)(int);
+  int (*take_last_error_)();
 };
 
 }  // namespace

@@ -85,18 +85,23 @@ void Runtime::start(const std::string& cure) const {
   const int started = initialise_(0);
   int count = 0;
   const int counted = device_count_(&count);
-  if (started == 0 && counted == 0 && count > 0) return;
+  if (succeeded(started) && succeeded(counted) && count > 0) return;
   throw GpuError(concat(vendor_ == Vendor::nvidia ? "NVIDIA: " : "AMD: ", library_.path().string(),
                         " finds no device (", describe(started ? started : counted), "); ", cure));
 }
 
 std::string Runtime::describe(int status) const {
   const char* text = nullptr;
-  return error_text_(status, &text) == 0 && text ? text : concat("error ", status);
+  return succeeded(error_text_(status, &text)) && text ? text : concat("error ", status);
+}
+
+bool Runtime::succeeded(int status) const noexcept {
+  if (status != 0) forget_failure();
+  return status == 0;
 }
 
 void Runtime::check(int status, const char* action) const {
-  if (status == 0) return;
+  if (succeeded(status)) return;
   const std::string message = concat("the GPU failed to ", action, ": ", describe(status));
   if (status == kOutOfMemory) throw GpuOutOfMemory(message);
   throw GpuError(message);
@@ -122,7 +127,8 @@ int Runtime::device_of(const void* memory) const {
 
 bool Runtime::is_device_memory(const void* memory) const {
   int type = 0;
-  return pointer_attribute_(&type, kMemoryTypeAttribute, memory) == 0 && type == kDeviceMemory;
+  return succeeded(pointer_attribute_(&type, kMemoryTypeAttribute, memory)) &&
+         type == kDeviceMemory;
 }
 
 void* Runtime::allocate(std::size_t bytes) const {

@@ -55,16 +55,21 @@ class Runtime {
   void launch(Function kernel, LaunchShape shape, void** arguments, Stream stream) const;
   void synchronize(Stream stream) const;
   void synchronize_device() const;
-  void free(void* memory) const noexcept { free_(memory); }
-  void free_pinned(void* memory) const noexcept { free_pinned_(memory); }
-  void destroy(Stream stream) const noexcept { destroy_stream_(stream); }
+  void free(void* memory) const noexcept { succeeded(free_(memory)); }
+  void free_pinned(void* memory) const noexcept { succeeded(free_pinned_(memory)); }
+  void destroy(Stream stream) const noexcept { succeeded(destroy_stream_(stream)); }
+
+  // HIP keeps a thread's last failure until it is read, and PyTorch would take it for its own.
+  virtual void forget_failure() const noexcept {}
 
  protected:
   Runtime(Vendor vendor, Library library);
 
   // Throws unless the driver starts and sees a device. `cure` says what to try.
   void start(const std::string& cure) const;
+  // Every call's status goes through one of these two.
   void check(int status, const char* action) const;
+  bool succeeded(int status) const noexcept;
 
  private:
   std::string describe(int status) const;

@@ -69,6 +69,11 @@ int& current_device() {
   return device;
 }
 
+int& last_error() {
+  thread_local int status = kSuccess;
+  return status;
+}
+
 int error_text(int status, const char** text) {
   *text = status == kOutOfMemory ? "out of memory" : status == kNoDevice ? "no device" : "misuse";
   return kSuccess;

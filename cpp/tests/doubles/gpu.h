@@ -31,6 +31,7 @@ struct Stream;
 long setting(const char* name, long unless_set);
 int device_count();
 int& current_device();  // of the calling thread
+int& last_error();      // likewise
 
 int error_text(int status, const char** text);
 int device_name(char* name, int length, int device);

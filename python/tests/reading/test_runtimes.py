@@ -99,6 +99,18 @@ def test_running_out_of_gpu_memory_raises_and_the_next_read_works(run, runtime):
     assert run(program, runtime) == "MemoryError\nMemoryError\nTrue\n"
 
 
+def test_no_handled_failure_stays_behind_as_hips_last_error(run):
+    """PyTorch would report it after its own next launch."""
+    program = """
+        from cucim import _native
+        last_error = ctypes.CDLL(os.environ["ROCM_HOME"] + "/lib/libamdhip64.so").hipGetLastError
+        os.environ["CUCIM_DOUBLE_MEMORY"] = "30000000"
+        print(error_of(lambda: read(size=(4000, 4000))).split(":")[0], last_error())
+        print(_native.is_on_gpu(np.zeros(1).ctypes.data), last_error())
+    """
+    assert run(program, "hip") == "MemoryError 0\nFalse 0\n"
+
+
 def test_a_child_forked_after_gpu_use_is_told_to_spawn(run, runtime):
     program = """
         region = read()

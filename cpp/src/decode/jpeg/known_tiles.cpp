@@ -2,11 +2,15 @@
 
 #include <bit>
 #include <cmath>
+#include <random>
 
 namespace cucim {
 namespace {
 
 using Stream = std::vector<std::uint8_t>;
+
+constexpr int kFlatSide = 16;
+constexpr int kDetailCoefficients = 9;  // about 20 kB for 256 x 256 pixels of RGB
 
 // Strong colours, on which a wrong matrix or swapped planes show, that RGB can still hold.
 int stored_sample(int square, int component) {
@@ -17,14 +21,20 @@ class ScanWriter {
  public:
   explicit ScanWriter(Stream& out) : out_(out) {}
 
-  // A block of one value. The quantiser is 8, so its DC coefficient is the value less 128.
-  void flat_block(int component, int value) {
-    const int difference = value - previous_[component];
+  // The quantiser is 8, so the DC coefficient is the mean less 128.
+  void block(int component, int mean, int ac_count) {
+    const int difference = mean - previous_[component];
     const int size = std::bit_width(unsigned(std::abs(difference)));
-    previous_[component] = value;
+    previous_[component] = mean;
     put(size, 4);
     put(difference < 0 ? difference - 1 : difference, size);
-    put(0, 2);  // end of block
+    for (int i = 0; i < ac_count; ++i) {
+      constexpr int kCodes[] = {0b00, 0b01, 0b100, 0b1011}, kLengths[] = {2, 2, 3, 4};
+      const int bits = int(random_() >> 8), kind = bits % 4;
+      put(kCodes[kind], kLengths[kind]);
+      put(bits >> 2, kind + 1);
+    }
+    put(0b1010, 4);  // end of block
   }
 
   void finish() {
@@ -43,11 +53,12 @@ class ScanWriter {
   }
 
   Stream& out_;
+  std::minstd_rand random_;
   int previous_[3] = {128, 128, 128}, count_ = 0;
   std::uint8_t byte_ = 0;
 };
 
-Stream encode(bool is_subsampled) {
+Stream encode(bool is_subsampled, int side, int first_square) {
   Stream out = {0xFF, 0xD8};
   const auto segment = [&](std::uint8_t marker, const Stream& body) {
     for (const int byte : {0xFF, int(marker), 0, int(body.size()) + 2})
@@ -58,23 +69,26 @@ Stream encode(bool is_subsampled) {
   quantisers[0] = 0;
   segment(0xDB, quantisers);
   const std::uint8_t luma_sampling = is_subsampled ? 0x22 : 0x11;
-  segment(0xC0, {8, 0, kKnownTileSide, 0, kKnownTileSide, 3, 1, luma_sampling, 0, 2, 0x11, 0, 3,
-                 0x11, 0});
-  // A DC size is coded as itself in four bits. The end of a block is the first code of two bits.
+  const auto high = std::uint8_t(side >> 8), low = std::uint8_t(side);
+  segment(0xC0, {8, high, low, high, low, 3, 1, luma_sampling, 0, 2, 0x11, 0, 3, 0x11, 0});
+  // A DC size is coded as itself in four bits. AC codes are for the sizes 1 to 4, and the end.
   segment(0xC4, {0x00, 0, 0, 0, 12, 0, 0, 0, 0, 0, 0, 0, 0,  0, 0,
                  0,    0, 0, 1, 2,  3, 4, 5, 6, 7, 8, 9, 10, 11});
-  segment(0xC4, {0x10, 0, 2, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 1});
+  segment(0xC4, {0x10, 0, 2, 1, 2, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 1, 2, 3, 0, 4});
   segment(0xDA, {3, 1, 0, 2, 0, 3, 0, 0, 63, 0});
 
   ScanWriter scan(out);
-  const int mcu_side = is_subsampled ? 16 : 8;
-  for (int y = 0; y < kKnownTileSide; y += mcu_side) {
-    for (int x = 0; x < kKnownTileSide; x += mcu_side) {
-      const int square = y / kKnownSquareSide * 4 + x / kKnownSquareSide;
-      for (int block = 0; block < (is_subsampled ? 4 : 1); ++block)
-        scan.flat_block(0, stored_sample(square, 0));
-      for (const int component : {1, 2})
-        scan.flat_block(component, stored_sample(square, component));
+  const int mcu_side = is_subsampled ? 16 : 8, square_side = side / 4;
+  for (int y = 0; y < side; y += mcu_side) {
+    for (int x = 0; x < side; x += mcu_side) {
+      const int square = first_square + y / square_side * 4 + x / square_side;
+      const bool is_flat = x % square_side < kFlatSide && y % square_side < kFlatSide;
+      for (int component = 0; component < 3; ++component) {
+        for (int block = 0; block < (is_subsampled && component == 0 ? 4 : 1); ++block) {
+          scan.block(component, stored_sample(square, component),
+                     is_flat ? 0 : kDetailCoefficients);
+        }
+      }
     }
   }
   scan.finish();
@@ -82,33 +96,39 @@ Stream encode(bool is_subsampled) {
   return out;
 }
 
-class OneTile final : public TileStore {
+class TilesInMemory final : public TileStore {
  public:
-  explicit OneTile(Stream bytes) : bytes_(std::move(bytes)) {}
+  explicit TilesInMemory(std::vector<Stream> tiles) : tiles_(std::move(tiles)) {}
 
   std::string identity() const override { return {}; }
-  std::uint64_t byte_count(std::int64_t) const override { return bytes_.size(); }
-  void read(std::int64_t, MutableBytes out) const override {
-    std::ranges::copy(bytes_, out.begin());
+  std::uint64_t byte_count(std::int64_t tile) const override { return tiles_[tile].size(); }
+  void read(std::int64_t tile, MutableBytes out) const override {
+    std::ranges::copy(tiles_[tile], out.begin());
   }
 
  private:
-  Stream bytes_;
+  std::vector<Stream> tiles_;
 };
 
 }  // namespace
 
-Level known_tile(Colour colour) {
-  Plane plane{{}, std::make_shared<OneTile>(encode(colour == Colour::ycbcr))};
+Level KnownTiles::level() const {
+  std::vector<Stream> tiles;
+  for (int i = 0; i < count; ++i) tiles.push_back(encode(colour == Colour::ycbcr, side, 16 * i));
+  Plane plane{{}, std::make_shared<TilesInMemory>(std::move(tiles))};
   plane.encoding.compression = Compression::jpeg;
   plane.encoding.colour = colour;
-  const Size size{kKnownTileSide, kKnownTileSide};
-  Level level{"the self-test", {size, size}, /*striped=*/false, 0, {plane}, {}};
+  const Size size{side, side * count}, tile_size{side, side};
+  Level level{"the self-test", {size, tile_size}, /*striped=*/false, 0, {plane}, {}};
   level.channels = level.default_channels();
   return level;
 }
 
-std::array<int, 3> known_rgb(Colour colour, int square) {
+Point KnownTiles::probe_in(int square) const {
+  return {square % 4 * (side / 4) + kFlatSide / 2, square / 4 * (side / 4) + kFlatSide / 2};
+}
+
+std::array<int, 3> KnownTiles::rgb_at_probe(int square) const {
   const int first = stored_sample(square, 0), second = stored_sample(square, 1),
             third = stored_sample(square, 2);
   if (colour != Colour::ycbcr) return {first, second, third};

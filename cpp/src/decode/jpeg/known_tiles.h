@@ -2,16 +2,24 @@
 #pragma once
 
 #include <array>
-#include <vector>
 
 #include "cucim/slide/level.h"
 
 namespace cucim {
 
-// Each is four by four squares of one colour: R, G, B as stored, or YCbCr 4:2:0.
-constexpr int kKnownSquareSide = 16, kKnownTileSide = 4 * kKnownSquareSide;
+// A column of square tiles, no two alike: R, G, B as stored, or YCbCr 4:2:0. Each has four by four
+// squares, whose top left 16 x 16 pixels have one colour. The rest has as much detail as tissue.
+struct KnownTiles {
+  Colour colour;
+  int side;  // a multiple of 64
+  int count;
 
-Level known_tile(Colour colour);
-std::array<int, 3> known_rgb(Colour colour, int square);
+  Level level() const;
+
+  // Squares are numbered in raster order through the whole column.
+  int square_count() const { return 16 * count; }
+  Point probe_in(int square) const;
+  std::array<int, 3> rgb_at_probe(int square) const;
+};
 
 }  // namespace cucim
