@@ -16,7 +16,8 @@ python test_data/fuzz_seeds.py "$build/corpus"
 
 export CUCIM_GPU_RUNTIME=hip ROCM_HOME=$programs/doubles/rocm CUCIM_JPEG_DECODER=kernels
 export CUCIM_EMULATOR_SANITIZE=1 CUCIM_KERNEL_CACHE=$build/cache ASAN_OPTIONS=detect_leaks=0
-for target in ${@:-$(ls "$build/corpus")}; do
+[ $# -gt 0 ] || set -- "$build"/corpus/*
+for target in "${@##*/}"; do
   # The seeds go first, so that compiling the kernels does not use up the time.
   for limit in -runs=0 -max_total_time="$seconds"; do
     "$programs/fuzz_$target" -seed=1 "$limit" -timeout=60 -max_len=8192 \
