@@ -11,7 +11,6 @@ import os
 import re
 import subprocess
 import sys
-import sysconfig
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -70,9 +69,13 @@ def template_of(name: str) -> str:
     return name.split("<")[0]
 
 
+def rocm_root() -> Path:
+    return Path(os.environ.get("ROCM_HOME") or os.environ.get("ROCM_PATH") or "/opt/rocm")
+
+
 def rocm_library(name: str) -> ctypes.CDLL:
-    root = os.environ.get("ROCM_HOME") or os.environ.get("ROCM_PATH") or "/opt/rocm"
-    found = sorted(Path(root).glob(f"lib/lib{name}.so*"))
+    root = rocm_root()
+    found = sorted(root.glob(f"lib/lib{name}.so*"))
     if not found:
         sys.exit(f"there is no lib{name}.so in {root}/lib; set ROCM_HOME")
     return ctypes.CDLL(str(found[0]))
@@ -88,7 +91,9 @@ def amd_options(program: Program, target: str) -> list[str]:
 def run_rtc(program: Program, target: str, output: Path) -> int:
     """Compile in this process with NVRTC or hipRTC, and print the compiler's log."""
     if target.startswith("sm_"):
-        found = Path(sysconfig.get_path("platlib")).glob("nvidia/*/lib/libnvrtc.so.*")
+        found = (
+            it for folder in sys.path for it in Path(folder).glob("nvidia/*/lib/libnvrtc.so.*")
+        )
         library, prefix, code = ctypes.CDLL(str(next(found, "libnvrtc.so"))), "nvrtc", "GetCUBIN"
         options = [*program.options, f"--gpu-architecture={target}"]
     else:
@@ -140,6 +145,8 @@ def check(program: Program, target: str, output: Path, clang: dict[str, Path]) -
         command = clang_command(program, target, output, clang[target])
     else:
         command = [sys.executable, __file__, "--one", target, str(output)]
+        if target.startswith("gfx") and (launcher := rocm_root() / "run").exists():
+            command.insert(0, str(launcher))  # see .ci/unpack_rocm7
     done = subprocess.run(command, input=json.dumps(program), capture_output=True, text=True)
     if done.returncode:
         return f"{', '.join(program.names)} does not compile for {target}:\n{done.stderr[-3000:]}"

@@ -25,6 +25,25 @@ constexpr int kWaveSize = 32;
 #define CUCIM_WAVE_CALL(name, ...) name##_sync(0xffffffffu, __VA_ARGS__)
 #endif
 
+// A product and a sum that are rounded by themselves, and never fused into one multiply-add.
+// NVIDIA's __fmul_rn and its kin will not do: on AMD they are ordinary operators.
+#if defined(CUCIM_NVIDIA)
+#define CUCIM_UNFUSED(name, Real, operation, intrinsic) \
+  __device__ __forceinline__ Real name(Real a, Real b) { return intrinsic(a, b); }
+#elif defined(__clang__)
+#define CUCIM_UNFUSED(name, Real, operation, intrinsic)     \
+  __device__ __forceinline__ Real name(Real a, Real b) {    \
+    _Pragma("clang fp contract(off)") return a operation b; \
+  }
+#else  // the emulator, which fuses nothing
+#define CUCIM_UNFUSED(name, Real, operation, intrinsic) \
+  __device__ __forceinline__ Real name(Real a, Real b) { return a operation b; }
+#endif
+CUCIM_UNFUSED(unfused_product, float, *, __fmul_rn)
+CUCIM_UNFUSED(unfused_product, double, *, __dmul_rn)
+CUCIM_UNFUSED(unfused_sum, float, +, __fadd_rn)
+CUCIM_UNFUSED(unfused_sum, double, +, __dadd_rn)
+
 __device__ __forceinline__ int thread_in_block() {
   return (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x;
 }

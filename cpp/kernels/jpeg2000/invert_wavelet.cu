@@ -22,13 +22,13 @@ struct Wavelet97 {
   static constexpr int kSteps = 4;
 
   static __device__ float from_bits(i32 bits, bool is_high) {
-    return __fmul_rn(__int_as_float(bits), is_high ? 13318.0f / 8192 : 1.230174105f);
+    return unfused_product(__int_as_float(bits), is_high ? 13318.0f / 8192 : 1.230174105f);
   }
   static __device__ i32 to_bits(float value) { return __float_as_int(value); }
   static __device__ i32 lone_high_sample(i32 bits) { return bits; }
   static __device__ float lift(int step, float value, float neighbours) {
     const float weights[kSteps] = {0.443506852f, 0.882911075f, -0.052980118f, -1.586134342f};
-    return value - __fmul_rn(neighbours, weights[step]);
+    return value - unfused_product(neighbours, weights[step]);
   }
 };
 

@@ -14,9 +14,9 @@ __device__ __forceinline__ void invert_reversible_transform(int* values) {
 __device__ __forceinline__ void invert_irreversible_transform(int* bits) {
   const float luma = __int_as_float(bits[0]), cb = __int_as_float(bits[1]),
               cr = __int_as_float(bits[2]);
-  bits[0] = __float_as_int(luma + __fmul_rn(cr, 1.402f));
-  bits[1] = __float_as_int(luma - __fmul_rn(cb, 0.34413f) - __fmul_rn(cr, 0.71414f));
-  bits[2] = __float_as_int(luma + __fmul_rn(cb, 1.772f));
+  bits[0] = __float_as_int(luma + unfused_product(cr, 1.402f));
+  bits[1] = __float_as_int(luma - unfused_product(cb, 0.34413f) - unfused_product(cr, 0.71414f));
+  bits[2] = __float_as_int(luma + unfused_product(cb, 1.772f));
 }
 
 // 16 bits for each component, the first lowest.

@@ -145,10 +145,7 @@ EMULATE_ATOMIC(atomicAnd, *address & value) EMULATE_ATOMIC(atomicOr, *address | 
 EMULATE_ATOMIC(atomicXor, *address ^ value) EMULATE_ATOMIC(atomicExch, value)
 EMULATE_ATOMIC(atomicMin, min(*address, value)) EMULATE_ATOMIC(atomicMax, max(*address, value))
 
-#define EMULATE_ROUNDED(name, operation)                                      \
-  inline float __f##name##_rn(float a, float b) { return a operation b; }     \
-  inline double __d##name##_rn(double a, double b) { return a operation b; }
-EMULATE_ROUNDED(add, +) EMULATE_ROUNDED(sub, -) EMULATE_ROUNDED(mul, *) EMULATE_ROUNDED(div, /)
+// There is no __fmul_rn, because it would be fused on AMD: see the prelude's unfused_product.
 
 // The C library keeps some of these names for itself.
 #define __expf expf

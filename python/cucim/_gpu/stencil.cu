@@ -103,7 +103,8 @@ __global__ void correlate_taps(const T* image, F* out, i64 size, const Coordinat
         source = at < 0 ? -1 : source * shape[axis] + at;
       }
     }
-    sum += __dmul_rn(weights[tap], source < 0 ? constant : double(Computed<T>(image[source])));
+    sum +=
+        unfused_product(weights[tap], source < 0 ? constant : double(Computed<T>(image[source])));
   }
   out[index] = F(sum);
 }

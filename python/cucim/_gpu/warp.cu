@@ -12,9 +12,10 @@ struct Homography {
   // In single precision a fused product would move the position by a visible part of a pixel.
   __device__ F dot(int row, F x, F y) const {
     if constexpr (kSame<F, float>) {
-      return __fadd_rn(__fmul_rn(matrix[row][0], x), __fmul_rn(matrix[row][1], y)) + matrix[row][2];
+      return unfused_sum(unfused_product(matrix[row][0], x), unfused_product(matrix[row][1], y)) +
+             matrix[row][2];
     } else {
-      return fma(matrix[row][1], y, __dmul_rn(matrix[row][0], x)) + matrix[row][2];
+      return fma(matrix[row][1], y, unfused_product(matrix[row][0], x)) + matrix[row][2];
     }
   }
 

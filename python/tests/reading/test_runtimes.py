@@ -174,9 +174,9 @@ def test_the_real_hip_libraries_have_every_symbol_and_no_device(run):
     rocm = os.environ.get("CUCIM_TEST_ROCM")
     if not rocm or Path("/dev/kfd").exists():
         pytest.skip("needs CUCIM_TEST_ROCM, and no AMD GPU")
-    error = run(
-        "        print(error_of(read))", "hip", ROCM_HOME=rocm, LD_LIBRARY_PATH=f"{rocm}/lib"
-    )
-    assert f"{Path(rocm).resolve()}/lib/libamdhip64.so" in error
+    launcher = list(Path(rocm).glob("run"))  # see .ci/unpack_rocm7
+    variables = {"ROCM_HOME": rocm, "LD_LIBRARY_PATH": "" if launcher else f"{rocm}/lib"}
+    error = run("        print(error_of(read))", "hip", launcher=launcher, **variables)
+    assert f"{Path(rocm, 'lib').resolve()}/libamdhip64.so" in error
     assert "finds no device" in error
     assert "/dev/kfd" in error

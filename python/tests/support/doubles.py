@@ -33,11 +33,11 @@ def install(runtime):
         ctypes.CDLL(folder() / "cuda/lib/libcuda.so.1")
 
 
-def run_python(program, *arguments, **variables):
+def run_python(program, *arguments, launcher=(), **variables):
     """Run `program` in a new process, which must succeed. Returns what it printed."""
     paths = [str(ROOT / "python/tests"), os.environ.get("PYTHONPATH", "")]
     done = subprocess.run(
-        [sys.executable, "-c", textwrap.dedent(program), *map(str, arguments)],
+        [*launcher, sys.executable, "-c", textwrap.dedent(program), *map(str, arguments)],
         env={**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, paths)), **variables},
         capture_output=True,
         text=True,

@@ -33,11 +33,12 @@ struct LocalThreshold {
   template <class T>
   __device__ F operator()(Pixel<double, 2> sums, T) const {
     const F mean = F(sums[0]) / window_size;
-    const F deviation = sqrt(greatest(F(sums[1]) / window_size - unfused_square(mean), F(0)));
+    const F deviation = sqrt(variance(mean, F(sums[1]) / window_size));
     return mean * (a + b * deviation) + c * deviation;
   }
 
   // A flat window must have no variance, which a fused subtraction would give it.
-  static __device__ float unfused_square(float x) { return __fmul_rn(x, x); }
-  static __device__ double unfused_square(double x) { return __dmul_rn(x, x); }
+  static __device__ F variance(F mean, F mean_square) {
+    return greatest(mean_square - unfused_product(mean, mean), F(0));
+  }
 };
