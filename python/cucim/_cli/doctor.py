@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from cucim import _native
+from cucim._cli.cupy_trials import try_cupy
 from cucim._cli.measure import measure, write_sample_slide
 from cucim._cli.output import print_table
 from cucim._cli.setup_checks import Setup, find_problems
@@ -32,6 +33,11 @@ def _try_decoder(name: str, gpu: int | None, slide: Path) -> dict[str, Any]:
         "patches_per_second": round(result.patches_per_second),
         "largest_error": result.largest_error,
     }
+
+
+def _jpeg_choice(device: str) -> dict[str, Any]:
+    decoder, speeds = _native.automatic_jpeg_choice(int(device.removeprefix("cuda:")))
+    return {"device": device, "decoder": decoder, "tiles_per_second": speeds}
 
 
 def _describe_gpu() -> dict[str, Any]:
@@ -58,8 +64,9 @@ def _examine() -> dict[str, Any]:
     faults = [
         it["error"] for it in decoders if (it["name"], it["self_test"]) == ("rocjpeg", "failed")
     ]
-    library = Path(gpu["runtime"]["library"]) if gpu["vendor"] else None
-    problems = find_problems(Setup(Path("/"), gpu["vendor"], library, " ".join(faults)))
+    cupy_errors = try_cupy(has_gpu=bool(gpu["devices"]))
+    problems = find_problems(Setup(Path("/"), gpu["vendor"], faults, cupy_errors))
+    working = {it["device"] for it in decoders if it["self_test"] == "passed"} - {"cpu"}
     return {
         "report_version": _REPORT_VERSION,
         "anycim": _native.version,
@@ -68,6 +75,8 @@ def _examine() -> dict[str, Any]:
         "native_codecs": _native.linked_codec_names(),
         "gpu": gpu,
         "decoders": decoders,
+        "jpeg_choices": [_jpeg_choice(device) for device in sorted(working)],
+        "cupy": {"trials": [{"name": name, "error": it} for name, it in cupy_errors.items()]},
         "problems": [problem._asdict() for problem in problems],
     }
 
@@ -91,6 +100,14 @@ def _print_report(report: dict[str, Any]) -> None:
             if decoder["self_test"] == "passed"
             else f"{decoder['self_test']}: {decoder['error']}"
         )
+    for choice in report["jpeg_choices"]:
+        speeds = ", ".join(f"{name} {it:,}" for name, it in choice["tiles_per_second"].items())
+        basis = f"; tiles a second when first timed: {speeds}" if speeds else ""
+        rows[f"JPEG on {choice['device']}"] = f"goes first to {choice['decoder']}{basis}"
+    for trial in report["cupy"]["trials"]:
+        rows[f"CuPy, {trial['name']}"] = f"failed: {trial['error']}" if trial["error"] else "passed"
+    if not report["cupy"]["trials"]:
+        rows["CuPy"] = "not installed; only image processing on the GPU needs it"
     print_table(rows)
     for problem in report["problems"]:
         click.echo(
@@ -103,7 +120,7 @@ def _print_report(report: dict[str, Any]) -> None:
 @click.command()
 @click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
 def doctor(as_json: bool) -> None:
-    """Report on the GPUs and decoders, and look for known set-up mistakes."""
+    """Test the GPUs, the decoders and CuPy, and look for known set-up mistakes."""
     report = _examine()
     if as_json:
         click.echo(json.dumps(report, indent=2))

@@ -1,4 +1,4 @@
-"""Set-up mistakes that are known to keep a GPU, or its JPEG engine, from being used."""
+"""Set-up mistakes that are known to keep a GPU, its JPEG engine or CuPy from being used."""
 
 import grp
 import os
@@ -7,9 +7,16 @@ from importlib import metadata
 from pathlib import Path
 from typing import NamedTuple
 
+from cucim._cli import cupy_trials
+
 _AMD_PCI_VENDOR = "0x1002"
 _GPU_PCI_CLASSES = ("0x03", "0x12")  # display controllers, and accelerators
-_ROCM_VA_DRIVER = "radeonsi"
+_MISSING_FROM_ROCM = (  # what CuPy's error says, the part of ROCm that it lacks, and the package
+    ("hipcc", "hipcc", "hipcc"),
+    ("thrust/", "rocThrust's headers", "rocthrust-dev"),
+    ("librocfft", "rocFFT", "rocfft"),
+    ("libhipfft", "hipFFT and rocFFT", "hipfft"),
+)
 
 
 class Problem(NamedTuple):
@@ -22,14 +29,14 @@ class Setup(NamedTuple):
 
     root: Path  # of the file system
     vendor: str | None  # of the GPU runtime that started
-    runtime_library: Path | None
-    rocjpeg_fault: str  # empty if rocJPEG works, or is not installed
+    rocjpeg_faults: list[str]  # each a cause and, after a semicolon, its cure
+    cupy_errors: dict[str, str]  # as from `try_cupy`
 
 
 def find_problems(setup: Setup) -> list[Problem]:
-    checks = [_other_cucim, _cupy_vendor]
+    checks = [_other_cucim, _cupy_vendor, _cupy_failures]
     if setup.vendor == "amd" or (setup.vendor is None and _has_amd_gpu(setup.root)):
-        checks += [_device_files, _va_driver_name, _va_driver, _jpeg_engine]
+        checks += [_device_files, _va_driver, _jpeg_engine]
     return [problem for check in checks for problem in check(setup)]
 
 
@@ -59,31 +66,14 @@ def _device_files(setup: Setup) -> Iterator[Problem]:
             )
 
 
-def _va_driver_name(setup: Setup) -> Iterator[Problem]:
-    name = os.environ.get("LIBVA_DRIVER_NAME", _ROCM_VA_DRIVER)
-    if name != _ROCM_VA_DRIVER:
-        yield Problem(
-            f"LIBVA_DRIVER_NAME={name} does not name AMD's VA driver, which is {_ROCM_VA_DRIVER}",
-            "unset LIBVA_DRIVER_NAME",
-        )
-
-
 def _va_driver(setup: Setup) -> Iterator[Problem]:
-    if "VA-API" not in setup.rocjpeg_fault or not setup.runtime_library:
-        return
-    own = setup.runtime_library.parent / "rocm_sysdeps/lib"
-    searched = os.environ.get("LIBVA_DRIVERS_PATH", "")
-    if not own.is_dir():
-        cure = "install ROCm's mesa-amdgpu-va-drivers, and set LIBVA_DRIVERS_PATH to their folder"
-    elif own.resolve() not in [Path(folder).resolve() for folder in searched.split(":")]:
-        cure = f"unset LIBVA_DRIVERS_PATH, or set it to {own}"
-    else:
-        return
-    yield Problem(f"the VA driver comes from {searched or 'the distribution'}, not from ROCm", cure)
+    for fault in setup.rocjpeg_faults:
+        if "VA-API" in fault:
+            yield Problem(*fault.split("; ", 1))
 
 
 def _jpeg_engine(setup: Setup) -> Iterator[Problem]:
-    if "no JPEG engine" not in setup.rocjpeg_fault:
+    if not any("no JPEG engine" in fault for fault in setup.rocjpeg_faults):
         return
     is_guest = "hypervisor" in (setup.root / "proc/cpuinfo").read_text().split()
     yield Problem(
@@ -108,6 +98,31 @@ def _cupy_vendor(setup: Setup) -> Iterator[Problem]:
                 f"{name} is CuPy for the other vendor's GPUs",
                 f"run `pip uninstall {name}`, and install anycim with its extra {extra}",
             )
+
+
+def _cupy_failures(setup: Setup) -> Iterator[Problem]:
+    failed = {name: error for name, error in setup.cupy_errors.items() if error}
+    missing = [row for row in _MISSING_FROM_ROCM if any(row[0] in it for it in failed.values())]
+    for _, part, package in missing:
+        yield Problem(
+            f"CuPy needs {part}, which it cannot find",
+            f"install ROCm's package {package}, or set ROCM_HOME to a ROCm that has it",
+        )
+    if missing or not failed:
+        return
+    if setup.vendor == "amd" and failed.keys() <= set(cupy_trials.PREBUILT):
+        yield Problem(
+            f"CuPy compiles kernels but fails at {' and '.join(failed)}, so its wheel probably has "
+            "no code for this GPU's architecture",
+            "install a CuPy that was built for this GPU: AMD's amd-cupy, or CuPy from source with "
+            "HCC_AMDGPU_TARGET set to the name that rocminfo gives",
+        )
+    else:
+        name, error = next(iter(failed.items()))
+        yield Problem(
+            f"CuPy fails at {name}: {error}",
+            "install the CuPy that matches this machine's CUDA or ROCm, and its libraries",
+        )
 
 
 def _other_cucim(setup: Setup) -> Iterator[Problem]:

@@ -1,10 +1,11 @@
 """Where arrays live, and how they get from one side to the other."""
 
 import functools
-import importlib
 from typing import Any, TypeAlias
 
 import numpy as np
+
+from .cupy_import import import_cupy
 
 Array: TypeAlias = Any
 """A CuPy or NumPy array."""
@@ -16,13 +17,7 @@ class _LazyCupy:
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):
             raise AttributeError(name)
-        try:
-            cupy = importlib.import_module("cupy")
-        except ImportError as error:
-            raise ImportError(
-                "images on the GPU need CuPy: install anycim[cuda12], [cuda13] or [rocm]"
-            ) from error
-        value = self.__dict__[name] = getattr(cupy, name)
+        value = self.__dict__[name] = getattr(import_cupy(), name)
         return value
 
 

@@ -27,7 +27,8 @@ PROGRAM = """
             except RuntimeError as error:
                 used = str(error)
         report["reads"].append({"used": used, "warnings": [str(it.message) for it in warned]})
-    report["children"] = dict(line.split("=", 1) for line in os.popen("env -0").read().split("\\0")[:-1])
+    inherited = os.popen("env | grep -E '^(LIBVA_|HIP_VISIBLE|ROCR_VISIBLE)'").read().splitlines()
+    report["children"] = dict(line.split("=", 1) for line in inherited)
     report["hip_error"] = ctypes.CDLL("libamdhip64.so.7").hipGetLastError()
     if "librocjpeg" in open("/proc/self/maps").read():
         for name in "handles_created", "bytes_in_surfaces", "most_bytes_in_surfaces":
