@@ -15,7 +15,7 @@ IMPORT, OUR_KERNELS, CUPYS_KERNELS = "import", "anyCIM's kernels", "CuPy's kerne
 PREBUILT = SORTING, RANDOM_NUMBERS = "sorting", "random numbers"
 
 _SECONDS_ALLOWED = 300
-_VALUES = np.float32([3, 1, 2])
+_VALUES = np.array([3, 1, 2], np.float32)
 _TRIALS: dict[str, Callable[[], bool]] = {
     IMPORT: lambda: bool(cp.ndarray),
     OUR_KERNELS: lambda: extremes(cp.asarray(_VALUES)).tolist() == [1, 3],
