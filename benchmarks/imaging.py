@@ -8,6 +8,7 @@ Each library runs in processes of its own, since both are called `cucim`.
 """
 
 import argparse
+import contextlib
 import multiprocessing
 import os
 import pkgutil
@@ -34,6 +35,10 @@ SLOWEST_TO_COMPILE = "frangi", "regionprops_table", "threshold_otsu", "canny", "
 # The host needs up to a minute for these, so a corner that holds all the tissue is checked.
 CHECKED_IN_A_CORNER = "frangi", "median"
 CORNER_SIDE, CORNER_MARGIN = 1152, 128
+
+# Timed on a corner of 1024 px, where cuCIM already takes a third of a second. Its speed-up is
+# eight times any other, so the mean is given without it too.
+OUTLIER = "peak_local_max"
 
 # Its last step rounds a float32 to a byte, and the host's exp is not the GPU's.
 LEVELS_ALLOWED = {"normalize_colors_pca": 1}
@@ -144,12 +149,19 @@ def _work(
     for name in names:
         workload, job = name.split("/")
         try:
-            outcomes[name] = task(root / workload, job)
+            with _precision_of(workload) if not peer else contextlib.nullcontext():
+                outcomes[name] = task(root / workload, job)
             if outcomes[name] is not None:  # a run that is cut short still leaves its figures
                 print(task.__name__, peer or "", name, outcomes[name], file=sys.stderr, flush=True)
         except Exception as error:
             print(f"{task.__name__} {name}: {error!r}", file=sys.stderr)
     return outcomes
+
+
+def _precision_of(workload: str) -> contextlib.AbstractContextManager:
+    from cucim.skimage import float_precision
+
+    return float_precision("single" if WORKLOADS[workload].is_single else "double")
 
 
 def _in_children(processes: int, orders: list[tuple]) -> dict[str, Any]:
@@ -170,20 +182,23 @@ def _report(names: list[str], ours: dict, theirs: dict, first_calls: dict) -> bo
         print(
             f"\n| {workload} | {times} | MiB | {peer} MiB | Wrong | {peer} wrong |\n{'|---' * 10}|"
         )
-        ratios = []
+        ratios = {}
         for name in (name for name in names if name.startswith(f"{workload}/")):
             missing = dict.fromkeys(("ms", "copy_ms", "peak_mib", "wrong"), np.nan)
             we, they = ours.get(name, missing), missing | theirs.get(name, {})
-            ratios.append(they["ms"] / we["ms"] if we["wrong"] == 0 else np.nan)
+            job = name.split("/")[1]
+            ratios[job] = they["ms"] / we["ms"] if we["wrong"] == 0 else np.nan
             print(
-                f"| {name.split('/')[1]} | {we['ms']:.3f} | {they['ms']:.3f} | {ratios[-1]:.1f} "
+                f"| {job} | {we['ms']:.3f} | {they['ms']:.3f} | {ratios[job]:.1f} "
                 f"| {we['ms'] / we['copy_ms']:.2f} | {first_calls.get(name, np.nan):.2f} "
                 f"| {we['peak_mib']:.1f} | {they['peak_mib']:.1f} "
                 f"| {we['wrong']:.2g} | {they['wrong']:.2g} |".replace("nan", "-")
             )
-        if counted := [ratio for ratio in ratios if ratio > 0]:
-            mean = statistics.geometric_mean(counted)
+        if counted := {job: ratio for job, ratio in ratios.items() if ratio > 0}:
+            mean = statistics.geometric_mean(counted.values())
             print(f"\nGeometric mean of {len(counted)} speed-ups of {len(ratios)}: {mean:.1f}")
+            if counted.pop(OUTLIER, None) and counted:
+                print(f"Without {OUTLIER}: {statistics.geometric_mean(counted.values()):.1f}")
     return all(name in ours and ours[name]["wrong"] == 0 for name in names)
 
 

@@ -88,8 +88,10 @@ class Workload(NamedTuple):
     shape: tuple[int, ...]
     jobs: tuple[str, ...] = tuple(CUCIM_JOBS)
     dtype: str = "float32"  # of the RGB and grey images
+    is_single: bool = False  # run under float_precision("single"), which is cuCIM's only way
 
 
+BYTE_JOBS = "rgb2gray", "rgb2hed", "rgb2lab", "gaussian", "sobel", "rescale_intensity"
 MAIN_WORKLOADS = {
     "4096": Workload((4096, 4096)),
     "new_4096": Workload((4096, 4096), tuple(NEW_JOBS)),
@@ -113,11 +115,8 @@ WORKLOADS = MAIN_WORKLOADS | {
             "edt",
         ),
     ),
-    "uint8": Workload(
-        (4096, 4096),
-        ("rgb2gray", "rgb2hed", "rgb2lab", "gaussian", "sobel", "rescale_intensity"),
-        "uint8",
-    ),
+    "uint8": Workload((4096, 4096), BYTE_JOBS, "uint8"),
+    "uint8_single": Workload((4096, 4096), BYTE_JOBS, "uint8", is_single=True),
 }
 
 

@@ -12,7 +12,7 @@ MARKER = "<!-- Below this line, scripts/support_table.py writes the page. -->\n"
 
 
 def where(member: object) -> str:
-    is_own_class = inspect.isclass(member) and member.__module__.startswith("cucim")
+    is_own_class = inspect.isclass(member) and member.__module__.startswith("cucim.skimage")
     if not hasattr(member, "runs_on_gpu") and not is_own_class:
         return "Takes no image"
     return "GPU and CPU" if getattr(member, "runs_on_gpu", True) else "CPU only"

@@ -1,4 +1,4 @@
-"""The settings file: JSON with comments, with the sections ``cache`` and ``profiler``."""
+"""The settings file: JSON with comments, with ``float``, ``cache`` and ``profiler``."""
 
 import contextlib
 import os
@@ -33,7 +33,7 @@ def _parse(path: str) -> dict[str, Any]:
         raise ValueError(f"it must be an object, with objects under {', '.join(_SECTIONS)}")
     if settings.get("version", _VERSION) != _VERSION:
         raise ValueError(f"its version is not {_VERSION}, so it needs a later anyCIM")
-    if unknown := settings.keys() - {*_SECTIONS, "version"}:
+    if unknown := settings.keys() - {*_SECTIONS, "float", "version"}:
         warnings.warn(f"{path}: there is no section {', '.join(sorted(unknown))}", stacklevel=2)
     return settings
 

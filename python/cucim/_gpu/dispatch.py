@@ -8,6 +8,8 @@ from collections.abc import Callable, Collection
 from typing import Any, ParamSpec, TypeVar
 
 from .arrays import cp, is_current, is_on_gpu, to_gpu, to_host
+from .dtypes import FLOAT32, FLOAT64, SMALL_INTEGERS, float_type, narrowed
+from .precision import is_single
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -32,7 +34,11 @@ def on_either_side(function: Callable[P, R]) -> Callable[P, R]:
 
 
 def dispatch(
-    *images: str, host: Callable[..., Any] | None = None, gpu_only: Collection[str] = ()
+    *images: str,
+    host: Callable[..., Any] | None = None,
+    gpu_only: Collection[str] = (),
+    keeps_double: bool = False,
+    single_like: str = "",
 ) -> Callable[[Callable[P, R]], Callable[P, R]]:
     """Make a public function of a GPU implementation.
 
@@ -42,6 +48,11 @@ def dispatch(
     Otherwise `host` runs, by default scikit-image's function of the same name. It gets the
     arguments that the caller gave, on the host and less those in `gpu_only`: leading images by
     position, the rest by keyword.
+
+    Under `float_precision("single")`, the host's float64 results for a first image of small
+    integers become float32, unless the function `keeps_double` in cuCIM too. Where scikit-image
+    always gives float64 and cuCIM does not, `single_like` names the image that decides, on both
+    sides; without that image the result is float32.
     """
 
     def decorate(on_gpu: Callable[P, R]) -> Callable[P, R]:
@@ -51,12 +62,21 @@ def dispatch(
         arrays = (*images, "out") if has_out else images
         has_one_array = list(arrays) == positional[:1]
 
+        if single_like:
+            on_gpu = _narrowing(on_gpu, signature, single_like)
+
         def on_host(given: dict[str, Any]) -> R:
             kept = {name: to_host(value) for name, value in given.items() if name not in gpu_only}
             # scikit-image heeds `channel_axis` only for images that are passed by position.
             leading = itertools.takewhile(lambda name: name in images and name in given, positional)
             args = [kept.pop(name) for name in leading]
-            return (host or scikit_image_twin(on_gpu))(*args, **kept)
+            result = (host or scikit_image_twin(on_gpu))(*args, **kept)
+            if keeps_double or not is_single() or given.get("out") is not None:
+                return result
+            if single_like:
+                return narrowed(result) if _gives_single(given.get(single_like)) else result
+            is_small_integer = getattr(given[images[0]], "dtype", FLOAT64).char in SMALL_INTEGERS
+            return narrowed(result) if is_small_integer else result
 
         @functools.wraps(on_gpu)
         def function(*args: P.args, **kwargs: P.kwargs) -> R:
@@ -85,3 +105,19 @@ def dispatch(
         return on_either_side(function)
 
     return decorate
+
+
+def _gives_single(image: Any) -> bool:
+    return image is None or float_type(getattr(image, "dtype", FLOAT64)) == FLOAT32
+
+
+def _narrowing(on_gpu: Callable[P, R], signature: inspect.Signature, name: str) -> Callable[P, R]:
+    position = list(signature.parameters).index(name)
+
+    @functools.wraps(on_gpu)
+    def function(*args: P.args, **kwargs: P.kwargs) -> R:
+        result = on_gpu(*args, **kwargs)
+        image = args[position] if position < len(args) else kwargs.get(name)
+        return narrowed(result) if is_single() and _gives_single(image) else result
+
+    return function

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from .arrays import Array, contiguous, cp
-from .dtypes import float_type
+from .dtypes import reference_float_type
 from .geometry import around_axis
 from .lattice import Table, share
 from .launch import Source, ceil_div, struct
@@ -109,7 +109,7 @@ def resample(
         outer, old, inner = around_axis(image.shape, axis)
         new, taps = axis_map.sources.shape
         out = cp.empty((*image.shape[:axis], new, *image.shape[axis + 1 :]), dtype)
-        real = float_type(out.dtype) if old < 2**31 else np.dtype(np.float64)
+        real = reference_float_type(out.dtype) if old < 2**31 else np.dtype(np.float64)
         table = axis_map.single_table if real == np.float32 else axis_map.double_table
         is_wide = inner >= _LANES * _LINES // 2
         if is_wide:

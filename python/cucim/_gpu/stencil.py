@@ -54,7 +54,7 @@ class Stencil:
     def __call__(self, image: Array, mode: str = "reflect", cval: float = 0) -> Array:
         dtype = float_type(image.dtype)
         if self._is_small and max(math.prod(image.shape[:-1]), image.shape[-1]) < 2**29:
-            kernel, blocks, stencil = self._plan(image.shape, image.dtype, mode, float(cval))
+            kernel, blocks, stencil = self._plan(image.shape, image.dtype, dtype, mode, float(cval))
             out = cp.ndarray(image.shape, dtype)
             kernel(blocks, _THREADS, contiguous(image), out, stencil)
             return out
@@ -66,9 +66,9 @@ class Stencil:
         return cp.sqrt(sum(response * response for response in responses)) * self._scale
 
     def _plan_one_pass(
-        self, shape: tuple[int, ...], stored: np.dtype, mode: str, cval: float
+        self, shape: tuple[int, ...], stored: np.dtype, real: np.dtype, mode: str, cval: float
     ) -> tuple[Kernel, int, np.ndarray]:
-        real, has_constant = float_type(stored), border(mode) == border("constant")
+        has_constant = border(mode) == border("constant")
         extent = (1, 1, *self._filters.shape[1:])[-3:]
         name = template("SmallStencil", stored, real, *extent, _ROWS, has_constant, *self._used)
         depth, height, width = volume = (1, 1, *shape)[-3:]

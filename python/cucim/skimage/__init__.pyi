@@ -13,6 +13,7 @@ from . import (
     transform,
     util,
 )
+from ._precision import float_precision
 from .util import (
     dtype_limits,
     img_as_bool,
@@ -31,6 +32,7 @@ __all__ = [
     "exposure",
     "feature",
     "filters",
+    "float_precision",
     "img_as_bool",
     "img_as_float",
     "img_as_float32",

@@ -1,17 +1,15 @@
 """The public surface: cuCIM's signatures, and a GPU test for every function and parameter."""
 
 import ast
-import functools
 import inspect
 import pkgutil
-import runpy
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import cucim
-from support.cases import COVERED
+from support.cases import COVERED, load_every_table
 
 HERE = Path(__file__).parent
 ENTRIES = dict(
@@ -29,20 +27,16 @@ def _public_functions(module):
             yield from _public_functions(member)
         elif inspect.isclass(member) and member.__module__.startswith("skimage"):
             continue  # exceptions and protocols, passed on as they are
+        elif name == "float_precision":
+            continue  # it takes no image
         elif callable(member) and getattr(member, "runs_on_gpu", True):
             yield f"{module.__name__}.{name}", member
-
-
-@functools.cache
-def _load_every_table():
-    for path in HERE.glob("test_*.py"):
-        runpy.run_path(str(path))
 
 
 @pytest.mark.parametrize("name", ENTRIES)
 def test_signature_is_cucims(name):
     """Parameters may be added, if they have a default and move no other."""
-    ours = inspect.signature(pkgutil.resolve_name(name)).parameters
+    ours = inspect.signature(pkgutil.resolve_name(":".join(name.rsplit(".", 1)))).parameters
     unknown = object()  # defaults that only cuCIM can spell
     definition = ast.parse(f"def theirs({ENTRIES[name].replace('=cp)', '=DEPRECATED)')}: pass")
     scope = {"cp": np, "np": np, "DEPRECATED": unknown}
@@ -64,7 +58,7 @@ def test_what_cucim_lacks_of_scikit_image_is_there(name):
 
 @pytest.mark.parametrize("package", ["skimage", "core"])
 def test_every_function_and_parameter_has_a_gpu_test(package):
-    _load_every_table()
+    load_every_table()
     untested = {}
     for name, function in _public_functions(getattr(cucim, package)):
         assert function.__doc__, f"{name} has no docstring"

@@ -5,6 +5,7 @@ import skimage.morphology as reference
 from hypothesis import given
 from hypothesis import strategies as st
 
+from cucim._gpu.dispatch import scikit_image_twin
 from cucim.skimage import morphology as m
 from support.cases import assert_matches, blobs, case, host, noise, table
 
@@ -74,7 +75,7 @@ test_small_objects = table(
         for one in (
             case(f, MASK),
             case(f, SPECKS, connectivity=2, max_size=5, out=np.zeros_like(SPECKS)),
-            case(f, SPECKS, 4),
+            case(f, SPECKS, 4, oracle=lambda ar, _, f=f: scikit_image_twin(f)(ar, max_size=3)),
             case(f, SPECKS, max_size=0),
             case(f, noise((5, 6, 35)) < 0.3, max_size=2),
             case(f, LABELS, max_size=7),

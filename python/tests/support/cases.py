@@ -5,10 +5,13 @@ test_edges = table(case(filters.sobel, noise((9, 14)), axis=0), ...)
 
 import collections
 import dataclasses
+import functools
 import inspect
+import runpy
 import types
 import warnings
 import zlib
+from pathlib import Path
 
 import cupy as cp
 import numpy as np
@@ -24,6 +27,9 @@ TOLERANCE = {"float16": 2e-3, "float32": 1e-5, "float64": 1e-10}
 
 COVERED = collections.defaultdict(set)
 """For each function with a GPU test, the parameters that some test passes."""
+
+TABLED = collections.defaultdict(dict)
+"""For each function, the cases in its tables that give a result, by their names."""
 
 
 def noise(shape, dtype="float32", seed=0):
@@ -144,6 +150,10 @@ class case:
         if getattr(self.function, "runs_on_gpu", False):
             assert_matches(self._call(self.function, np.array), expected, False, single)
 
+    def call(self, move):
+        """Our function's result, with `move` applied to the arrays."""
+        return self._call(self.function, move)
+
     def _call(self, function, move):
         args, kwargs = _place(self.args, move), _place(self.kwargs, move)
         with warnings.catch_warnings():
@@ -167,12 +177,21 @@ def table(*cases):
         if not one.raises:
             bound = inspect.signature(one.function).bind(*one.args, **one.kwargs)
             COVERED[one.function].update(bound.arguments)
+            TABLED[one.function].setdefault(repr(one), one)
 
     @pytest.mark.parametrize("one", flat, ids=repr)
     def test(one):
         one.check()
 
     return test
+
+
+@functools.cache
+def load_every_table():
+    """Fill `COVERED` and `TABLED`, whichever tests were chosen to run."""
+    for path in sorted(Path(__file__).parents[1].glob("imaging/test_*.py")):
+        if "load_every_table" not in path.read_text():
+            runpy.run_path(str(path))
 
 
 def covers(function, *parameters):

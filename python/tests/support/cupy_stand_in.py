@@ -29,7 +29,7 @@ _FUNCTIONS = """
     diff divide dot dstack einsum equal exp expand_dims eye flatnonzero flip floor floor_divide
     fmax fmin full full_like greater greater_equal hstack hypot imag indices interp invert isclose
     isfinite isin isinf isnan less less_equal lexsort linspace log log10 log1p log2 logical_and
-    logical_not logical_or logical_xor matmul max maximum may_share_memory mean median meshgrid
+    logical_not logical_or logical_xor matmul max maximum may_share_memory median meshgrid
     min minimum moveaxis multiply nan_to_num nanmax nanmin negative nonzero not_equal ones
     ones_like outer pad percentile power prod ptp quantile ravel ravel_multi_index real repeat
     reshape rint roll rot90 round searchsorted shares_memory sign sin sort split sqrt square
@@ -41,7 +41,7 @@ _CONSTANTS = """
     intp nan newaxis pi uint8 uint16 uint32 uint64
 """
 _METHODS = """
-    all any argmax argmin argsort astype clip conj copy cumsum dot fill flatten max mean min
+    all any argmax argmin argsort astype clip conj copy cumsum dot fill flatten max min
     nonzero prod ravel repeat reshape round sort squeeze std sum swapaxes take transpose var view
 """
 _OPERATORS = "add sub mul truediv floordiv mod pow and or xor lshift rshift"
@@ -184,7 +184,7 @@ def _give_members():
         setattr(ndarray, name, property(lambda self, name=name: _wrap(getattr(self._host, name))))
     for name in ("bool", "int", "float", "complex", "repr", "format"):
         setattr(ndarray, f"__{name}__", on_host(f"__{name}__"))
-    ndarray.item = on_host("item")
+    ndarray.item, ndarray.mean = on_host("item"), mean
     specials = [side + name for name in _OPERATORS.split() for side in ("", "r", "i")]
     for name in _METHODS.split() + [f"__{n}__" for n in specials + _OTHER_SPECIALS.split()]:
         setattr(ndarray, name, _on_device(getattr(np.ndarray, name)))
@@ -221,6 +221,13 @@ def empty_like(like, dtype=None, order="K", shape=None):
     is_fortran = order == "F" or (order == "K" and np.isfortran(like._host))
     shape = like.shape if shape is None else shape
     return empty(shape, like.dtype if dtype is None else dtype, "F" if is_fortran else "C")
+
+
+def mean(array, axis=None, dtype=None, **options):
+    """Unlike NumPy, CuPy sums in float64 when it is asked for a mean in integers."""
+    if dtype is not None and np.dtype(dtype).kind != "f":
+        return mean(array, axis, np.float64, **options).astype(dtype)
+    return _on_device(np.mean)(array, axis, dtype, **options)
 
 
 def _argument_bytes(value):
@@ -280,7 +287,7 @@ def install():
     from scipy import ndimage, sparse
 
     _give_members()
-    own = (ndarray, RawModule, array, asarray, asnumpy, empty, empty_like)
+    own = (ndarray, RawModule, array, asarray, asnumpy, empty, empty_like, mean)
     _module(
         "cupy",
         np,

@@ -18,7 +18,7 @@ _SOURCE = Source(__file__, "segment_means.cu")
 _THREADS = _SOURCE.constant("kPointwiseThreads")
 
 
-@dispatch("label", "image")
+@dispatch("label", "image", single_like="image")
 def label2rgb(
     label: Array,
     image: Array | None = None,

@@ -40,9 +40,8 @@ def convert(
 
     `channels` are those of the image and of the result, where 0 means no channel axis.
     """
-    return _converter(image.shape, image.dtype, channel_axis, recipe, options, channels, dtype)(
-        image
-    )
+    layout = image.shape, image.dtype, channel_axis
+    return _converter(*layout, float_type(image.dtype), recipe, options, channels, dtype)(image)
 
 
 @functools.lru_cache(maxsize=256)
@@ -50,12 +49,13 @@ def _converter(
     shape: tuple[int, ...],
     stored: np.dtype,
     axis: int,
+    real: np.dtype,
     recipe: Recipe,
     options: tuple,
     channels: tuple[int, int],
     dtype: np.dtype | None,
 ) -> Callable[[Array], Array]:
-    axis, real = normalize_axis_index(axis, len(shape)), float_type(stored)
+    axis = normalize_axis_index(axis, len(shape))
     if shape[axis] != channels[0]:
         raise ValueError(f"expected {channels[0]} channels along axis {axis}, not {shape}")
     chain = functools.reduce(Operation.then, recipe(real, *options), to_real(real, True))

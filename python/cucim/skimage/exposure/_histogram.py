@@ -1,21 +1,25 @@
 """Histograms, and the tone curves that are made from them."""
 
+import operator
 import warnings
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+import skimage.exposure
 
 from cucim._gpu.arrays import Array, cp, device_constant
 from cucim._gpu.dispatch import dispatch
-from cucim._gpu.dtypes import float_type, intensity_range
+from cucim._gpu.dtypes import FLOAT64, float_type, intensity_range, reference_float_type
 from cucim._gpu.pointwise import cast, count_values, extremes, look_up
+from cucim._gpu.precision import is_single
 
 from ._intensity import OPERATIONS, every_value
 
 _MOST_BINS = 2**28
 
 
-@dispatch("image")
+@dispatch("image", keeps_double=True)
 def histogram(
     image: Array,
     nbins: int = 256,
@@ -51,21 +55,31 @@ def host_histogram(image: Array, nbins: int = 256) -> tuple[np.ndarray, np.ndarr
     return counts[start:stop], np.arange(start + first, stop + first)
 
 
-@dispatch("image")
+def _distribution_on_host(image: np.ndarray, **options: Any) -> tuple[np.ndarray, np.ndarray]:
+    shares, centers = skimage.exposure.cumulative_distribution(image, **options)
+    return shares.astype(FLOAT64) if is_single() else shares, centers
+
+
+@dispatch("image", host=_distribution_on_host, keeps_double=True)
 def cumulative_distribution(image: Array, nbins: int = 256) -> tuple[Array, Array]:
     """The share of pixels in and below each bin of `histogram`, and the bins' centres."""
-    shares, centers = _distribution(image, nbins)
+    dtype = FLOAT64 if is_single() else float_type(image.dtype)
+    shares, centers = _distribution(image, nbins, dtype)
     return cp.asarray(shares), cp.asarray(centers)
 
 
 @dispatch("image", "mask")
 def equalize_hist(image: Array, nbins: int = 256, mask: Array | None = None) -> Array:
     """Spread the intensities evenly over [0, 1], judging by the pixels of `mask`."""
-    shares, centers = _distribution(image if mask is None else image[mask != 0], nbins)
+    dtype = float_type(image.dtype)
+    counted = image if mask is None else image[mask != 0]
+    shares, centers = _distribution(counted, nbins, reference_float_type(image.dtype))
     if (values := every_value(image.dtype)) is not None:
-        return look_up(cp.asarray(np.interp(values, centers, shares)), image, int(values[0]))
+        return look_up(
+            cp.asarray(np.interp(values, centers, shares).astype(dtype)), image, int(values[0])
+        )
     curve = (cp.asarray(points, np.float64) for points in (centers, shares))
-    return cast(cp.interp(cp.ascontiguousarray(image, np.float64), *curve), shares.dtype)
+    return cast(cp.interp(cp.ascontiguousarray(image, np.float64), *curve), dtype)
 
 
 @dispatch("image", "reference")
@@ -98,7 +112,8 @@ def _count(
     ends = extremes(image).get() if image.size and not limits else np.empty(0, image.dtype)
     if ends.dtype == bool:
         ends, limits = ends.astype(np.uint8), limits and (0, 1)
-    edges = np.histogram_bin_edges(ends, _checked(nbins), limits)
+    nbins = _checked(operator.index(nbins))
+    edges = np.histogram_bin_edges(ends, nbins, limits)
     real = float_type(edges.dtype)
     span = np.array([edges[0], edges[-1], nbins / (float(edges[-1]) - float(edges[0]))], real)
     table = device_constant(edges.astype(real))
@@ -112,9 +127,9 @@ def _checked(bins: int) -> int:
     return bins
 
 
-def _distribution(image: Array, nbins: int) -> tuple[np.ndarray, np.ndarray]:
+def _distribution(image: Array, nbins: int, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray]:
     counts, centers = host_histogram(image, nbins)
-    return (counts.cumsum() / counts.sum()).astype(float_type(image.dtype)), centers
+    return (counts.cumsum() / counts.sum()).astype(dtype), centers
 
 
 def _match(image: Array, reference: Array, dtype: np.dtype) -> Array:

@@ -10,15 +10,21 @@ import skimage.exposure
 from skimage.exposure.exposure import DTYPE_RANGE
 
 from cucim._gpu.arrays import Array, cp, device_constant, to_host
-from cucim._gpu.dispatch import dispatch
-from cucim._gpu.dtypes import float_type, intensity_range
+from cucim._gpu.dispatch import dispatch, scikit_image_twin
+from cucim._gpu.dtypes import float_type, intensity_range, reference_float_type
 from cucim._gpu.pointwise import Operations, extremes, look_up
 from cucim.skimage import color
 
 OPERATIONS = Operations(__file__, "intensity.cu", exact=True)
 
 
-@dispatch("image")
+def _rescale_on_host(image: Array, **ranges: Any) -> Array:
+    result = scikit_image_twin(rescale_intensity)(image, **ranges)
+    is_pair = not isinstance(ranges.get("out_range", "dtype"), str | type)
+    return result.astype(float_type(image.dtype), copy=False) if is_pair else result
+
+
+@dispatch("image", host=_rescale_on_host, keeps_double=True)
 def rescale_intensity(image: Array, in_range: Any = "image", out_range: Any = "dtype") -> Array:
     """Stretch `in_range` onto `out_range`, and clip what lies outside.
 
@@ -26,7 +32,8 @@ def rescale_intensity(image: Array, in_range: Any = "image", out_range: Any = "d
     type that `out_range` names, and is float for a pair.
     """
     in_range, out_range = to_host(in_range), to_host(out_range)
-    real, dtype = float_type(image.dtype), _type_of_range(out_range, image.dtype)
+    dtype = _type_of_range(out_range, image.dtype)
+    real = (float_type if dtype.kind == "f" else reference_float_type)(image.dtype)
     is_measured = isinstance(in_range, str) and in_range == "image"
     measured = extremes(image) if is_measured else None  # these stay on the GPU
     low, high = (0, 0) if is_measured else _limits(in_range, image)

@@ -23,7 +23,7 @@ from ._peaks import Margins, peak_local_max
 _SOURCE = Source(__file__, "blobs.cu")
 
 
-@dispatch("image")
+@dispatch("image", single_like="image")
 def blob_dog(
     image: Array,
     min_sigma: Sigma = 1,
@@ -47,7 +47,7 @@ def blob_dog(
     return _blobs(responses, sigmas[:-1, :widths], image, *limits)
 
 
-@dispatch("image")
+@dispatch("image", single_like="image")
 def blob_log(
     image: Array,
     min_sigma: Sigma = 1,
@@ -72,7 +72,7 @@ def blob_log(
     return _blobs(responses, sigmas[:, :widths], image, *limits)
 
 
-@dispatch("image")
+@dispatch("image", single_like="image")
 def blob_doh(
     image: Array,
     min_sigma: float = 1,

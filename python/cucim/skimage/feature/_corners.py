@@ -62,7 +62,7 @@ def hessian_matrix(
     return list(second_differences(_smoothed(image, sigma, mode, cval), axes))
 
 
-@dispatch("image")
+@dispatch("image", single_like="image")
 def hessian_matrix_det(image: Array, sigma: float = 1, approximate: bool = True) -> Array:
     """The Hessian's determinant; in 2-D by default from box filters, at one cost for any sigma."""
     if image.ndim == 2 and approximate:

@@ -38,7 +38,7 @@ _PATTERNS = {
 }
 
 
-@dispatch("image")
+@dispatch("image", keeps_double=True)
 def graycomatrix(
     image: Array,
     distances: ArrayLike,
@@ -72,7 +72,7 @@ def graycomatrix(
     return counts / cp.maximum(sums, 1)
 
 
-@dispatch("P")
+@dispatch("P", keeps_double=True)
 def graycoprops(P: Array, prop: str = "contrast") -> Array:
     """One property of each of `graycomatrix`'s matrices: [distance, angle].
 
@@ -92,14 +92,14 @@ def graycoprops(P: Array, prop: str = "contrast") -> Array:
     return out
 
 
-@dispatch("image")
+@dispatch("image", keeps_double=True)
 def local_binary_pattern(image: Array, P: int, R: float, method: str = "default") -> Array:
     """A code for which of `P` points on a circle of radius `R` are at least as bright as a pixel.
 
     `method` is "default", "ror" (the least of its rotations), "uniform", "nri_uniform", or "var"
     for the points' variance.
     """
-    pattern = _PATTERNS[method.lower()]
+    pattern, R = _PATTERNS[method.lower()], float(R)
     if P < 1 or (P > _MOST_BITS and pattern in ("as_sampled", "rotated")):
         raise ValueError(f"P must be at least 1, and for a code of bits at most {_MOST_BITS}")
     if not abs(R) < 2**31:

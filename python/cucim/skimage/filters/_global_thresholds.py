@@ -4,6 +4,7 @@ Pixels are counted on the GPU. Choosing among a histogram's bins is serial work,
 """
 
 import math
+import operator
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -13,7 +14,7 @@ from skimage.filters import thresholding
 
 from cucim._gpu.arrays import Array, cp, is_on_gpu, to_gpu, to_host
 from cucim._gpu.dispatch import dispatch, on_either_side
-from cucim._gpu.dtypes import FLOAT64, float_type
+from cucim._gpu.dtypes import FLOAT64, reference_float_type
 from cucim._gpu.pointwise import Operations, extremes, total
 from cucim.skimage.exposure._histogram import host_histogram
 
@@ -29,13 +30,23 @@ def _by_histogram(name: str, image: Array | None, nbins: int, hist: Any, **optio
         return select(image, nbins=nbins, hist=hist, **options)
     if hist is None:
         image = to_gpu(image)
-        counts, centers = hist = host_histogram(image, nbins) if image.size else (np.zeros(0),) * 2
-        if np.count_nonzero(counts) <= 1:  # each method has its own answer for a blank image
+        if not (hist := _histogram_unless_blank(image, nbins)):  # each method has its own answer
             sample = image[(slice(1),) * image.ndim].get().ravel()
             return cp.asarray(select(sample, nbins=nbins, **options))
         if name == "threshold_multiotsu":
-            hist = counts / counts.sum(), centers
+            hist = hist[0] / hist[0].sum(), hist[1]
     return cp.asarray(select(hist=to_host(hist), **options))
+
+
+def _histogram_unless_blank(image: Array, nbins: int) -> tuple[np.ndarray, np.ndarray] | None:
+    """None for an image of one value, whose type may have too few values for `nbins` bins."""
+    try:
+        counts, centers = host_histogram(image, nbins)
+    except ValueError:
+        if image.size and not operator.eq(*extremes(image).tolist()):
+            raise
+        return None
+    return (counts, centers) if np.count_nonzero(counts) > 1 else None
 
 
 def _warn_if_colour(image: Array | None) -> None:
@@ -85,26 +96,31 @@ def threshold_minimum(
     return _by_histogram("threshold_minimum", image, nbins, hist, max_num_iter=max_num_iter)
 
 
-@dispatch("image")
+@dispatch("image", keeps_double=True)
 def threshold_mean(image: Array) -> Array:
     """The mean intensity."""
     return (total(image) / image.size).astype(image.dtype if image.dtype.kind == "f" else FLOAT64)
 
 
-@dispatch("image")
+def _triangle_on_host(image: np.ndarray, **options: Any) -> Any:
+    is_blank = image.size and (image == image.flat[0]).all()
+    return image.flat[0] if is_blank else thresholding.threshold_triangle(image, **options)
+
+
+@dispatch("image", host=_triangle_on_host, keeps_double=True)
 def threshold_triangle(image: Array, nbins: int = 256) -> Array:
     """The bin farthest below the line from the histogram's peak to the end of its longer tail."""
-    counts, centers = host_histogram(image, nbins)
-    first, last = np.flatnonzero(counts)[[0, -1]]
-    if first == last:
+    if not (histogram := _histogram_unless_blank(image, nbins)):
         return image[(0,) * image.ndim].copy()
+    counts, centers = histogram
+    first, last = np.flatnonzero(counts)[[0, -1]]
     peak = counts.argmax()
     tail = np.arange(last, peak, -1) if peak - first < last - peak else np.arange(first, peak)
     depths = counts[peak] * np.arange(tail.size) - tail.size * counts[tail]
     return cp.asarray(centers[tail[depths.argmax()]])
 
 
-@dispatch("image")
+@dispatch("image", keeps_double=True)
 def threshold_li(
     image: Array,
     *,
@@ -129,7 +145,7 @@ def threshold_li(
     least, greatest = extremes(values).tolist()
     if least == greatest:
         return values[0].copy()
-    real = float_type(image.dtype)
+    real = reference_float_type(image.dtype)
     if not tolerance:
         tolerance = float(cp.diff(cp.unique(values - least)).min()) / 2 if is_float else 0.5
 

@@ -2,21 +2,27 @@ import warnings
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from cucim._gpu import order_filter
 from cucim._gpu.arrays import Array, deliver
-from cucim._gpu.dispatch import dispatch
+from cucim._gpu.dispatch import dispatch, on_either_side, scikit_image_twin
 from cucim._gpu.lattice import Footprint, neighbours
 from cucim._gpu.rank import Statistic, has_histogram, rank_filter
+from cucim.skimage._shared.footprints import with_arrays
 
 from . import rank
 
 
-@dispatch("image", gpu_only=("algorithm", "algorithm_kwargs"))
+def _on_host(image: np.ndarray, **options: Any) -> np.ndarray:
+    return scikit_image_twin(median)(image, **options)
+
+
+@on_either_side
 def median(
     image: Array,
     footprint: Array | None = None,
-    out: Array | None = None,
+    out: Array | DTypeLike | None = None,
     mode: str = "nearest",
     cval: float = 0.0,
     behavior: str = "ndimage",
@@ -26,14 +32,31 @@ def median(
 ) -> Array:
     """The median under the footprint, by default a box of side 3.
 
+    `footprint` may be a tuple that gives the shape of a box, and `out` the type of the result.
     `behavior="rank"` gives `rank.median`. `algorithm` may ask for a sliding "histogram" (for
     uint8) or for "sorting"; the result is the same. `algorithm_kwargs` has no effect.
     """
+    dtype = out if isinstance(out, np.dtype | type | str) else None
+    options = with_arrays(footprint, image), out if dtype is None else None, mode, cval, behavior
+    result = _median(image, *options, algorithm)
+    return result if dtype is None else result.astype(dtype, copy=False)
+
+
+@dispatch("image", host=_on_host, gpu_only=("algorithm",))
+def _median(
+    image: Array,
+    footprint: Array | None,
+    out: Array | None,
+    mode: str,
+    cval: float,
+    behavior: str,
+    algorithm: str,
+) -> Array:
     if algorithm not in ("auto", "histogram", "sorting"):
         raise ValueError(f"algorithm must be 'auto', 'histogram' or 'sorting', not {algorithm!r}")
     if behavior == "rank":
         if mode != "nearest" or cval != 0:
-            warnings.warn("behavior='rank' ignores mode and cval", stacklevel=3)
+            warnings.warn("behavior='rank' ignores mode and cval", stacklevel=4)
         return rank.median(image, footprint, out)
     window = neighbours(image.ndim, image.ndim) if footprint is None else Footprint.of(footprint)
     if window.ndim != image.ndim:

@@ -36,7 +36,7 @@ def _cosine(a: Array, b: Array) -> float:
     return float((a * b).sum()) / lengths if lengths else math.nan
 
 
-@dispatch("image0", "image1", "mask")
+@dispatch("image0", "image1", "mask", keeps_double=True)
 def pearson_corr_coeff(
     image0: Array, image1: Array, mask: Array | None = None
 ) -> tuple[float, float]:
@@ -52,7 +52,7 @@ def pearson_corr_coeff(
     return r, float(2 * betainc(shape, shape, (1 - abs(r)) / 2)) if shape else 1.0
 
 
-@dispatch("image0", "image1_mask", "mask")
+@dispatch("image0", "image1_mask", "mask", keeps_double=True)
 def manders_coloc_coeff(image0: Array, image1_mask: Array, mask: Array | None = None) -> float:
     """The share of the intensity of `image0` within `mask` that lies in `image1_mask`."""
     values, chosen = _samples(image0, _binary(image1_mask, "image1_mask"), mask)
@@ -60,7 +60,7 @@ def manders_coloc_coeff(image0: Array, image1_mask: Array, mask: Array | None = 
     return _share(values, chosen)
 
 
-@dispatch("image0", "image1", "mask")
+@dispatch("image0", "image1", "mask", keeps_double=True)
 def manders_overlap_coeff(image0: Array, image1: Array, mask: Array | None = None) -> float:
     """The cosine of the angle between two images within `mask`, taken as vectors."""
     a, b = _samples(image0, image1, mask)
@@ -69,7 +69,7 @@ def manders_overlap_coeff(image0: Array, image1: Array, mask: Array | None = Non
     return _cosine(a, b)
 
 
-@dispatch("image0_mask", "image1_mask", "mask")
+@dispatch("image0_mask", "image1_mask", "mask", keeps_double=True)
 def intersection_coeff(image0_mask: Array, image1_mask: Array, mask: Array | None = None) -> float:
     """The share of the pixels of `image0_mask` within `mask` that lie in `image1_mask`."""
     masks = _binary(image0_mask, "image0_mask"), _binary(image1_mask, "image1_mask")

@@ -13,7 +13,7 @@ _SOURCE = Source(__file__, "contours.cu", exact=True)
 _MOST_SEGMENTS = 2**31 - 1
 
 
-@dispatch("image", "mask")
+@dispatch("image", "mask", keeps_double=True)
 def find_contours(
     image: Array,
     level: float | None = None,

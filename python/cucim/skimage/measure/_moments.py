@@ -6,6 +6,7 @@ import numpy as np
 from cucim._gpu.arrays import Array, cp, is_on_gpu, to_gpu, to_host
 from cucim._gpu.dispatch import dispatch, on_either_side, scikit_image_twin
 from cucim._gpu.dtypes import float_type
+from cucim._gpu.precision import is_single
 
 Spacing = Sequence[float] | None
 
@@ -78,13 +79,14 @@ def moments_coords(coords: Any, order: int = 3) -> Array:
 def moments_coords_central(coords: Any, center: Any = None, order: int = 3) -> Array:
     """The moments of points about `center`, by default their mean."""
     if not any(map(is_on_gpu, coords if isinstance(coords, tuple) else [coords])):
-        return scikit_image_twin(moments_coords_central)(coords, to_host(center), order)
+        moments = scikit_image_twin(moments_coords_central)(coords, to_host(center), order)
+        return moments.astype(float_type(np.asarray(coords).dtype)) if is_single() else moments
     points = cp.stack([*map(to_gpu, coords)], -1) if isinstance(coords, tuple) else to_gpu(coords)
     if points.ndim != 2 or points.size == 0:
         raise ValueError(
             f"the points must fill an array of 2 axes, not one of shape {points.shape}"
         )
-    dtype = float_type(points.dtype) if np.isscalar(center) else np.float64
+    dtype = float_type(points.dtype) if is_single() or np.isscalar(center) else np.float64
     points = points.astype(np.float64)
     points -= points.mean(axis=0) if center is None else to_gpu(np.array(to_host(center), float))
     products = cp.ones((len(points), 1))
@@ -104,7 +106,7 @@ def moments_normalized(mu: Array, order: int = 3, spacing: Spacing = None) -> Ar
     return nu
 
 
-@dispatch("nu")
+@dispatch("nu", keeps_double=True)
 def moments_hu(nu: Array) -> Array:
     """Hu's seven invariants of a flat image, from its normalised moments up to order 3."""
     if nu.ndim != 2 or min(nu.shape) < 4:

@@ -21,25 +21,25 @@ def euler_number(image: Array, connectivity: int | None = None) -> int:
     return int(_one_region(image > 0, 2, 3).euler_number(connectivity != 1).get().sum())
 
 
-@dispatch("image")
+@dispatch("image", keeps_double=True)
 def perimeter(image: Array, neighborhood: int = 4) -> float:
     """The length of a line through the pixels that have background among 4 or 8 neighbours."""
     return _one_region(image, 2).perimeter(neighborhood != 4).get().sum()
 
 
-@dispatch("image")
+@dispatch("image", keeps_double=True)
 def perimeter_crofton(image: Array, directions: int = 4) -> float:
     """The perimeter of a binary image, from how often lines in 2 or 4 `directions` cross it."""
     return _one_region(image > 0, 2).crofton_perimeter(directions != 2).get().sum()
 
 
-@dispatch("coords")
+@dispatch("coords", keeps_double=True)
 def approximate_polygon(coords: Array, tolerance: float) -> Array:
     """Fewer of a chain's points, which stay within `tolerance` of it. The host picks them."""
     return cp.asarray(scikit_image_twin(approximate_polygon)(coords.get(), tolerance))
 
 
-@dispatch("coords")
+@dispatch("coords", keeps_double=True)
 def subdivide_polygon(coords: Array, degree: int = 2, preserve_ends: bool = False) -> Array:
     """Twice the points, on the way to a B-spline of `degree`. The host computes them."""
     return cp.asarray(scikit_image_twin(subdivide_polygon)(coords.get(), degree, preserve_ends))

@@ -1,4 +1,5 @@
 import math
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -16,7 +17,7 @@ Reduction = Callable[..., Any]
 _SCIPY_MODES = {"constant": "grid-constant", "wrap": "grid-wrap"}
 
 
-@dispatch("image")
+@dispatch("image", keeps_double=True)
 def block_reduce(
     image: Array,
     block_size: int | Sequence[int] = 2,
@@ -26,9 +27,9 @@ def block_reduce(
 ) -> Array:
     """`func(blocks, axis=...)` of each block, the last ones filled up with `cval`."""
     sizes = (
-        list(block_size)
+        list(map(operator.index, block_size))
         if isinstance(block_size, Sequence | np.ndarray)
-        else [block_size] * image.ndim
+        else [operator.index(block_size)] * image.ndim
     )
     if len(sizes) != image.ndim or min(sizes) < 1:
         raise ValueError(f"block_size needs one size from 1 up, or {image.ndim}, not {block_size}")
@@ -36,18 +37,21 @@ def block_reduce(
     if np.any(padding):
         image = cp.pad(image, padding, constant_values=cval)
     blocks = util.view_as_blocks(image, tuple(sizes))
-    func = cp.sum if func is np.sum else func
-    return func(blocks, axis=tuple(range(image.ndim, blocks.ndim)), **(func_kwargs or {}))
+    options = {"axis": tuple(range(image.ndim, blocks.ndim)), **(func_kwargs or {})}
+    if func in (np.mean, cp.mean) and np.dtype(options.get("dtype")).kind in "iu":
+        # NumPy sums in that type, where CuPy would only convert the mean.
+        return (cp.sum(blocks, **options) / math.prod(sizes)).astype(options["dtype"])
+    return {np.sum: cp.sum, np.mean: cp.mean}.get(func, func)(blocks, **options)
 
 
-@dispatch("image")
+@dispatch("image", keeps_double=True)
 def shannon_entropy(image: Array, base: float = 2) -> float:
     """The entropy of the image's distinct values, by default in bits."""
     shares = cp.unique(image, return_counts=True)[1] / image.size
     return abs(float((shares * cp.log(shares)).sum())) / math.log(base)
 
 
-@dispatch("image")
+@dispatch("image", keeps_double=True)
 def blur_effect(
     image: Array,
     h_size: int = 11,
@@ -75,7 +79,7 @@ def blur_effect(
     return blurs if reduce_func is None else reduce_func(blurs)
 
 
-@dispatch("image")
+@dispatch("image", keeps_double=True)
 def profile_line(
     image: Array,
     src: Sequence[float],

@@ -16,13 +16,13 @@ OPERATIONS = Operations(__file__, "errors.cu", exact=True)
 _MOST_BINS = 2**28
 
 
-@dispatch("image0", "image1")
+@dispatch("image0", "image1", keeps_double=True)
 def mean_squared_error(image0: Array, image1: Array) -> Array:
     """The mean of the squared differences."""
     return cp.asarray(_mean_terms(image0, image1)[0])
 
 
-@dispatch("image_true", "image_test")
+@dispatch("image_true", "image_test", keeps_double=True)
 def normalized_root_mse(
     image_true: Array, image_test: Array, *, normalization: str = "euclidean"
 ) -> Array:
@@ -38,7 +38,7 @@ def normalized_root_mse(
     return cp.asarray(np.sqrt(error) / scales[normalization.lower()]())
 
 
-@dispatch("image_true", "image_test")
+@dispatch("image_true", "image_test", keeps_double=True)
 def peak_signal_noise_ratio(
     image_true: Array, image_test: Array, *, data_range: float | None = None
 ) -> Array:
@@ -55,7 +55,7 @@ def peak_signal_noise_ratio(
     return cp.asarray(10 * np.log10(float(data_range) ** 2 / error))
 
 
-@dispatch("image0", "image1")
+@dispatch("image0", "image1", keeps_double=True)
 def normalized_mutual_information(image0: Array, image1: Array, *, bins: Any = 100) -> Array:
     """The sum of two images' entropies over their joint entropy: 1 if unrelated, 2 if alike.
 

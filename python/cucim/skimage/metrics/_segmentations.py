@@ -35,7 +35,7 @@ def _variation_on_host(*images: Array, table: Any = None, **options: Any) -> Arr
     return skimage.metrics.variation_of_information(unused, unused, table=_host_table(table))
 
 
-@dispatch("im_true", "im_test")
+@dispatch("im_true", "im_test", keeps_double=True)
 def contingency_table(
     im_true: Array,
     im_test: Array,
@@ -58,7 +58,7 @@ def contingency_table(
     return sparse_class(scipy.sparse.csr_matrix(_table(im_true, im_test, ignore_labels, normalize)))
 
 
-@dispatch("image_true", "image_test", host=_rand_error_on_host)
+@dispatch("image_true", "image_test", host=_rand_error_on_host, keeps_double=True)
 def adapted_rand_error(
     image_true: Array | None = None,
     image_test: Array | None = None,
@@ -72,7 +72,7 @@ def adapted_rand_error(
     return tuple(map(cp.asarray, _rand_error_on_host(table=table, alpha=alpha)))
 
 
-@dispatch("image0", "image1", host=_variation_on_host)
+@dispatch("image0", "image1", host=_variation_on_host, keeps_double=True)
 def variation_of_information(
     image0: Array | None = None,
     image1: Array | None = None,
@@ -85,7 +85,7 @@ def variation_of_information(
     return cp.asarray(_variation_on_host(table=table))
 
 
-@dispatch("image0", "image1")
+@dispatch("image0", "image1", keeps_double=True)
 def hausdorff_distance(image0: Array, image1: Array, method: str = "standard") -> Array:
     """The farthest that a nonzero pixel of one image is from the nearest of the other.
 

@@ -1,6 +1,7 @@
 """Structural similarity."""
 
 import math
+import operator
 import warnings
 from typing import Any, NamedTuple
 
@@ -8,12 +9,13 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from cucim._gpu.arrays import Array, contiguous, cp, device_constant
-from cucim._gpu.dispatch import dispatch
-from cucim._gpu.dtypes import float_type, intensity_range
+from cucim._gpu.dispatch import dispatch, scikit_image_twin
+from cucim._gpu.dtypes import FLOAT32, float_type, intensity_range, narrowed
 from cucim._gpu.exact_filter import correlate_exactly, exact_gaussian_taps
 from cucim._gpu.geometry import coordinates
 from cucim._gpu.launch import ceil_div, struct
 from cucim._gpu.pointwise import Operation, Operations, total
+from cucim._gpu.precision import is_single
 from cucim._gpu.rehearsal import compiled_together
 from cucim.skimage._shared.checks import require_one_shape
 
@@ -25,7 +27,16 @@ _WIDEST_TILED = _THREADS // 2  # a wider window would leave most of a tile's thr
 _TRUNCATE = 3.5
 
 
-@dispatch("im1", "im2")
+def _on_host(im1: Array, im2: Array, **options: Any) -> Any:
+    result = scikit_image_twin(structural_similarity)(im1, im2, **options)
+    if not is_single() or float_type(im1.dtype) != FLOAT32:
+        return result
+    mean, *maps = result if isinstance(result, tuple) else (result,)
+    mean = mean if options.get("channel_axis") is None else narrowed(mean)
+    return (mean, *narrowed(maps)) if maps else mean
+
+
+@dispatch("im1", "im2", host=_on_host, keeps_double=True)
 def structural_similarity(
     im1: Array,
     im2: Array,
@@ -52,6 +63,7 @@ def structural_similarity(
     skipped = None if channel_axis is None else normalize_axis_index(channel_axis, im1.ndim)
     axes = [axis for axis in range(im1.ndim) if axis != skipped]
     spatial = [im1.shape[axis] for axis in axes]
+    win_size = operator.index(win_size)
     if win_size % 2 != 1 or not 0 < win_size <= min(spatial):
         raise ValueError(
             f"win_size must be odd and fit the sides {spatial}; is channel_axis given?"
@@ -64,7 +76,7 @@ def structural_similarity(
 
     box = np.full(win_size, 1 / win_size)
     row = exact_gaussian_taps(sigma, _TRUNCATE) if gaussian_weights else box
-    window = _Window(axes, np.ones(1) if row is None else row, int(win_size) // 2)
+    window = _Window(axes, np.ones(1) if row is None else row, win_size // 2)
     compare = _in_tiles if len(axes) == 2 and len(window.row) <= _WIDEST_TILED else _axis_by_axis
     sums, maps = compare(im1, im2, window, similarity, 4 if gradient else int(bool(full)))
     windows = im1.size // math.prod(spatial) * math.prod(size - win_size + 1 for size in spatial)

@@ -4,6 +4,7 @@ from cucim._gpu.arrays import Array, deliver, to_host
 from cucim._gpu.binary_morphology import Pass, binary_passes
 from cucim._gpu.dispatch import dispatch
 from cucim._gpu.distance import Spacing, dilate_by_distance
+from cucim.skimage._shared.footprints import takes_footprint_shapes
 
 from ._sequences import footprints_in_turn
 
@@ -29,6 +30,7 @@ def _apply_ball(image: Array, radius: float, spacing: Spacing, *erosions: bool) 
     return image
 
 
+@takes_footprint_shapes
 @dispatch("image")
 def binary_erosion(
     image: Array, footprint: Any = None, out: Array | None = None, *, mode: str = "ignore"
@@ -37,6 +39,7 @@ def binary_erosion(
     return deliver(_apply(image, footprint, mode, _ERODE), out)
 
 
+@takes_footprint_shapes
 @dispatch("image")
 def binary_dilation(
     image: Array, footprint: Any = None, out: Array | None = None, *, mode: str = "ignore"
@@ -45,6 +48,7 @@ def binary_dilation(
     return deliver(_apply(image, footprint, mode, _DILATE), out)
 
 
+@takes_footprint_shapes
 @dispatch("image")
 def binary_opening(
     image: Array, footprint: Any = None, out: Array | None = None, *, mode: str = "ignore"
@@ -53,6 +57,7 @@ def binary_opening(
     return deliver(_apply(image, footprint, mode, _ERODE, _DILATE), out)
 
 
+@takes_footprint_shapes
 @dispatch("image")
 def binary_closing(
     image: Array, footprint: Any = None, out: Array | None = None, *, mode: str = "ignore"

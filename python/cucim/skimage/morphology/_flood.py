@@ -1,4 +1,3 @@
-import math
 from typing import Any
 
 import numpy as np
@@ -10,10 +9,12 @@ from cucim._gpu.iterate import reconstruct
 from cucim._gpu.label import keep_components
 from cucim._gpu.lattice import Footprint, neighbours
 from cucim._gpu.pointwise import Operations
+from cucim.skimage._shared.footprints import takes_footprint_shapes
 
 _OPERATIONS = Operations(__file__, "flood.cu")
 
 
+@takes_footprint_shapes
 @dispatch("image")
 def flood(
     image: Array,
@@ -48,6 +49,7 @@ def flood(
     return reached
 
 
+@takes_footprint_shapes
 @dispatch("image")
 def flood_fill(
     image: Array,
@@ -79,9 +81,10 @@ def _neighbourhood(footprint: Array | None, connectivity: int | None, ndim: int)
 
 def _bounds(value: np.generic, tolerance: float) -> tuple[np.generic, np.generic]:
     """In the image's type. As in scikit-image, integer bounds are cut towards zero."""
+    tolerance = np.asarray(tolerance).item()  # a NumPy integer would wrap
     low, high = value.item() - tolerance, value.item() + tolerance
     if value.dtype.kind != "f":
         least, greatest = intensity_range(value.dtype)
-        low, high = math.trunc(max(low, least)), math.trunc(min(high, greatest))
+        low, high = int(max(low, least)), int(min(high, greatest))
     with np.errstate(over="ignore"):
         return value.dtype.type(low), value.dtype.type(high)

@@ -8,6 +8,7 @@ from cucim._gpu.binary_morphology import Pass, binary_passes
 from cucim._gpu.dispatch import dispatch
 from cucim._gpu.lattice import Footprint, wrapped_scalar
 from cucim._gpu.order_filter import extremum
+from cucim.skimage._shared.footprints import takes_footprint_shapes
 
 from ._sequences import footprints_in_turn
 
@@ -69,6 +70,7 @@ def _difference(larger: Array, smaller: Array) -> Array:
     return larger ^ smaller if larger.dtype == bool else larger - smaller
 
 
+@takes_footprint_shapes
 @dispatch("image")
 def erosion(
     image: Array,
@@ -80,12 +82,13 @@ def erosion(
 ) -> Array:
     """The least value under the footprint, by default a cross.
 
-    `footprint` may be a sequence of (array, repeats) pairs. `mode` is one of SciPy's, or a border
-    of the type's "max" or "min", or "ignore".
+    `footprint` may be a tuple that gives the shape of a box, or a sequence of (footprint, repeats)
+    pairs. `mode` is one of SciPy's, or a border of the type's "max" or "min", or "ignore".
     """
     return deliver(_apply(image, footprint, mode, cval, _ERODE), out)
 
 
+@takes_footprint_shapes
 @dispatch("image")
 def dilation(
     image: Array,
@@ -99,6 +102,7 @@ def dilation(
     return deliver(_apply(image, footprint, mode, cval, _DILATE), out)
 
 
+@takes_footprint_shapes
 @dispatch("image")
 def opening(
     image: Array,
@@ -112,6 +116,7 @@ def opening(
     return deliver(_apply(image, footprint, mode, cval, _ERODE, _DILATE), out)
 
 
+@takes_footprint_shapes
 @dispatch("image")
 def closing(
     image: Array,
@@ -125,6 +130,7 @@ def closing(
     return deliver(_apply(image, footprint, mode, cval, _DILATE, _ERODE), out)
 
 
+@takes_footprint_shapes
 @dispatch("image")
 def white_tophat(
     image: Array,
@@ -138,6 +144,7 @@ def white_tophat(
     return deliver(_difference(image, _apply(image, footprint, mode, cval, _ERODE, _DILATE)), out)
 
 
+@takes_footprint_shapes
 @dispatch("image")
 def black_tophat(
     image: Array,

@@ -4,6 +4,7 @@ import warnings
 from typing import Any
 
 import numpy as np
+import skimage.morphology
 
 from cucim._gpu.arrays import Array, contiguous, cp, to_host
 from cucim._gpu.dispatch import dispatch
@@ -14,11 +15,21 @@ from cucim._gpu.label import keep_components
 from cucim._gpu.lattice import Footprint, Table, neighbours, share
 from cucim._gpu.launch import Source, struct
 from cucim._gpu.pointwise import cast, extremes
+from cucim._gpu.precision import is_single
+from cucim.skimage._shared.footprints import takes_footprint_shapes
 
 _SOURCE = Source(__file__, "extrema.cu")
 
 
-@dispatch("seed", "mask", gpu_only=("reconstruct_on_cpu",))
+def _reconstruct_on_host(seed: np.ndarray, mask: np.ndarray, **options: Any) -> np.ndarray:
+    result = skimage.morphology.reconstruction(seed, mask, **options)
+    return result.astype(np.result_type(seed, mask), copy=False) if is_single() else result
+
+
+@takes_footprint_shapes
+@dispatch(
+    "seed", "mask", host=_reconstruct_on_host, keeps_double=True, gpu_only=("reconstruct_on_cpu",)
+)
 def reconstruction(
     seed: Array,
     mask: Array,
@@ -30,8 +41,9 @@ def reconstruction(
 ) -> Array:
     """Dilate `seed` under `mask`, or erode it above `mask`, until nothing changes.
 
-    `offset` is the footprint's centre. The result is a float image. `reconstruct_on_cpu` has no
-    effect: every footprint runs where the image is.
+    `offset` is the footprint's centre. The result is a float image or, as in cuCIM under
+    `float_precision("single")`, of the images' common type. `reconstruct_on_cpu` has no effect:
+    every footprint runs where the image is.
     """
     if seed.shape != mask.shape:
         raise AssertionError(f"the seed has shape {seed.shape}, and the mask {mask.shape}")
@@ -43,10 +55,10 @@ def reconstruction(
             f"for {method}, the seed must not be {'above' if rising else 'below'} the mask"
         )
     window = _footprint_around(footprint, offset, seed.ndim)
-    real = float_type(mask.dtype)
+    real = float_type(seed.dtype, mask.dtype) if is_single() else float_type(mask.dtype)
     values = seed.astype(real, order="C")
     reconstruct(values, cast(mask, real), window, rising)
-    return values
+    return cast(values, np.result_type(seed.dtype, mask.dtype)) if is_single() else values
 
 
 def _footprint_around(footprint: Array | None, offset: Array | None, ndim: int) -> Footprint:
@@ -73,7 +85,7 @@ def _deep_extrema(image: Array, h: float, footprint: Array | None, minima: bool)
     if not h > 0:
         raise ValueError(f"h must be positive, not {h}; local_maxima and local_minima need none")
     if image.dtype.kind != "f" and h % 1:
-        warnings.warn("h is not whole, so the image is converted to float64", stacklevel=4)
+        warnings.warn("h is not whole, so the image is converted to float64", stacklevel=5)
         image = cast(image, np.float64)
     if image.dtype.kind == "f":
         slack = 2 * np.finfo(image.dtype).resolution * cp.abs(image)  # covers the shift's rounding
@@ -85,6 +97,7 @@ def _deep_extrema(image: Array, h: float, footprint: Array | None, minima: bool)
     return (cp.abs(rebuilt - image) >= h).view(np.uint8)
 
 
+@takes_footprint_shapes
 @dispatch("image", gpu_only=("reconstruct_on_cpu",))
 def h_maxima(
     image: Array,
@@ -97,6 +110,7 @@ def h_maxima(
     return _deep_extrema(image, h, footprint, minima=False)
 
 
+@takes_footprint_shapes
 @dispatch("image", gpu_only=("reconstruct_on_cpu",))
 def h_minima(
     image: Array,
@@ -118,7 +132,7 @@ def _plateaus(
     if image.size == 0:
         return cp.zeros(image.shape, bool)
     if not borders and min(image.shape) < 3:
-        warnings.warn("an image with a side under 3 has only border pixels", stacklevel=4)
+        warnings.warn("an image with a side under 3 has only border pixels", stacklevel=5)
     connectivity = ndim if connectivity is None else connectivity
     window = neighbours(ndim, connectivity) if footprint is None else Footprint.of(footprint)
     if window.shape != (3,) * ndim:
@@ -144,6 +158,7 @@ def _flooded(mask: Array, markers: Array, window: Footprint) -> Array:
     return cast(values, bool)
 
 
+@takes_footprint_shapes
 @dispatch("image")
 def local_maxima(
     image: Array,
@@ -157,6 +172,7 @@ def local_maxima(
     return cp.nonzero(found) if indices else found
 
 
+@takes_footprint_shapes
 @dispatch("image")
 def local_minima(
     image: Array,

@@ -1,6 +1,10 @@
+import functools
 import math
 import warnings
 from typing import Any
+
+import numpy as np
+import skimage.morphology
 
 from cucim._gpu.arrays import Array, deliver
 from cucim._gpu.dispatch import dispatch
@@ -19,19 +23,29 @@ class _Deprecated:
 _DEPRECATED: Any = _Deprecated()
 
 
+def _largest_removed(max_size: float, old_name: str, least_kept: Any) -> float:
+    if least_kept is _DEPRECATED:
+        return max_size
+    message = f"{old_name} is deprecated: max_size=n - 1 does what {old_name}=n does"
+    warnings.warn(message, FutureWarning, stacklevel=5)
+    if max_size != _DEFAULT_SIZE:
+        raise ValueError(f"give max_size or {old_name}, not both")
+    return max(np.ceil(float(least_kept)) - 1, 0)
+
+
+def _on_host(name: str, old_name: str, ar: np.ndarray, **given: Any) -> np.ndarray:
+    """scikit-image 0.26 takes the old argument for `max_size`, unlike its earlier releases."""
+    sizes = given.pop("max_size", _DEFAULT_SIZE), old_name, given.pop(old_name, _DEPRECATED)
+    return getattr(skimage.morphology, name)(ar, max_size=_largest_removed(*sizes), **given)
+
+
 def _size_limit(image: Array, max_size: float, old_name: str, old_value: Any) -> int:
     if image.dtype.kind not in "biu":
         raise TypeError(f"the image must hold booleans or integers, not {image.dtype}")
-    if old_value is not _DEPRECATED:
-        message = f"{old_name} is deprecated, and acts as max_size: that size is removed too"
-        warnings.warn(message, FutureWarning, stacklevel=4)
-        if max_size != _DEFAULT_SIZE:
-            raise ValueError(f"give max_size or {old_name}, not both")
-        max_size = old_value
-    return math.floor(min(max_size, image.size))
+    return math.floor(min(_largest_removed(max_size, old_name, old_value), image.size))
 
 
-@dispatch("ar")
+@dispatch("ar", host=functools.partial(_on_host, "remove_small_objects", "min_size"))
 def remove_small_objects(
     ar: Array,
     min_size: int = _DEPRECATED,
@@ -40,7 +54,10 @@ def remove_small_objects(
     max_size: int = _DEFAULT_SIZE,
     out: Array | None = None,
 ) -> Array:
-    """Clear the objects of up to `max_size` pixels: components if boolean, else labels."""
+    """Clear the objects of up to `max_size` pixels: components if boolean, else labels.
+
+    The older `min_size` is the smallest size that is kept.
+    """
     limit = _size_limit(ar, max_size, "min_size", min_size)
     if limit == 0:
         return deliver(ar.copy(), out)
@@ -54,7 +71,7 @@ def remove_small_objects(
     return deliver(ar * look_up(count_values(ar, 0, highest + 1) > limit, ar), out)
 
 
-@dispatch("ar")
+@dispatch("ar", host=functools.partial(_on_host, "remove_small_holes", "area_threshold"))
 def remove_small_holes(
     ar: Array,
     area_threshold: int = _DEPRECATED,
@@ -63,7 +80,10 @@ def remove_small_holes(
     max_size: int = _DEFAULT_SIZE,
     out: Array | None = None,
 ) -> Array:
-    """Fill the areas of background of up to `max_size` pixels. The result is boolean."""
+    """Fill the areas of background of up to `max_size` pixels. The result is boolean.
+
+    The older `area_threshold` is the size of the smallest hole that is kept.
+    """
     limit = _size_limit(ar, max_size, "area_threshold", area_threshold)
     if ar.dtype != bool:
         warnings.warn("the labels of this image are lost: the result is boolean", stacklevel=3)

@@ -10,6 +10,7 @@ from cucim._gpu.geometry import coordinates
 from cucim._gpu.iterate import until_stable
 from cucim._gpu.lattice import Table, as_bool, share
 from cucim._gpu.launch import Source, struct
+from cucim.skimage._shared.generators import drawing_on_host, host_generator
 
 _SOURCE = Source(__file__, "thinning.cu")
 
@@ -73,13 +74,13 @@ def peeled(image: Array, half_steps: Sequence[Table], rounds: int | None = None)
     return shape
 
 
-@dispatch("image", "mask")
+@dispatch("image", "mask", host=drawing_on_host("morphology", "medial_axis"), keeps_double=True)
 def medial_axis(
     image: Array, mask: Array | None = None, return_distance: bool = False, *, rng: Any = None
 ) -> Any:
     """The ridges of a flat binary image's distance transform, and that too if asked for.
 
-    Pixels outside `mask` keep their values. `rng` seeds NumPy's generator, which breaks ties.
+    Pixels outside `mask` keep their values. `rng`, a seed or a generator, breaks ties.
     """
     shape = _flat_shape(image)
     if mask is not None:
@@ -87,7 +88,7 @@ def medial_axis(
     distance = cp.empty(image.shape, np.float64)
     distance_transform(shape, None, distance)
     tiebreak = cp.empty(image.shape, np.int64)
-    tiebreak[shape] = cp.asarray(np.random.default_rng(rng).permutation(int(shape.sum())))
+    tiebreak[shape] = cp.asarray(host_generator(rng).permutation(int(shape.sum())))
     state = shape.astype(np.uint8)
     tables = coordinates(image.shape), struct(distance, shape, tiebreak), _NEITHER_LINK_NOR_TIP.gpu
     peel = _SOURCE.kernel("peel_in_turn")

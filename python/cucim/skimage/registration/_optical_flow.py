@@ -24,7 +24,7 @@ Refinement = Callable[[Array, Array, Array], Array]
 """Improves a flow, given the reference image, the moving one and the flow."""
 
 
-@dispatch("reference_image", "moving_image")
+@dispatch("reference_image", "moving_image", keeps_double=True)
 def optical_flow_tvl1(
     reference_image: Array,
     moving_image: Array,
@@ -67,7 +67,7 @@ def optical_flow_tvl1(
     return _coarse_to_fine(reference_image, moving_image, refine, np.dtype(dtype))
 
 
-@dispatch("reference_image", "moving_image")
+@dispatch("reference_image", "moving_image", keeps_double=True)
 def optical_flow_ilk(
     reference_image: Array,
     moving_image: Array,

@@ -10,6 +10,7 @@ from cucim._gpu.dispatch import dispatch
 from cucim._gpu.dtypes import float_type
 from cucim._gpu.stencil import correlate
 from cucim.skimage._shared.fourier import Convolver, window
+from cucim.skimage._shared.generators import drawing_on_host, host_generator
 from cucim.skimage._shared.sample_types import as_float
 
 _MOST_DIRECT_WEIGHTS = 49
@@ -35,7 +36,7 @@ def wiener(
     return _clipped(space.image(gain * space.spectrum(image)), clip)
 
 
-@dispatch("image")
+@dispatch("image", host=drawing_on_host("restoration", "unsupervised_wiener"))
 def unsupervised_wiener(
     image: Array,
     psf: Array,
@@ -55,9 +56,7 @@ def unsupervised_wiener(
         raise ValueError("the image must be 2-D, and max_num_iter must be above burnin + 1")
     space = _Frequencies(image, is_real)
     (blur, roughness), observed = space.operators(psf, reg), space.spectrum(image)
-    if isinstance(rng, cp.random.Generator):
-        rng = int(rng.integers(0, 2**31 - 1))
-    on_host = np.random.default_rng(rng)
+    on_host = host_generator(rng)
     on_gpu = cp.random.default_rng(int(on_host.integers(2**63)))
 
     noise, prior, total = [1.0], [1.0], cp.zeros_like(observed)

@@ -118,7 +118,7 @@ def denoise_nl_means(
     """
     pixels = as_float(_channels_last(image, channel_axis), preserve_range)
     *shape, channels = pixels.shape
-    ndim, half = len(shape), patch_size // 2
+    ndim, half, patch_distance = len(shape), int(patch_size) // 2, int(patch_distance)
     if not 2 <= ndim <= (4 if fast_mode else 3 if channel_axis is None else 2):
         raise NotImplementedError(
             "non-local means takes 2 to 4 spatial axes; without fast_mode 2, or 3 with no channels"

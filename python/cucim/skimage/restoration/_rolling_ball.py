@@ -84,7 +84,7 @@ def ball_kernel(
 ) -> Any:
     """The heights of the upper half of a ball, and infinity beside it.
 
-    With `structure_and_footprint`: the heights less the apex's, and where the ball is.
+    With `structure_and_footprint`: those heights less the apex's, and where the ball is.
     """
     return _as_kernel(_ball(radius, ndim), dtype, structure_and_footprint)
 
@@ -122,7 +122,7 @@ def _as_kernel(heights: np.ndarray, dtype: DTypeLike, as_pair: bool) -> Any:
     if not as_pair:
         return to_default_device(heights.astype(dtype))
     footprint = np.isfinite(heights)
-    structure = np.where(footprint, heights - _apex(heights), 0).astype(dtype)
+    structure = np.where(footprint, heights - _apex(heights), np.inf).astype(dtype)
     return to_default_device(structure), to_default_device(footprint)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from cucim._gpu.arrays import Array, contiguous, cp, to_default_device, to_gpu, to_host
 from cucim._gpu.dispatch import dispatch, scikit_image_twin
-from cucim._gpu.dtypes import float_type
+from cucim._gpu.dtypes import float_type, reference_float_type
 from cucim._gpu.geometry import coordinates
 from cucim._gpu.lattice import Table, share
 from cucim._gpu.launch import cached_template, struct
@@ -31,13 +31,14 @@ def disk_level_set(
     return to_default_device(disk)
 
 
-@dispatch("image")
+@dispatch("image", keeps_double=True)
 def inverse_gaussian_gradient(image: Array, alpha: float = 100.0, sigma: float = 5.0) -> Array:
     """Near 1 where the image is flat and near 0 at edges, for the geodesic active contour."""
     sigmas, squares = np.broadcast_to(sigma, image.ndim).tolist(), 0
+    real = reference_float_type(image.dtype)
     for axis in range(image.ndim):
         taps = [gaussian_taps(s, order=int(other == axis)) for other, s in enumerate(sigmas)]
-        squares += correlate_separable(image, taps, "nearest", dtype=float_type(image.dtype)) ** 2
+        squares += correlate_separable(image, taps, "nearest", dtype=real) ** 2
     return 1 / cp.sqrt(1 + alpha * cp.sqrt(squares))
 
 

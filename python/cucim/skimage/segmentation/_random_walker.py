@@ -19,7 +19,7 @@ _MODES = "cg_j", "cg", "cg_mg", "bf", None
 _EXACT_TOLERANCE = 1e-14
 
 
-@dispatch("data", "labels")
+@dispatch("data", "labels", single_like="data")
 def random_walker(
     data: Array,
     labels: Array,

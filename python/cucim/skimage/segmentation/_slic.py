@@ -1,4 +1,5 @@
 import math
+import warnings
 from collections.abc import Iterable
 from typing import Any
 
@@ -90,6 +91,10 @@ def slic(
 def _per_axis(name: str, value: Any, ndim: int, filler: float) -> np.ndarray:
     """For three axes; a flat image gets `filler` for the first."""
     values = np.asarray(to_host(value), float)
+    if (ndim, values.shape) == (2, (3,)):
+        message = f"a flat image needs 2 values for the {name}; the first of these 3 is ignored"
+        warnings.warn(message, FutureWarning, stacklevel=4)
+        values = values[1:]
     if values.shape not in ((), (ndim,)):
         raise ValueError(f"the {name} needs {ndim} values, not {values.size}")
     return np.append([filler] * (3 - ndim), np.broadcast_to(values, ndim))

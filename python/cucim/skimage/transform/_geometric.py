@@ -227,7 +227,7 @@ def estimate_transform(ttype: str, src: Array, dst: Array, *args: Any, **kwargs:
     return _BY_NAME[ttype.lower()].from_estimate(src, dst, *args, **kwargs)
 
 
-@dispatch("coords")
+@dispatch("coords", keeps_double=True)
 def matrix_transform(coords: Array, matrix: Array) -> Array:
     """Rows of points, after a homogeneous matrix."""
     return ProjectiveTransform(matrix)(coords)

@@ -8,7 +8,7 @@ from cucim._gpu.arrays import Array, cp, to_host
 from cucim._gpu.dispatch import dispatch
 
 
-@dispatch("image")
+@dispatch("image", keeps_double=True)
 def integral_image(image: Array, *, dtype: DTypeLike | None = None) -> Array:
     """At each pixel, the sum of all pixels that lie no further along any axis."""
     if dtype is None and image.dtype.kind in "fc":
@@ -18,7 +18,7 @@ def integral_image(image: Array, *, dtype: DTypeLike | None = None) -> Array:
     return image
 
 
-@dispatch("ii")
+@dispatch("ii", keeps_double=True)
 def integrate(ii: Array, start: Any, end: Any) -> Array:
     """From an integral image, the sum over each box from a `start` up to and with its `end`."""
     first, last = (np.atleast_2d(to_host(corners)) for corners in (start, end))

@@ -9,7 +9,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from cucim._gpu.arrays import Array, to_host
 from cucim._gpu.dispatch import dispatch
-from cucim._gpu.dtypes import float_type
+from cucim._gpu.dtypes import float_type, reference_float_type
 from cucim._gpu.lattice import wrapped_scalar
 from cucim._gpu.pointwise import cast
 from cucim._gpu.resample import AxisMap, resample, spline_fit, spline_padding, spline_weights
@@ -137,7 +137,7 @@ def rescale(
     return resize(image, shape, order, mode, cval, clip, preserve_range, anti_aliasing, sigma)
 
 
-@dispatch("image")
+@dispatch("image", keeps_double=True)
 def downscale_local_mean(
     image: Array, factors: int | Sequence[int], cval: float = 0, clip: bool = True
 ) -> Array:
@@ -148,7 +148,7 @@ def downscale_local_mean(
         raise ValueError(f"give one factor of at least 1, or one for each of the {image.ndim} axes")
     maps = _block_maps(image.shape, tuple(map(int, sides)))
     fill = wrapped_scalar(cval, image.dtype).item()
-    means = resample(image, maps, float_type(image.dtype), cval=fill)
+    means = resample(image, maps, reference_float_type(image.dtype), cval=fill)
     return cast(means, image.dtype) if image.dtype.kind == "f" else means
 
 

@@ -109,7 +109,7 @@ def iradon(
     return out
 
 
-@dispatch("radon_image", "image")
+@dispatch("radon_image", "image", keeps_double=True)
 def iradon_sart(
     radon_image: Array,
     theta: ArrayLike | None = None,

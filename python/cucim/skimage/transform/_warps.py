@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 
 from cucim._gpu import warp as family
 from cucim._gpu.arrays import Array, cp, gpu_is_usable, to_gpu, to_host
-from cucim._gpu.dispatch import dispatch
+from cucim._gpu.dispatch import dispatch, scikit_image_twin
 from cucim._gpu.launch import struct
 from cucim._gpu.warp import Map
 
@@ -158,7 +158,14 @@ def warp_coords(
     return positions
 
 
-@dispatch("image")
+def _rotate_on_host(image: Array, **given: Any) -> np.ndarray:
+    if np.ndim(image) <= 3:
+        return scikit_image_twin(rotate)(image, **given)
+    turned = scikit_image_twin(rotate)(image.reshape(*image.shape[:2], -1), **given)
+    return turned.reshape(*turned.shape[:2], *image.shape[2:])
+
+
+@dispatch("image", host=_rotate_on_host)
 def rotate(
     image: Array,
     angle: float,
@@ -172,10 +179,12 @@ def rotate(
 ) -> Array:
     """Turn the image anticlockwise by `angle` degrees about `center`, given as (x, y).
 
-    With `resize`, the output is made to hold all of it.
+    It turns in the plane of the first two axes, however many follow. With `resize`, the output is
+    made to hold all of it.
     """
     pivot = None if center is None else tuple(map(float, to_host(center)))
-    matrix, shape = _rotation(_plane_shape(image, None), float(angle), pivot, bool(resize))
+    plane = image.shape[:2] if image.ndim > 3 else _plane_shape(image, None)
+    matrix, shape = _rotation(plane, float(angle), pivot, bool(resize))
     return _sample(image, matrix, shape, order, mode, cval, bool(clip), preserve_range)
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from cucim._gpu.arrays import Array
 from cucim._gpu.dispatch import dispatch
-from cucim._gpu.dtypes import FLOAT32, FLOAT64, intensity_range
+from cucim._gpu.dtypes import FLOAT32, FLOAT64, float_type, intensity_range
 from cucim.skimage._shared.sample_types import convert
 
 
@@ -17,8 +17,12 @@ def dtype_limits(image: Array, clip_negative: bool = False) -> tuple[int, int]:
 
 @dispatch("image")
 def img_as_float(image: Array, force_copy: bool = False) -> Array:
-    """The image as floats in [0, 1], or [-1, 1] if it is signed. Floats keep their precision."""
-    return convert(image, image.dtype if image.dtype.kind == "f" else FLOAT64, force_copy)
+    """The image as floats in [0, 1], or [-1, 1] if it is signed. Floats keep their precision.
+
+    Others give float64, or float32 as `float_precision` says.
+    """
+    dtype = image.dtype if image.dtype.kind == "f" else _real_type(image.dtype)
+    return convert(image, dtype, force_copy)
 
 
 @dispatch("image")
@@ -27,7 +31,7 @@ def img_as_float32(image: Array, force_copy: bool = False) -> Array:
     return convert(image, FLOAT32, force_copy)
 
 
-@dispatch("image")
+@dispatch("image", keeps_double=True)
 def img_as_float64(image: Array, force_copy: bool = False) -> Array:
     """The image as float64 in [0, 1], or [-1, 1] if it is signed."""
     return convert(image, FLOAT64, force_copy)
@@ -55,3 +59,7 @@ def img_as_int(image: Array, force_copy: bool = False) -> Array:
 def img_as_bool(image: Array, force_copy: bool = False) -> Array:
     """True where the image is in the upper half of its type's positive range."""
     return convert(image, np.bool_, force_copy)
+
+
+def _real_type(dtype: np.dtype) -> np.dtype:
+    return FLOAT64 if dtype.kind == "c" else float_type(dtype)

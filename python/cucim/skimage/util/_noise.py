@@ -23,10 +23,10 @@ _DEFAULTS: dict[str, Any] = {
 
 
 def _on_host(image: Array, rng: Any = None, **options: Any) -> Array:
-    return skimage.util.random_noise(image, rng=host_generator(rng), **options)
+    return skimage.util.random_noise(img_as_float(image), rng=host_generator(rng), **options)
 
 
-@dispatch("image", "local_vars", host=_on_host)
+@dispatch("image", "local_vars", host=_on_host, keeps_double=True)
 def random_noise(
     image: Array, mode: str = "gaussian", rng: Any = None, clip: bool = True, **kwargs: Any
 ) -> Array:

@@ -14,7 +14,7 @@ def invert(image: Array, signed_float: bool = False) -> Array:
     return -image if signed_float else 1 - image
 
 
-@dispatch("input_arr")
+@dispatch("input_arr", keeps_double=True)
 def map_array(
     input_arr: Array, input_vals: Array, output_vals: Array, out: Array | None = None
 ) -> Array:

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from cucim._gpu.arrays import Array, array_module, contiguous, is_on_gpu, to_host
 from cucim._gpu.dispatch import on_either_side
 from cucim._gpu.dtypes import FLOAT32, FLOAT64
-from cucim._gpu.pointwise import Channels, to_real
+from cucim._gpu.pointwise import Channels, extremes, to_real
 
 from .._batches import as_array
 from ._absorbance import (
@@ -154,5 +154,11 @@ def _densities(image: Array, source_intensity: float, image_type: str, axis: int
     axis = normalize_axis_index(axis, image.ndim)
     if image.shape[axis] != 3:
         raise ValueError(f"expected 3 channels along axis {axis}, not {image.shape}")
+    if image.dtype.kind in "if" and image.size and (least := _least(image)) < 0:
+        raise ValueError(f"the image must not have negative values, such as {least}")
     kind = _GpuDensities if is_on_gpu(image) else _HostDensities
     return kind(image, source_intensity, image_type == "intensity", axis)
+
+
+def _least(image: Array) -> float:
+    return extremes(image).tolist()[0] if is_on_gpu(image) else image.min()

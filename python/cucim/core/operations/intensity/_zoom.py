@@ -7,7 +7,7 @@ import numpy as np
 
 from cucim._gpu.arrays import Array, is_on_gpu
 from cucim._gpu.dispatch import on_either_side
-from cucim._gpu.dtypes import float_type
+from cucim._gpu.dtypes import reference_float_type
 from cucim._gpu.pointwise import cast
 from cucim._gpu.resample import AxisMap, resample
 
@@ -32,7 +32,7 @@ def zoom(img: Array, zoom_factor: Factors) -> Array:
         for axis, factor in zip(axes, factors, strict=True)
     ]
     zoomed = (resample if is_on_gpu(image) else _resample_on_host)(
-        image, maps, float_type(image.dtype)
+        image, maps, reference_float_type(image.dtype)
     )
     if image.dtype.kind != "f":
         zoomed = (zoomed + _ROUNDING_SLACK) // 1

@@ -8,7 +8,7 @@ import numpy as np
 
 from cucim._gpu import order_filter
 from cucim._gpu.arrays import Array, deliver, to_host
-from cucim._gpu.dtypes import intensity_range
+from cucim._gpu.dtypes import float_type, intensity_range
 from cucim._gpu.lattice import Footprint, neighbours
 from cucim._gpu.pointwise import extremes
 from cucim._gpu.rank import Statistic, has_histogram, rank_filter
@@ -43,7 +43,8 @@ def apply(
         window = Footprint.of(flags, window.centre)
     if backend == "histogram" and not has_histogram(image, window):
         raise ValueError("the histogram backend takes uint8 and up to 65,535 footprint pixels")
-    dtype = out.dtype if out is not None else float if statistic.name == "Entropy" else image.dtype
+    dtype = _entropy_type() if statistic.name == "Entropy" else image.dtype
+    dtype = dtype if out is None else out.dtype
     is_morphology = backend == "auto" and mask is None and window.array()[window.centre]
     if is_morphology and statistic.name in ("Minimum", "Maximum"):
         minimum = statistic.name == "Minimum"
@@ -77,7 +78,13 @@ def on_host(
     if shifts is not None:
         along = _axis_shifts(image.ndim, [given.get(key, 0) for key in _SHIFTS], shifts)
         given.update(zip(_SHIFTS, along[::-1] if image.ndim == 2 else along, strict=False))
-    return getattr(rank, name)(image, **given)
+    result = getattr(rank, name)(image, **given)
+    is_new_entropy = name == "entropy" and given.get("out") is None
+    return result.astype(_entropy_type(), copy=False) if is_new_entropy else result
+
+
+def _entropy_type() -> np.dtype:
+    return float_type(np.uint8)
 
 
 def _samples(image: Array, cast_to_uint8: bool) -> Array:
