@@ -15,6 +15,7 @@ cmake --build "$build" --parallel "$(nproc)" >/dev/null
 python test_data/fuzz_seeds.py "$build/corpus"
 
 export CUCIM_GPU_RUNTIME=hip ROCM_HOME=$programs/doubles/rocm CUCIM_JPEG_DECODER=kernels
+export CUCIM_LOSSLESS_DECODER=kernels
 export CUCIM_EMULATOR_SANITIZE=1 CUCIM_KERNEL_CACHE=$build/cache ASAN_OPTIONS=detect_leaks=0
 [ $# -gt 0 ] || set -- "$build"/corpus/*
 for target in "${@##*/}"; do

@@ -1,8 +1,12 @@
 """Writes the inputs that each fuzzer starts from, into a folder named after it."""
 
 import sys
+import zlib
+from functools import partial
 from pathlib import Path
 
+import imagecodecs
+import numcodecs
 import numpy as np
 import tifffile
 
@@ -53,7 +57,53 @@ def jpeg2000_tiles(folder):
     (folder / "422").write_bytes(splice(np.moveaxis(TILE, 2, 0), (2, 1), [common] * 3))
 
 
+def lossless_tiles(encoders, folder):
+    rng = np.random.default_rng(0)
+    contents = {
+        "tissue": TILE[:6].tobytes(),
+        "counts": rng.poisson(30, 300).astype("u2").tobytes(),
+        "skewed": rng.geometric(0.4, 900).astype("u1").tobytes(),
+        "runs": np.repeat(
+            rng.integers(4, size=30, dtype="u1"), rng.integers(600, size=30)
+        ).tobytes(),
+        "noise": rng.bytes(40),
+    }
+    for number, encode_bytes in enumerate(encoders):
+        for name, content in contents.items():
+            (folder / f"{name}{number}").write_bytes(encode_bytes(content))
+
+
+def zlib_in_two_blocks(content, strategy):
+    encoder = zlib.compressobj(strategy=strategy)
+    first = encoder.compress(content[:300]) + encoder.flush(zlib.Z_SYNC_FLUSH)
+    return first + encoder.compress(content[300:]) + encoder.flush()
+
+
+def zstd_in_small_blocks(content):
+    """A frame with no stated size, whose later blocks may repeat the first one's codes."""
+    stream = bytes(imagecodecs.zstd_encode(content))
+    blocks = stream[5 + (1 if len(content) < 256 else 2) :]
+    return stream[:4] + bytes([0, 0x38, blocks[0] & 0xFE]) + blocks[1:] + blocks
+
+
+LOSSLESS_ENCODERS = {
+    "lzw": [imagecodecs.lzw_encode],
+    "deflate": [
+        imagecodecs.deflate_encode,
+        imagecodecs.gzip_encode,
+        partial(zlib_in_two_blocks, strategy=zlib.Z_FIXED),
+        partial(zlib_in_two_blocks, strategy=zlib.Z_RLE),
+    ],
+    "lz4": [partial(imagecodecs.lz4_encode, header=True)],
+    "zstd": [numcodecs.Zstd(19).encode, numcodecs.Zstd(1, True).encode, zstd_in_small_blocks],
+    "blosc": [
+        partial(imagecodecs.blosc_encode, compressor=name, shuffle=shuffle, typesize=2)
+        for name, shuffle in [("lz4", 1), ("lz4", 2), ("zstd", 1), ("zlib", 0)]
+    ],
+}
+
 SEEDS = {
+    **{f"{name}_kernels": partial(lossless_tiles, it) for name, it in LOSSLESS_ENCODERS.items()},
     "tiff": tiff_files,
     "jpeg_header": jpeg_tiles,
     "jpeg_kernels": jpeg_tiles,

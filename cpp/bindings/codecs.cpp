@@ -46,12 +46,13 @@ void set_python_codec(py::function decode) {
 
 Plane chunk_plane(std::shared_ptr<TileStore> tiles, std::string typestr, int samples,
                   const std::string& codec, bool has_crc32c, std::int64_t slice,
-                  std::int64_t slice_count) {
+                  std::int64_t slice_count, bool is_planar) {
   const std::map<std::string, Compression> codecs = {
       {"none", Compression::none}, {"zlib", Compression::deflate}, {"gzip", Compression::gzip},
       {"zstd", Compression::zstd}, {"blosc", Compression::blosc},  {"lz4", Compression::lz4}};
   if (!codecs.contains(codec)) throw FormatError("there is no codec called " + codec);
-  if (slice < 0 || slice >= slice_count || !std::in_range<int>(slice_count)) {
+  if (slice < 0 || slice > slice_count - (is_planar ? samples : 1) ||
+      !std::in_range<int>(slice_count)) {
     throw FormatError("a chunk cannot hold that many planes");
   }
   Encoding encoding;
@@ -62,7 +63,7 @@ Plane chunk_plane(std::shared_ptr<TileStore> tiles, std::string typestr, int sam
   encoding.samples = samples;
   encoding.bits = 8 * type.bytes;
   encoding.kind = type.kind;
-  encoding.array_chunk = {int(slice), int(slice_count), has_crc32c};
+  encoding.array_chunk = {int(slice), int(slice_count), is_planar, has_crc32c};
   return {encoding, std::move(tiles)};
 }
 
@@ -71,7 +72,8 @@ Plane chunk_plane(std::shared_ptr<TileStore> tiles, std::string typestr, int sam
 void bind_codecs(py::module_& module) {
   using namespace py::literals;
   module.def("chunk_plane", chunk_plane, "tiles"_a, "typestr"_a, "samples"_a, "codec"_a,
-             py::kw_only(), "has_crc32c"_a = false, "slice"_a = 0, "slice_count"_a = 1);
+             py::kw_only(), "has_crc32c"_a = false, "slice"_a = 0, "slice_count"_a = 1,
+             "is_planar"_a = false);
   module.def("crc32c", [](std::string_view bytes) {
     return crc32c({reinterpret_cast<const std::uint8_t*>(bytes.data()), bytes.size()});
   });

@@ -18,10 +18,17 @@ struct Layout {
 constexpr int kPlaceBlockWidth = 64, kPlaceBlockHeight = 4;
 constexpr int kPlaceRowsPerBlock = 32;
 
-// A rectangle of pixels that the CPU decoded or, with no source, of fill.
+// Decoded pixels, and the bytes from one of their rows, pixels and samples to the next.
+struct SampleSource {
+  const u8* corner;
+  i64 row_bytes;
+  i32 pixel_bytes, sample_bytes;
+};
+
+// A rectangle of decoded pixels or, with no corner in its source, of fill.
 struct SamplePlacement {
   u8* target;
-  const u8* source;
-  i64 source_row_bytes;
-  i32 source_pixel_bytes, width, height;
+  i64 target_row_bytes;
+  SampleSource source;
+  i32 width, height;
 };

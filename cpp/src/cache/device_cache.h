@@ -11,13 +11,20 @@
 
 namespace cucim {
 
+namespace lossless {
+struct StreamPlan;
+}
+
 // A tile in GPU memory. JPEG is kept compressed, so that a read costs only the blocks that it
-// needs. Anything else is kept decoded.
+// needs, and so is a lossless stream that is much smaller than its pixels. The rest is decoded.
 struct ResidentTile {
   std::shared_ptr<std::uint8_t> memory;  // whoever holds this may use the tile, evicted or not
   std::size_t bytes = 0;
-  std::shared_ptr<const std::vector<std::uint8_t>> jpeg_header;  // null for decoded pixels
+  std::shared_ptr<const std::vector<std::uint8_t>> jpeg_header;
   std::size_t scan_bytes = 0;
+  std::shared_ptr<const lossless::StreamPlan> stream_plan = nullptr;
+
+  bool is_compressed() const { return jpeg_header || stream_plan; }
 };
 
 // Tiles that one GPU keeps. Memory is taken in slabs, and the oldest slab is dropped whole.

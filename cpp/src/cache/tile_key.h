@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "cucim/slide/level.h"
+#include "support/text.h"
 
 namespace cucim {
 
@@ -18,7 +19,7 @@ struct StoreKey {
     std::string identity = plane.tiles->identity();
     if (identity.empty()) return std::nullopt;
     if (const auto& chunk = plane.encoding.array_chunk)
-      identity += '#' + std::to_string(chunk->slice);
+      identity += concat('#', chunk->slice, '+', plane.encoding.samples);
     const std::hash<std::string> hash;
     return StoreKey{hash(identity), hash(std::string(identity.rbegin(), identity.rend()))};
   }

@@ -91,6 +91,21 @@ void reverse_bits(Bytes stream, MutableBytes out) {
   });
 }
 
+void interleave_slices(const Encoding& encoding, const TileExtent& extent, Bytes slices,
+                       MutableBytes tile) {
+  const std::int64_t samples = encoding.samples, left = extent.needed.x,
+                     right = extent.needed.right();
+  with_word(encoding.sample_bytes(), [&]<class Word>(Word) {
+    for_needed_rows<Word>(extent, samples, tile, [&](std::span<Word> row, std::int64_t y) {
+      for (std::int64_t sample = 0; sample < samples; ++sample) {
+        const Word* const stored = reinterpret_cast<const Word*>(slices.data()) +
+                                   (sample * extent.stored.height + y) * extent.stored.width;
+        for (std::int64_t x = left; x < right; ++x) row[x * samples + sample] = stored[x];
+      }
+    });
+  });
+}
+
 MutableBytes unpack(const Encoding& encoding, const TileExtent& extent, MutableBytes tile,
                     MutableBytes spare) {
   if (encoding.chroma_block.area() > 1) {

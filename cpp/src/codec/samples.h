@@ -7,6 +7,8 @@ namespace cucim {
 
 void reverse_bits(Bytes stream, MutableBytes out);
 
+void interleave_slices(const Encoding&, const TileExtent&, Bytes slices, MutableBytes tile);
+
 // From `Decoded::stored_bytes` to `Decoded::samples`. `spare` is as large as `tile`.
 // Returns whichever of the two holds the result.
 MutableBytes unpack(const Encoding&, const TileExtent&, MutableBytes tile, MutableBytes spare);

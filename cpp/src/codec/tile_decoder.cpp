@@ -37,8 +37,10 @@ Bytes TileDecoder::decode(const Encoding& encoding, const TileExtent& extent, By
 
   const Decoded result =
       run_codec(encoding, extent, prepare(encoding, extent, stream), tile.first(stream_bytes));
-  if (encoding.array_chunk) {
-    tile = tile.subspan(encoding.array_chunk->slice * encoding.tile_bytes(extent.stored));
+  tile = tile.subspan(encoding.first_slice() * encoding.slice_bytes(extent.stored));
+  if (encoding.samples_in_slice() < encoding.samples) {
+    interleave_slices(encoding, extent, tile, spare);
+    std::swap(tile, spare);
   }
   if (result == Decoded::stored_bytes &&
       unpack(encoding, extent, tile, spare).data() != tile.data()) {

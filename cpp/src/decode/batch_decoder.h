@@ -24,6 +24,12 @@ struct TileBatch {
   std::vector<EncodedTile> tiles;
 };
 
+// How a decoder is best kept busy.
+struct Feeding {
+  std::size_t chunk_bytes = 18 << 20;  // of decoded tiles; enough to pay for the launches
+  int threads = 8;                     // more only contend for the driver and its hardware queues
+};
+
 struct BatchDecoder {
   DecoderId id;
   bool (*takes)(const Encoding&);
@@ -32,13 +38,7 @@ struct BatchDecoder {
   void (*enqueue)(TileBatch&);
   // Whether it reads the tiles that the device's cache keeps compressed.
   bool reads_cache = false;
+  Feeding (*feeding)(const Encoding&) = [](const Encoding&) { return Feeding{}; };
 };
-
-// The launch that covers `count` rectangles of at most `height` rows.
-inline gpu::LaunchShape placing_shape(std::size_t count, std::int64_t height) {
-  const std::int64_t bands =
-      std::min<std::int64_t>(divide_up(height, abi::kPlaceRowsPerBlock), 1024);
-  return {unsigned(count), unsigned(bands), abi::kPlaceBlockWidth, abi::kPlaceBlockHeight};
-}
 
 }  // namespace cucim

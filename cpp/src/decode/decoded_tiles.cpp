@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include "decode/batch_decoder.h"
+#include "decode/placing.h"
 
 namespace cucim {
 namespace {
@@ -47,23 +47,23 @@ std::optional<DevicePixels> upload_tile(const Chunk& chunk, DecodedTile& tile, C
 void place_decoded_tiles(const Chunk& chunk, std::span<DecodedTile> tiles, CpuTiles& cpu,
                          gpu::Workspace& workspace, const abi::Layout& layout) {
   std::vector<abi::SamplePlacement> placements;
-  std::int32_t tallest = 0;
   for (DecodedTile& tile : tiles) {
     const auto pixels =
         tile.resident ? as_resident(chunk, tile) : upload_tile(chunk, tile, cpu, workspace);
     if (!pixels) continue;
     const auto& [view, part] = *pixels;
     for (const Copy& copy : chunk.copies_of(*tile.use)) {
-      const std::uint8_t* source =
+      const std::uint8_t* corner =
           view.corner ? view.at(copy.tile_x - part.x, copy.tile_y - part.y) : nullptr;
-      placements.push_back({chunk.job().target_of(copy), source, view.row_bytes, view.pixel_bytes,
-                            copy.width, copy.height});
-      tallest = std::max(tallest, copy.height);
+      placements.push_back({chunk.job().target_of(copy),
+                            layout.row_bytes,
+                            {corner, view.row_bytes, view.pixel_bytes, layout.sample_bytes},
+                            copy.width,
+                            copy.height});
     }
   }
   if (placements.empty()) return;
-  workspace.launch("place_samples", placing_shape(placements.size(), tallest),
-                   workspace.stage_copy(placements), layout, abi::u32(chunk.job().level().fill));
+  place_samples(workspace, placements, layout, chunk.job().level().fill);
   workspace.wait();
   for (const DecodedTile& tile : tiles) {
     if (tile.resident) chunk.device_cache()->add(chunk.key_of(*tile.use), *tile.resident);

@@ -8,8 +8,9 @@
 namespace cucim {
 
 // The GPU decoders to try before the CPU, in order. Throws GpuError if a forced one cannot start.
-// `jpeg_decoder` and `is_cached` are for jpeg_decoders().
+// The read needs about `tile_count` tiles. `jpeg_decoder` is for jpeg_decoders().
 std::vector<const BatchDecoder*> decoders_for(const Level& level, gpu::Device device,
+                                              std::size_t tile_count,
                                               const std::string& jpeg_decoder, bool is_cached);
 
 }  // namespace cucim

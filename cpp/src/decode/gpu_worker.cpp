@@ -109,10 +109,10 @@ class ChunkOnGpu {
     for (const TileUse& tile : chunk_.tiles()) {
       auto resident = cache && tile.index != TileUse::kOutside ? cache->find(chunk_.key_of(tile))
                                                                : std::nullopt;
-      if (resident && resident->jpeg_header && !has_cache_reader) resident.reset();
+      if (resident && resident->is_compressed() && !has_cache_reader) resident.reset();
       const auto bytes =
           resident || decoders_.empty() ? gpu::Staged<std::uint8_t>{} : room_for(tile);
-      if (resident ? bool(resident->jpeg_header) : !bytes.host.empty()) {
+      if (resident ? resident->is_compressed() : !bytes.host.empty()) {
         batch_->tiles.push_back(
             {&tile, bytes, &refusals[batch_->tiles.size()], std::move(resident)});
       } else {

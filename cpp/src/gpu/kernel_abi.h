@@ -13,11 +13,13 @@ using i64 = std::int64_t;
 using u8 = std::uint8_t;
 using u16 = std::uint16_t;
 using u32 = std::uint32_t;
+using u64 = std::uint64_t;
 
 #define __device__
 #include "common/layout.cuh"
 #include "jpeg/abi.cuh"
 #include "jpeg2000/abi.cuh"
+#include "lossless/abi.cuh"
 #include "pixels/filter_taps.cuh"
 #undef __device__
 

@@ -11,7 +11,7 @@ namespace {
 
 constexpr std::size_t kAlignment = 64;
 constexpr std::size_t kStagingBlockBytes = 4 << 20, kScratchBlockBytes = 6 << 20;
-constexpr std::size_t kMostKeptBytes = 40 << 20;  // more is for one huge tile
+constexpr std::size_t kMostKeptBytes = 80 << 20;  // more is for one huge tile
 
 }  // namespace
 

@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include "decode/batch_decoder.h"
+#include "decode/placing.h"
 #include "gpu/workspace_pool.h"
 #include "read/thread_pool.h"
 #include "support/trace.h"

@@ -1,6 +1,7 @@
 #include "cache/caches.h"
 #include "cucim/error.h"
 #include "cucim/read/reader.h"
+#include "decode/lossless/decoder.h"
 #include "support/text.h"
 
 namespace cucim {
@@ -20,9 +21,11 @@ Inventory take_inventory(const Level& level) {
     for (const auto& [encoding, tiles] : level.planes) {
       try {
         const std::uint64_t stored = tiles->byte_count(tile);
-        const bool stays_compressed = encoding.compression == Compression::jpeg || stored == 0;
-        inventory.least_bytes +=
-            stays_compressed ? stored : grid.tile.area() * encoding.decoded_pixel_bytes();
+        const std::uint64_t decoded = grid.valid_part(tile).area() * encoding.decoded_pixel_bytes();
+        const bool is_kept_as_stored =
+            encoding.compression == Compression::jpeg || stored == 0 ||
+            (kLosslessKernels.takes(encoding) && stays_compressed(stored, decoded));
+        inventory.least_bytes += is_kept_as_stored ? stored : decoded;
       } catch (const ReadError&) {
         // A damaged tile stays in the file, and raises when it is read.
       }

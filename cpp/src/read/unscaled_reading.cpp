@@ -32,15 +32,25 @@ Caches caches_of(const ReadRequest& request) {
   return {nullptr, request.preloaded};
 }
 
+// As if the regions lay at random places.
+std::size_t expected_tiles(const ReadRequest& request) {
+  const Level& level = *request.level;
+  const double across = 1 + double(request.size.width - 1) / level.grid.tile.width;
+  const double down = 1 + double(request.size.height - 1) / level.grid.tile.height;
+  const double in_plane =
+      std::min<double>(request.origins.size() * across * down, level.grid.count());
+  return std::size_t(in_plane * std::min(level.planes.size(), level.channels.size()));
+}
+
 class UnscaledReading final : public BatchSource {
  public:
   explicit UnscaledReading(ReadRequest request)
       : request_(std::move(request)),
         destination_(request_, request_.origins.size()),
         caches_(caches_of(request_)),
-        decoders_(decoders_for(*request_.level, request_.device, request_.jpeg_decoder,
-                               bool(caches_.device))),
-        sizes_(request_, destination_, !decoders_.empty()),
+        decoders_(decoders_for(*request_.level, request_.device, expected_tiles(request_),
+                               request_.jpeg_decoder, bool(caches_.device))),
+        sizes_(request_, destination_, decoders_),
         queue_(std::make_shared<ChunkQueue>(
             sizes_.threads, [device = request_.device, decoders = decoders_] {
               return device.is_gpu() ? make_gpu_worker(device, decoders) : make_host_worker();
@@ -90,8 +100,7 @@ class UnscaledReading final : public BatchSource {
     const auto origins = std::span(request_.origins).subspan(planned_, end - planned_);
     const auto job = std::make_shared<Job>(request_.level, origins, std::move(batches), caches_);
     const bool is_last = end == request_.origins.size() || destination_.is_refilled();
-    queue_->submit(job, sizes_.tiles_in_chunk(job->plan().tiles.size(), is_last),
-                   is_last && jobs_.empty());
+    queue_->submit(job, sizes_.tiles_in_chunk(*job, is_last), is_last && jobs_.empty());
     jobs_.push_back(job);
     planned_ = end;
   }

@@ -10,7 +10,7 @@ namespace {
 struct ChunkBytes {
   std::size_t least, most;
 };
-constexpr ChunkBytes kForGpuDecoders{4 << 20, 18 << 20};  // enough to pay for the launches
+constexpr std::size_t kLeastForGpuDecoders = 4 << 20;
 constexpr ChunkBytes kForUpload{128 << 10, 2 << 20};
 constexpr ChunkBytes kForHost{128 << 10, 512 << 10};
 constexpr std::size_t kMostTilesInChunk = 1024;
@@ -18,9 +18,6 @@ constexpr std::size_t kMostTilesInChunk = 1024;
 // Results are about a quarter of the tiles that unaligned patches touch.
 constexpr std::size_t kTileBytesForResultByte = 4;
 constexpr std::size_t kMostJobsAhead = 3, kMostBytesAhead = 192 << 20;
-
-// More only contend for the driver and its hardware queues, and measure slower.
-constexpr int kMostThreadsFeedingGpu = 8;
 
 // A thread may hold a tile stored, decoded and staged, while its last chunk is still on the GPU.
 constexpr std::size_t kScratchBytes = 768 << 20, kTileCopiesInThread = 4;
@@ -37,16 +34,20 @@ std::size_t decoded_tile_bytes(const Level& level) {
 }  // namespace
 
 WorkSizes::WorkSizes(const ReadRequest& request, const Destination& destination,
-                     bool is_decoded_on_gpu) {
+                     std::span<const BatchDecoder* const> decoders) {
+  const bool is_decoded_on_gpu = !decoders.empty();
+  const Feeding feeding = is_decoded_on_gpu
+                              ? decoders.front()->feeding(request.level->planes.front().encoding)
+                              : Feeding{};
   const std::size_t tile_bytes = decoded_tile_bytes(*request.level);
-  const ChunkBytes chunk = is_decoded_on_gpu         ? kForGpuDecoders
+  const ChunkBytes chunk = is_decoded_on_gpu ? ChunkBytes{kLeastForGpuDecoders, feeding.chunk_bytes}
                            : request.device.is_gpu() ? kForUpload
                                                      : kForHost;
   least_tiles_in_chunk = std::clamp<std::size_t>(chunk.least / tile_bytes, 1, kMostTilesInChunk);
   most_tiles_in_chunk = std::clamp<std::size_t>(chunk.most / tile_bytes, 1, kMostTilesInChunk);
 
   const int most_threads = !request.device.is_gpu() ? ThreadPool::kMostThreads
-                           : is_decoded_on_gpu      ? kMostThreadsFeedingGpu
+                           : is_decoded_on_gpu      ? feeding.threads
                                                     : gpu::kWorkspacesOnDevice;
   const std::size_t affordable =
       std::max<std::size_t>(1, kScratchBytes / kTileCopiesInThread / tile_bytes);
@@ -65,8 +66,9 @@ WorkSizes::WorkSizes(const ReadRequest& request, const Destination& destination,
   if (destination.is_refilled()) batches_in_job = 1, jobs_ahead = 0;
 }
 
-std::size_t WorkSizes::tiles_in_chunk(std::size_t tiles_in_job, bool is_last_job) const {
+std::size_t WorkSizes::tiles_in_chunk(const Job& job, bool is_last_job) const {
   if (!is_last_job) return most_tiles_in_chunk;
+  const std::size_t tiles_in_job = job.plan().tiles.size() * job.planes().size();
   return std::clamp(divide_up<std::size_t>(tiles_in_job, 2 * threads), least_tiles_in_chunk,
                     most_tiles_in_chunk);
 }

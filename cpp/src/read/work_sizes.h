@@ -1,5 +1,6 @@
 #pragma once
 
+#include "decode/batch_decoder.h"
 #include "read/batch_source.h"
 
 namespace cucim {
@@ -11,10 +12,11 @@ struct WorkSizes {
   std::size_t jobs_ahead;
   std::size_t least_tiles_in_chunk, most_tiles_in_chunk;
 
-  WorkSizes(const ReadRequest& request, const Destination& destination, bool is_decoded_on_gpu);
+  WorkSizes(const ReadRequest& request, const Destination& destination,
+            std::span<const BatchDecoder* const> decoders);
 
   // Large chunks cost least, but a job with nothing behind it has to be spread over the threads.
-  std::size_t tiles_in_chunk(std::size_t tiles_in_job, bool is_last_job) const;
+  std::size_t tiles_in_chunk(const Job& job, bool is_last_job) const;
 };
 
 }  // namespace cucim

@@ -11,6 +11,11 @@ TILE = (40, 24)
 PLANES = np.random.default_rng(0).poisson(300, (3, 24, 40, 1)).astype("u2")
 
 
+@pytest.fixture(autouse=True)
+def kernels_however_few_the_tiles(monkeypatch):
+    monkeypatch.setenv("CUCIM_LOSSLESS_DECODER", "kernels")
+
+
 def level(stream, codec, typestr="<u2", **options):
     return level_of([_native.chunk_plane(store_of([stream]), typestr, 1, codec, **options)], TILE)
 
@@ -42,6 +47,15 @@ def test_planes_that_share_a_stream(device, cache):
             np.testing.assert_array_equal(got, np.dstack([PLANES[2], PLANES[0]]))
     finally:
         CuImage.cache("nocache")
+
+
+@pytest.mark.parametrize("typestr", ["|u1", ">u2"])
+@pytest.mark.parametrize("codec", ["none", "blosc"])
+def test_samples_in_slices_of_their_own(device, codec, typestr):
+    stored = PLANES.astype(typestr)
+    store = store_of([ENCODERS[codec](stored.tobytes())])
+    plane = _native.chunk_plane(store, typestr, 2, codec, slice=1, slice_count=3, is_planar=True)
+    np.testing.assert_array_equal(read(level_of([plane], TILE), device), np.dstack(stored[1:]))
 
 
 def test_the_limit_counts_every_plane_of_a_chunk():

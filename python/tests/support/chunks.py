@@ -1,6 +1,7 @@
 """Levels that are made of given streams, as an array store's chunks."""
 
 import ctypes
+import functools
 import hashlib
 
 import imagecodecs
@@ -13,7 +14,7 @@ ENCODERS = {
     "zlib": imagecodecs.zlib_encode,
     "gzip": imagecodecs.gzip_encode,
     "zstd": imagecodecs.zstd_encode,
-    "blosc": imagecodecs.blosc_encode,
+    "blosc": functools.partial(imagecodecs.blosc_encode, compressor="lz4"),
     "lz4": lambda content, **options: imagecodecs.lz4_encode(content, header=True, **options),
 }
 

@@ -41,7 +41,8 @@ enum class Predictor { none = 1, horizontal = 2, floating_point = 3 };
 // A tile as array stores such as Zarr keep it: padded to its full size, and maybe in one stream
 // with the same tile of other planes.
 struct ArrayChunk {
-  int slice = 0, slice_count = 1;  // which of the tiles in the stream, and how many there are
+  int slice = 0, slice_count = 1;  // where this tile is among the stream's, and how many there are
+  bool is_planar = false;          // each of its samples has a slice, from that one on
   bool has_crc32c = false;         // of the stream, in the four bytes after it
 };
 
@@ -63,10 +64,14 @@ struct Encoding {
   // A stored sample, widened to the next size that arrays have.
   int sample_bytes() const { return bits <= 8 ? 1 : bits <= 16 ? 2 : bits <= 32 ? 4 : 8; }
 
-  // Of one tile in whole samples, and of all the tiles that share its stream.
-  std::size_t tile_bytes(Size tile) const { return tile.area() * samples * sample_bytes(); }
+  // A stream holds one slice, unless it is an array's chunk. Sizes are in whole samples.
+  int first_slice() const { return array_chunk ? array_chunk->slice : 0; }
+  int samples_in_slice() const { return array_chunk && array_chunk->is_planar ? 1 : samples; }
+  std::size_t slice_bytes(Size tile) const {
+    return tile.area() * samples_in_slice() * sample_bytes();
+  }
   std::size_t stream_bytes(Size tile) const {
-    return tile_bytes(tile) * (array_chunk ? array_chunk->slice_count : 1);
+    return slice_bytes(tile) * (array_chunk ? array_chunk->slice_count : 1);
   }
 
   bool is_jpeg2000() const {

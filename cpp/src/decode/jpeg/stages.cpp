@@ -1,6 +1,7 @@
 #include "decode/jpeg/stages.h"
 
 #include "cucim/error.h"
+#include "decode/placing.h"
 
 namespace cucim {
 namespace {

@@ -9,6 +9,7 @@
 #include "decode/jpeg2000/decoder.h"
 #include "decode/jpeg2000/tables.h"
 #include "decode/jpeg2000/work.h"
+#include "decode/placing.h"
 
 namespace cucim {
 namespace {
@@ -244,19 +245,8 @@ class Stages {
                       batch_.layout);
     if (round.for_cache.empty()) return;
     workspace_.launch("place_jpeg2000", placing_shape(round.for_cache.size(), tallest),
-                      workspace_.stage_copy(round.for_cache), layout_as_decoded());
-  }
-
-  abi::Layout layout_as_decoded() {
-    const Encoding& encoding = batch_.chunk.encoding();
-    std::vector<abi::Route> routes;
-    for (abi::u16 i = 0; i < encoding.samples; ++i) routes.push_back({i, i});
-    return {0,
-            workspace_.stage_copy(routes),
-            encoding.samples,
-            encoding.decoded_pixel_bytes(),
-            encoding.sample_bytes(),
-            0};
+                      workspace_.stage_copy(round.for_cache),
+                      layout_as_decoded(workspace_, batch_.chunk.encoding()));
   }
 
   TileBatch& batch_;
