@@ -9,7 +9,7 @@ CPP = Path(__file__).resolve().parents[1] / "cpp"
 # The folders of cpp/src and cpp/include/cucim. Each may include itself and those before it.
 LAYERS = [
     *("support", "io", "tiff", "codec", "slide"),
-    *("gpu", "cache", "plan", "decode", "encode", "read"),
+    *("gpu", "cache", "plan", "decode", "read", "encode"),
 ]
 
 

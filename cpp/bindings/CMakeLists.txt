@@ -7,6 +7,7 @@ execute_process(COMMAND git rev-parse HEAD WORKING_DIRECTORY ${PROJECT_SOURCE_DI
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 pybind11_add_module(_native NO_EXTRAS ${sources})
 target_link_libraries(_native PRIVATE cucim)
+target_include_directories(_native PRIVATE ../src)
 # As one file, since pybind11's headers take most of the time.
 set_target_properties(_native PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 target_compile_definitions(_native PRIVATE

@@ -13,6 +13,7 @@ void bind_files(py::module_& module);
 void bind_caches(py::module_& module);
 void bind_reading(py::module_& module);
 void bind_codecs(py::module_& module);
+void bind_writing(py::module_& module);
 
 py::capsule export_dlpack(const Pixels& pixels, const std::vector<std::int64_t>& shape,
                           bool is_versioned);

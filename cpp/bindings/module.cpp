@@ -63,6 +63,7 @@ PYBIND11_MODULE(_native, module) {
   bind_caches(module);
   bind_reading(module);
   bind_codecs(module);
+  bind_writing(module);
   bind_gpu(module);
 }
 

@@ -1,13 +1,26 @@
 // The markers in front of a JPEG scan (ITU-T T.81, annex B), read once for every decoder.
 #pragma once
 
+#include <algorithm>
 #include <array>
+#include <numeric>
 #include <vector>
 
 #include "cucim/codec/encoding.h"
 #include "cucim/io/source.h"
 
 namespace cucim::jpeg {
+
+// For each zigzag index, its place in the block: along each diagonal, in alternate directions.
+inline constexpr auto kZigzag = [] {
+  std::array<std::uint8_t, 64> places{};
+  std::iota(places.begin(), places.end(), 0);
+  std::ranges::sort(places, {}, [](int place) {
+    const int y = place / 8, x = place % 8;
+    return std::pair(x + y, (x + y) % 2 ? y : x);
+  });
+  return places;
+}();
 
 struct Component {
   int id = 0;

@@ -18,6 +18,7 @@ using u64 = std::uint64_t;
 #define __device__
 #include "common/layout.cuh"
 #include "jpeg/abi.cuh"
+#include "jpeg/encoding_abi.cuh"
 #include "jpeg2000/abi.cuh"
 #include "lossless/abi.cuh"
 #include "pixels/filter_taps.cuh"

@@ -1,7 +1,6 @@
 #include "decode/jpeg/format.h"
 
 #include <algorithm>
-#include <numeric>
 
 namespace cucim {
 namespace {
@@ -17,17 +16,6 @@ constexpr JpegSymbol pack(int bits, int value_bits, int advance) {
 
 constexpr JpegSymbol kInvalid =
     pack(kLongestCode, abi::kJpegInvalidValueBits, abi::kJpegEndOfBlock);
-
-// For each zigzag index, its place in the block: along each diagonal, in alternate directions.
-constexpr auto kZigzag = [] {
-  std::array<std::uint8_t, 64> places{};
-  std::iota(places.begin(), places.end(), 0);
-  std::ranges::sort(places, {}, [](int place) {
-    const int y = place / 8, x = place % 8;
-    return std::pair(x + y, (x + y) % 2 ? y : x);
-  });
-  return places;
-}();
 
 JpegSymbol meaning_of(int symbol, int code_bits, bool is_ac) {
   const int run = symbol >> 4, value_bits = symbol & 15;
@@ -86,7 +74,7 @@ bool set_coefficients(const jpeg::Header& header, abi::JpegFormat& format) {
     for (int i = 0; i < 64; ++i) {
       const abi::u32 quantiser =
           table.size() == 64 ? table[i] : table[2 * i] << 8 | table[2 * i + 1];
-      format.coefficients[component][i] = quantiser << 8 | kZigzag[i];
+      format.coefficients[component][i] = quantiser << 8 | jpeg::kZigzag[i];
     }
   }
   return true;
