@@ -9,6 +9,7 @@ runs once in a process of its own and is charged its CPU time. The GPU is timed 
 import argparse
 import functools
 import multiprocessing
+import os
 import runpy
 import statistics
 import sys
@@ -113,13 +114,21 @@ def _seconds(call: Callable[[], Any]) -> float:
     return time.perf_counter() - start
 
 
+def time_first_call(job: str, folder: Path) -> float:
+    """In a new process, with no kernel cache: ours and CuPy's own are all compiled."""
+    os.environ.update(CUPY_CACHE_IN_MEMORY="1", CUDA_CACHE_DISABLE="1")
+    return _seconds(_bound(job, folder, cp.asarray))
+
+
 def run(slide: Path, side: int, jobs: list[str], folder: Path) -> bool:
     save_inputs(read_tissue(slide), side, folder)
     with multiprocessing.get_context("spawn").Pool(len(jobs)) as pool:
         pending = pool.starmap_async(run_on_host, [(job, folder) for job in jobs], chunksize=1)
         results = [_as_one_array(_bound(job, folder, cp.asarray)()) for job in jobs]
         on_host = pending.get()
-    print("| Job | ms | Host ms | Speed-up | Share that differs |\n|---|---|---|---|---|")
+    with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
+        first_calls = {job: pool.apply(time_first_call, (job, folder)) for job in jobs}
+    print(f"| Job | ms | Host ms | Speed-up | First call, s | Share that differs |\n{'|---' * 6}|")
     all_right = True
     for job, result, theirs in zip(jobs, results, on_host, strict=True):
         call, expected = _bound(job, folder, cp.asarray), np.load(folder / f"expected {job}.npy")
@@ -127,7 +136,7 @@ def run(slide: Path, side: int, jobs: list[str], folder: Path) -> bool:
         differs = (result != expected).mean() if result.shape == expected.shape else 1
         all_right &= differs <= SHARE_ALLOWED.get(job, 0)
         times = f"{ours * 1e3:.2f} | {theirs * 1e3:.0f} | {theirs / ours:.0f}"
-        print(f"| {job} | {times} | {differs:.2g} |")
+        print(f"| {job} | {times} | {first_calls[job]:.2f} | {differs:.2g} |")
     return all_right
 
 

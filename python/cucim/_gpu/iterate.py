@@ -67,9 +67,13 @@ def reconstruct(values: Array, limits: Array, footprint: Footprint, rising: bool
     Neighbourhood(values.shape, footprint).relax(kernel, struct(values, limits))
 
 
+def climbing_kernel() -> Kernel:
+    return _SOURCE.kernel("climb")
+
+
 def climb_to_roots(parents: Array) -> None:
     """Replace each uint32 parent in a forest by its root."""
-    climb = _SOURCE.kernel("climb")
+    climb = climbing_kernel()
     until_stable(lambda changed: share(climb, parents.size, parents, parents.size, changed))
 
 

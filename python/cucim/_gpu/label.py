@@ -30,12 +30,7 @@ def label(
     if image.size == 0:
         return labels, cp.zeros((), labels.dtype)
     forest = _Forest(as_rows(contiguous(image)), labels, background, halved=False)
-    wanted = (
-        ("rank_roots", *forest.types),
-        ("total_roots", forest.node),
-        ("paint_labels", *forest.types),
-    )
-    *joins, rank, total, paint = _SOURCE.kernels(*forest.joins, *wanted)
+    *joins, rank, total, paint = labelling_kernels(image.dtype, forest.node, max(image.ndim, 2))
     forest.grow(joins, connectivity)
     blocks = ceil_div(forest.words, _THREADS)
     totals = cp.empty(blocks + 1, labels.dtype)
@@ -44,6 +39,15 @@ def label(
     blocks = ceil_div(forest.words * labels.itemsize, _PAINTED_BYTES)
     paint(blocks, _THREADS, forest.fields, totals)
     return labels, totals[-1]
+
+
+def labelling_kernels(dtype: np.dtype, node: type, ndim: int) -> tuple[Kernel, ...]:
+    numbering = ("rank_roots", dtype, node), ("total_roots", node), ("paint_labels", dtype, node)
+    return _SOURCE.kernels(*_joins(dtype, node, ndim), *numbering)
+
+
+def _joins(dtype: np.dtype, node: type, ndim: int) -> list[tuple]:
+    return [(name, dtype, node, ndim - 1) for name in ("join_tiles", "join_seams")]
 
 
 def keep_components(
@@ -67,7 +71,7 @@ def keep_components(
     parents, weights = cp.empty(nodes, node), cp.empty(nodes, node)
     forest = _Forest(image, parents, of_background, halved=True)
     wanted = ("weigh_components", node), ("keep_heavy", node)
-    *joins, weigh, keep = _SOURCE.kernels(*forest.joins, *wanted)
+    *joins, weigh, keep = _SOURCE.kernels(*_joins(image.dtype, node, image.ndim), *wanted)
     forest.grow(joins, connectivity, weights)
     limit = node(min(max(more_than, 0), image.size))
     markers = None if markers is None else as_bool(markers)
@@ -83,8 +87,6 @@ class _Forest:
         self._rows, self._words_per_row = image.size // width, ceil_div(width, WORD_BITS)
         self.words = self._rows * self._words_per_row
         self.node = np.uint32 if parents.itemsize == 4 else np.uint64
-        self.types = image.dtype, self.node
-        self.joins = [(name, *self.types, image.ndim - 1) for name in ("join_tiles", "join_seams")]
         self._stored = None if image.dtype == bool else cp.empty(self.words, np.uint64)
         sizes = self._rows, width, self._words_per_row, ceil_div(width, 1 + halved), int(halved)
         self.fields = struct(image, parents, self._stored, *sizes, image.dtype.type(background))

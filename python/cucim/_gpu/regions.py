@@ -9,7 +9,7 @@ import numpy as np
 from .arrays import Array, contiguous, cp
 from .geometry import coordinates
 from .lattice import share
-from .launch import NO_FIELDS, Source, cached_template, ceil_div, struct
+from .launch import NO_FIELDS, Kernel, Source, cached_template, ceil_div, struct
 from .scan import Scan, scan_kernels
 
 _SOURCE = Source(__file__, "regions.cu", exact=True)
@@ -21,6 +21,13 @@ _START = _SOURCE.constant("Field::kStart")
 _PIXELS_PER_LABEL, _LEAST_ROOM, _MOST_ROOM = 32, 2**11, 2**18
 _MOST_LABELS = 2**_REGION_BITS - 1
 _LONGEST_AXIS = 2**31 - 1
+
+
+def region_kernels(dtype: np.dtype, ndim: int, measures: tuple[str, ...]) -> tuple[Kernel, ...]:
+    """Those that find the regions of such an image, and those that take these measures."""
+    scan = scan_kernels(cached_template("PresentLabels", ndim))
+    measuring = (("measure_regions", name, dtype, ndim) for name in measures)
+    return _SOURCE.kernels(("find_boxes", dtype, ndim), *scan, *measuring)
 
 
 class Regions:
@@ -35,9 +42,7 @@ class Regions:
         self.image, self.ndim = contiguous(image), image.ndim
         self._lattice = coordinates(image.shape)
         items = cached_template("PresentLabels", self.ndim)
-        types = image.dtype, self.ndim
-        measures = (("measure_regions", name, *types) for name in expected)
-        find, *_ = _SOURCE.kernels(("find_boxes", *types), *scan_kernels(items), *measures)
+        find, *_ = region_kernels(image.dtype, self.ndim, expected)
         capacity = min(max(image.size // _PIXELS_PER_LABEL, _LEAST_ROOM), _MOST_ROOM)
         groups = ceil_div(image.size, _PIXELS_PER_THREAD)
         while True:

@@ -7,12 +7,14 @@ import numpy as np
 
 from cucim._gpu.arrays import Array, contiguous, cp, to_host
 from cucim._gpu.dispatch import dispatch
+from cucim._gpu.dtypes import float_type
 from cucim._gpu.lattice import as_bool
 from cucim._gpu.pointwise import cast, extremes
 from cucim.skimage import color, filters
 from cucim.skimage._shared.sample_types import as_float
 
-from ._superpixels import Centres, connected_labels, grid_of
+from . import _pieces, _superpixels
+from ._superpixels import OPERATIONS, Centres, grid_of
 
 _MOST_PIXELS = 2**31 - 1
 _SEED_OF_SAMPLES = 123  # scikit-image's, so that a mask gets the same centres
@@ -63,14 +65,17 @@ def slic(
     spacing = _per_axis("spacing", 1 if spacing is None else spacing, len(shape), 1)
     sigma = _per_axis("sigma", sigma, len(shape), 0) / (spacing if np.isscalar(sigma) else 1)
 
-    volume = (1, *shape)[-3:]
+    real, volume = float_type(image.dtype), (1, *shape)[-3:]
+    _superpixels.start_compiling(real)
+    if enforce_connectivity:
+        _pieces.start_compiling()
     mask = None if mask is None else as_bool(mask).reshape(volume)
     pixels = _on_unit_range(contiguous(pixels).reshape(*volume, -1), mask)
     if pixels.shape[-1] == 3 and (convert2lab or convert2lab is None):
         pixels = color.rgb2lab(pixels)
     if sigma.any():
         pixels = filters.gaussian(pixels, sigma=[*sigma, 0], mode="reflect", channel_axis=None)
-    pixels *= 1 / compactness
+    OPERATIONS("Times", real, fields=(real.type(1 / compactness),)).update(pixels)
 
     if mask is None:
         area, (positions, steps) = math.prod(shape), grid_of(volume, n_segments)
@@ -83,7 +88,7 @@ def slic(
     if enforce_connectivity:
         mean_size = area / len(positions)
         least, most = int(min_size_factor * mean_size), int(max_size_factor * mean_size)
-        labels = connected_labels(labels, least, most, has_gaps=mask is not None)
+        labels = _pieces.connected_labels(labels, least, most, has_gaps=mask is not None)
     labels = cast(labels, np.int64).reshape(shape)
     return labels if start_label else labels - 1
 
@@ -106,10 +111,8 @@ def _on_unit_range(pixels: Array, mask: Array | None) -> Array:
     low, high = extremes(pixels if mask is None else pixels[mask]).get()
     if not np.isfinite([low, high]).all():
         raise ValueError("the image has NaN or infinite values that are not masked")
-    pixels = pixels - low
-    if high > low:
-        pixels /= high - low
-    return pixels
+    fields = low, high - low if high > low else pixels.dtype.type(1)
+    return OPERATIONS("OntoUnit", pixels.dtype, fields=fields).map(pixels, dtype=pixels.dtype)
 
 
 def _spread_in(mask: Array, count: int, density: int) -> tuple[int, np.ndarray, list]:

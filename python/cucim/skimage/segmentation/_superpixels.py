@@ -1,20 +1,28 @@
-"""The two halves of SLIC: k-means among nearby centres, and making its clusters connected."""
+"""The first half of SLIC: k-means among nearby centres."""
 
 import math
 
 import numpy as np
 
-from cucim._gpu import label as label_family
 from cucim._gpu.arrays import Array, cp
 from cucim._gpu.geometry import coordinates
-from cucim._gpu.iterate import climb_to_roots
 from cucim._gpu.lattice import share
-from cucim._gpu.launch import Source, ceil_div, struct, template
-from cucim._gpu.pointwise import look_up
-from cucim._gpu.regions import Regions, shape_rows
+from cucim._gpu.launch import Kernel, ceil_div, struct, template
+from cucim._gpu.pointwise import Operations
+from cucim._gpu.regions import Regions, region_kernels, shape_rows
 
-_SOURCE = Source(__file__, "superpixels.cu", exact=True)
-_SEARCH_THREADS = _SOURCE.constant("kSearchThreads")
+OPERATIONS = Operations(__file__, "superpixels.cu", exact=True)
+
+
+def start_compiling(real: np.dtype) -> tuple[Kernel, ...]:
+    """The kernels of `Centres`. Those that measure its clusters start to compile too."""
+    region_kernels(np.dtype(np.int32), 3, _measures(real))
+    names = "move_centres", "assign_pixels", "widen_colours"
+    return OPERATIONS.source.kernels(*((name, real) for name in names))
+
+
+def _measures(real: np.dtype) -> tuple[str, ...]:
+    return template("Shape", 3), template("Mean", real)
 
 
 def grid_of(shape: tuple[int, ...], count: int) -> tuple[np.ndarray, list[int]]:
@@ -49,8 +57,7 @@ class Centres:
             cp.empty(self._count, np.uint32),
         )
         self._fields = self._records, channels, self._heads, self._links, *steps, *cells
-        names = "move_centres", "assign_pixels", "widen_colours"
-        self._mover, self._assign, self._widen = _SOURCE.kernels(*((n, image.dtype) for n in names))
+        self._mover, self._assign, self._widen = start_compiling(image.dtype)
         self._move(None, cp.asarray(np.ascontiguousarray(positions.T)), None)
 
     def settle(self, rounds: int, with_colour: bool, adapts: bool) -> Array:
@@ -59,11 +66,10 @@ class Centres:
         widest = cp.ones(self._count, self._image.dtype) if adapts else None
         centres, metric = struct(*self._fields, widest), struct(self._metric, with_colour)
         pixels = self._image, self._mask, coordinates(self._shape)
-        measures = template("Shape", 3), template("Mean", self._image.dtype)
         first, _ = shape_rows(3)["centroid"]
         for _ in range(rounds):
             share(self._assign, labels.size, *pixels, centres, metric, labels)
-            clusters = Regions(labels, measures)
+            clusters = Regions(labels)
             positions = clusters.shape((1.0, 1.0, 1.0))[first : first + 3]
             self._move(clusters.labels, positions, clusters.of_values("Mean", self._image))
             if adapts:
@@ -74,40 +80,3 @@ class Centres:
         self._heads.fill(0)
         count = positions.shape[1]
         share(self._mover, count, struct(*self._fields, None), labels, positions, colours, count)
-
-
-def connected_labels(labels: Array, min_size: int, max_size: int, has_gaps: bool) -> Array:
-    """Connected pieces of at most `max_size`, of which those below `min_size` join an earlier one.
-
-    Label 0 stays. A small piece with no earlier neighbour gets the next large piece's label.
-    """
-    max_size = min(max(max_size, 1), labels.size)
-    pieces = _Pieces(labels)
-    while (large := cp.flatnonzero(pieces.sizes > max_size)).size:
-        pieces.search("cut_pieces", large, np.uint32(max_size))
-        pieces = _Pieces(pieces.image)
-    is_kept = pieces.sizes >= min(max(min_size, 1), labels.size + 1)
-    own_labels = cp.cumsum(is_kept, dtype=np.int64) + ~is_kept
-    own_labels[0] = 0
-    small, final = cp.flatnonzero(~is_kept)[1:], None
-    while True:  # which neighbours a piece passes over depends on what earlier pieces chose
-        parents = cp.arange(len(own_labels), dtype=np.uint32)
-        pieces.search("join_pieces", small, final, own_labels, parents)
-        climb_to_roots(parents)
-        before, final = final, look_up(own_labels, parents)
-        if not has_gaps or (before is not None and (before == final).all()):
-            return look_up(final, pieces.image)
-
-
-class _Pieces:
-    def __init__(self, labels: Array) -> None:
-        self.image, count = label_family.label(labels, 1)
-        self.sizes, self._firsts = cp.zeros((2, int(count) + 1), np.uint32)
-        tables = labels.size, self.sizes, self._firsts
-        share(_SOURCE.kernel("size_pieces"), labels.size, self.image, *tables)
-
-    def search(self, kernel: str, chosen: Array, *arguments: object) -> None:
-        size, ends = self.image.size, cp.cumsum(self.sizes, dtype=np.int64)
-        scratch = ends, cp.empty(size, np.uint32), cp.zeros(size, np.uint32)
-        search = struct(self.image, *self.image.shape, self.sizes, self._firsts, *scratch)
-        _SOURCE.kernel(kernel)(chosen.size, _SEARCH_THREADS, search, chosen, *arguments)

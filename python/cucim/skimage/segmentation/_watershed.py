@@ -7,7 +7,7 @@ from cucim._gpu import label as label_family
 from cucim._gpu.arrays import Array, contiguous, cp, is_on_gpu, to_gpu, to_host
 from cucim._gpu.dispatch import dispatch
 from cucim._gpu.geometry import coordinates
-from cucim._gpu.iterate import Neighbourhood, climb_to_roots
+from cucim._gpu.iterate import Neighbourhood, climb_to_roots, climbing_kernel
 from cucim._gpu.lattice import Footprint, as_bool, as_rows, neighbours, share
 from cucim._gpu.launch import Source, cached_template, struct
 
@@ -106,6 +106,7 @@ class _Basins:
         else:
             rules = cached_template("Spread", key, False), cached_template("Timing", key)
             stages = [*(("relax", rule, n) for rule in rules), ("choose_sources", key, n)]
+            climbing_kernel()  # compiles beside them
         ends = ("place_markers", image.dtype, real, markers.dtype), ("paint_basins", markers.dtype)
         self._place, self._paint, *self._stages = _SOURCE.kernels(*ends, *stages)
 
