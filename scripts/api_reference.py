@@ -5,10 +5,13 @@ import enum
 import inspect
 import re
 import sys
+import textwrap
 from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
 from typing import Any
+
+from api_image_notes import image_notes
 
 import cucim
 
@@ -29,8 +32,9 @@ def spelled(default: Any) -> Any:
     """A default whose text is the same on every machine."""
     if callable(default):
         return Spelled(default.__name__)
-    is_plain = isinstance(default, str | float | int | tuple | list | None)
-    return default if is_plain else Spelled("...")
+    if " at 0x" in repr(default):
+        sys.exit(f"the default {default!r} needs a repr that says what it means")
+    return default
 
 
 def call_text(name: str, function: Any) -> str:
@@ -55,6 +59,9 @@ def prose(member: Any) -> str:
         sys.exit(f"{member} has no docstring")
     opening, *sections = re.split(r"^(\w[\w ]*)\n-{3,}\n", text, flags=re.MULTILINE)
     for title, body in zip(sections[::2], sections[1::2], strict=True):
+        if title == "Examples":
+            opening += f"**{title}**\n\n{textwrap.indent(body, ' ' * 4)}"
+            continue
         body = re.sub(r"^(\S.*)\n {4}", r"- `\1`: ", body, flags=re.MULTILINE)
         opening += f"**{title}**\n\n{body}"
     return opening.replace("``", "`")
@@ -100,6 +107,7 @@ def describe_module(module: ModuleType) -> Iterator[str]:
             yield from describe_class(name, member)
         else:
             yield from (call_text(name, member), prose(member))
+        yield from image_notes(module.__name__, name)
     for it in inner:
         if it.__name__ not in LEFT_OUT:
             yield from describe_module(it)

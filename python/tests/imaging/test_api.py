@@ -1,6 +1,7 @@
 """The public surface: cuCIM's signatures, and a GPU test for every function and parameter."""
 
 import ast
+import doctest
 import inspect
 import pkgutil
 from pathlib import Path
@@ -66,3 +67,17 @@ def test_every_function_and_parameter_has_a_gpu_test(package):
         if missing or function not in COVERED:
             untested[name] = sorted(missing)
     assert not untested
+
+
+@pytest.mark.parametrize(
+    "function",
+    [*dict.fromkeys(it for _, it in _public_functions(cucim.core)), cucim.skimage.float_precision],
+    ids=lambda it: it.__name__,
+)
+def test_our_own_functions_have_an_example_that_runs(function):
+    names = {"np": np, function.__name__: function}
+    example = doctest.DocTestParser().get_doctest(
+        function.__doc__, names, function.__name__, None, 0
+    )
+    failed, attempted = doctest.DocTestRunner().run(example)
+    assert attempted > failed == 0

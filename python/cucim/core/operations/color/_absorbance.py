@@ -21,6 +21,20 @@ def image_to_absorbance(
 
     The image is first clipped to at most `source_intensity`, and at least 1 or, for floats, a
     255th of `source_intensity`.
+
+    Parameters
+    ----------
+    image
+        Transmitted light, as a NumPy or GPU array.
+    source_intensity
+        The value of clear glass.
+    dtype
+        The float type of the result.
+
+    Examples
+    --------
+    >>> image_to_absorbance(np.array([51, 94], np.uint8)).round(2)
+    array([1.61, 1.  ], dtype=float32)
     """
     image, dtype = as_array(image), np.dtype(dtype)
     if dtype.kind != "f":
@@ -37,7 +51,22 @@ def image_to_absorbance(
 def absorbance_to_image(
     absorbance: Array, source_intensity: float = 255, dtype: DTypeLike = np.uint8
 ) -> Array:
-    """`source_intensity * exp(-absorbance)`; rounded and saturated if `dtype` is an integer."""
+    """`source_intensity * exp(-absorbance)`; rounded and saturated if `dtype` is an integer.
+
+    Parameters
+    ----------
+    absorbance
+        Optical densities, as from `image_to_absorbance`.
+    source_intensity
+        The value of clear glass.
+    dtype
+        The type of the result.
+
+    Examples
+    --------
+    >>> absorbance_to_image(np.array([0, np.log(5)]))
+    array([255,  51], dtype=uint8)
+    """
     absorbance, dtype = as_array(absorbance), np.dtype(dtype)
     real = float_type(absorbance.dtype)
     if is_on_gpu(absorbance):

@@ -56,11 +56,24 @@ def color_jitter(
     saturation: Spread = 0,
     hue: Spread = 0,
 ) -> Array:
-    """Make the four changes by random amounts, in a random order, drawn anew for each image.
+    """Change brightness, contrast, saturation and hue by random amounts, in a random order.
 
-    The image is RGB from 0 to 255, (3, H, W) or (N, 3, H, W). Each spread is a (least, greatest)
-    pair, or the greatest distance from no change: from a factor of 1, or for hue from 0 turns.
-    The draws come from NumPy's global generator.
+    The draws come from NumPy's global generator, anew for each image.
+
+    Parameters
+    ----------
+    img
+        RGB from 0 to 255, as (3, H, W) or (N, 3, H, W).
+    brightness, contrast, saturation
+        A (least, greatest) factor, or the greatest distance from a factor of 1.
+    hue
+        A (least, greatest) share of a turn, or the greatest distance from 0.
+
+    Examples
+    --------
+    >>> grey = np.full((3, 1, 1), 100, np.uint8)
+    >>> color_jitter(grey, brightness=(1.5, 1.5)).ravel()
+    array([150, 150, 150], dtype=uint8)
     """
     return _jitter(_as_rgb(img), _ranges(brightness, contrast, saturation, hue), [True])
 
@@ -75,7 +88,27 @@ def rand_color_jitter(
     prob: float = 0.1,
     whole_batch: bool = False,
 ) -> Array:
-    """`color_jitter` with probability `prob`, for each image of a batch unless `whole_batch`."""
+    """`color_jitter` of some images, which are chosen at random.
+
+    Parameters
+    ----------
+    img
+        RGB from 0 to 255, as (3, H, W) or (N, 3, H, W).
+    brightness, contrast, saturation
+        A (least, greatest) factor, or the greatest distance from a factor of 1.
+    hue
+        A (least, greatest) share of a turn, or the greatest distance from 0.
+    prob
+        The chance that an image is changed.
+    whole_batch
+        Whether one draw decides for the whole batch, instead of one for each image.
+
+    Examples
+    --------
+    >>> batch = np.full((8, 3, 16, 16), 100, np.uint8)
+    >>> rand_color_jitter(batch, brightness=0.2, hue=0.05, prob=0.5).shape
+    (8, 3, 16, 16)
+    """
     image, ranges = _as_rgb(img), _ranges(brightness, contrast, saturation, hue)
     chosen = draw_choices(image, prob, whole_batch)
     return _jitter(image, ranges, chosen.tolist()) if chosen.any() else image

@@ -34,11 +34,29 @@ def stain_extraction_pca(
     channel_axis: int = 0,
     image_type: str = "intensity",
 ) -> Array:
-    """The absorbance of haematoxylin and eosin, as the unit columns of a 3 by 2 matrix.
+    """The absorbance of haematoxylin and eosin, by Macenko's method, as two unit columns.
 
-    `image_type` is "intensity" (RGB, with clear glass at `source_intensity`) or "absorbance".
-    Pixels with no absorbance above `beta` are left out, as are the `alpha` percent most extreme
-    in either direction.
+    Parameters
+    ----------
+    image
+        RGB of an H&E stain, or its absorbance, with no negative values.
+    source_intensity
+        The value of clear glass.
+    alpha
+        The percentage of pixels that are left out as extreme, in either direction.
+    beta
+        Pixels with no absorbance above this are taken for glass, and left out.
+    image_type
+        "intensity" for RGB, or "absorbance".
+    channel_axis
+        The axis of the three channels.
+
+    Examples
+    --------
+    >>> import skimage.data
+    >>> rgb = skimage.data.immunohistochemistry()
+    >>> stain_extraction_pca(rgb, channel_axis=-1).shape
+    (3, 2)
     """
     image = as_array(image)
     densities = _densities(image, source_intensity, image_type, channel_axis)
@@ -58,7 +76,31 @@ def normalize_colors_pca(
 ) -> Array:
     """The image as uint8, as if it had the reference's stains and their strongest concentrations.
 
-    See `stain_extraction_pca` for the other arguments.
+    Parameters
+    ----------
+    image
+        RGB of an H&E stain, or its absorbance, with no negative values.
+    source_intensity
+        The value of clear glass.
+    alpha
+        The percentage of pixels that are left out as extreme, in either direction.
+    beta
+        Pixels with no absorbance above this are taken for glass, and left out.
+    ref_stain_coeff
+        The reference's stains, as from `stain_extraction_pca`.
+    ref_max_conc
+        The strongest concentration of each stain in the reference.
+    image_type
+        "intensity" for RGB, or "absorbance".
+    channel_axis
+        The axis of the three channels.
+
+    Examples
+    --------
+    >>> import skimage.data
+    >>> rgb = skimage.data.immunohistochemistry()
+    >>> normalize_colors_pca(rgb, channel_axis=-1).shape
+    (512, 512, 3)
     """
     reference, wanted = (np.asarray(to_host(one), float) for one in (ref_stain_coeff, ref_max_conc))
     if reference.shape != (3, 2) or wanted.size != 2:

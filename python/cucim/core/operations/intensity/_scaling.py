@@ -17,7 +17,24 @@ _OPERATIONS = Operations(__file__, "scaling.cu", exact=True)
 def scale_intensity_range(
     img: Array, b_max: float, b_min: float, a_max: float, a_min: float, clip: bool = False
 ) -> Array:
-    """Map `a_min`..`a_max` linearly onto `b_min`..`b_max`, as float32; `clip` keeps it within."""
+    """Map one range of intensities linearly onto another, as float32.
+
+    Parameters
+    ----------
+    img
+        A NumPy or GPU array.
+    b_max, b_min
+        The range of the result. The greater end comes first.
+    a_max, a_min
+        The range of the image.
+    clip
+        Whether to keep the result within its range.
+
+    Examples
+    --------
+    >>> scale_intensity_range(np.array([0, 64, 200]), 1, -1, 128, 0, clip=True)
+    array([-1.,  0.,  1.], dtype=float32)
+    """
     image = as_array(img)
     ends = sorted((b_min, b_max)) if clip else (-math.inf, math.inf)
     fields = np.array([a_min, (b_max - b_min) / _span(a_min, a_max), b_min, *ends], np.float32)
@@ -33,7 +50,21 @@ def normalize_data(
 ) -> Array:
     """`(img - min_value) * norm_constant / (max_value - min_value)`, as float32.
 
-    The type "atan" takes the arctangent of the first bracket.
+    Parameters
+    ----------
+    img
+        A NumPy or GPU array.
+    norm_constant
+        What `max_value` becomes.
+    min_value, max_value
+        The range of the image.
+    type
+        "range", or "atan" to take the arctangent of `img - min_value`.
+
+    Examples
+    --------
+    >>> normalize_data(np.array([0, 50, 100]), 2.0, 0, 100)
+    array([0., 1., 2.], dtype=float32)
     """
     if type == "range":
         return scale_intensity_range(img, norm_constant, 0, max_value, min_value)

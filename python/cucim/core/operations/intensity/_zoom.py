@@ -23,6 +23,18 @@ def zoom(img: Array, zoom_factor: Factors) -> Array:
     """Scale the last two axes by area averaging, then crop or repeat the edge to the old size.
 
     The result has the image's type; integers are rounded down.
+
+    Parameters
+    ----------
+    img
+        A NumPy or GPU array of (C, H, W), or a batch of (N, C, H, W).
+    zoom_factor
+        One factor, or one for the height and one for the width.
+
+    Examples
+    --------
+    >>> zoom(np.arange(4, dtype=np.uint8).reshape(1, 1, 4), (1, 2))
+    array([[[1, 1, 2, 2]]], dtype=uint8)
     """
     image = as_channels_first(img)
     factors = np.broadcast_to(zoom_factor, 2).tolist()
@@ -47,9 +59,23 @@ def rand_zoom(
     prob: float = 0.1,
     whole_batch: bool = False,
 ) -> Array:
-    """`zoom` with probability `prob`, for each image of a batch unless `whole_batch`.
+    """`zoom` of some images, which are chosen at random, by random factors.
 
-    Limits that are numbers give one factor for both axes, and pairs one for each.
+    Parameters
+    ----------
+    img
+        A NumPy or GPU array of (C, H, W), or a batch of (N, C, H, W).
+    min_zoom, max_zoom
+        Numbers give one factor for both axes, and pairs one for each.
+    prob
+        The chance that an image is changed.
+    whole_batch
+        Whether one draw decides for the whole batch, instead of one for each image.
+
+    Examples
+    --------
+    >>> rand_zoom(np.zeros((8, 3, 16, 16), np.float32), prob=0.5).shape
+    (8, 3, 16, 16)
     """
 
     def change(image: Array) -> Array:

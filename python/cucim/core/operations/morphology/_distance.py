@@ -18,10 +18,27 @@ def distance_transform_edt(
     block_params: Sequence[int] | None = None,
     float64_distances: bool = False,
 ) -> Any:
-    """The exact Euclidean distance from each pixel to the nearest zero, and that zero's index.
+    """The exact Euclidean distance from each pixel to the nearest zero, as in SciPy.
 
-    It is SciPy's function, but distances are float32 unless `float64_distances` is set. Arrays
-    given as `distances` and `indices` are filled, and not returned. `block_params` has no effect.
+    Parameters
+    ----------
+    image
+        A NumPy or GPU array, of which only the zeros matter.
+    sampling
+        The size of a pixel: one number, or one for each axis.
+    return_distances, return_indices
+        Whether to give the distances, and the index of each pixel's nearest zero.
+    distances, indices
+        Arrays to fill. What is filled is not returned.
+    block_params
+        Has no effect.
+    float64_distances
+        Whether the distances are float64, as SciPy's are, instead of float32.
+
+    Examples
+    --------
+    >>> distance_transform_edt(np.array([[0, 1, 1, 1, 0]]))
+    array([[0., 1., 2., 1., 0.]], dtype=float32)
     """
     if not (return_distances or return_indices):
         raise RuntimeError("at least one of return_distances and return_indices must be true")

@@ -130,13 +130,33 @@ def geodesic_distance(
     iterations: int | None = 4,
     channel_axis: int | None = None,
 ) -> Array:
-    """The cost of the cheapest path from the zeros of `mask`, over an image of 2 or 3 axes.
+    """The cost of the cheapest path over an image, from the zeros of `mask`.
 
-    A step to any of the 8 or 26 neighbours costs (1 - `weight`) times its length under `spacing`,
-    plus `weight` times the absolute differences of all channels. A path may start anywhere, for
-    `mask_scale` times the mask there, so the mask may be soft. Each of the `iterations` scans
-    forth and back along each axis; None goes on to the exact result. It is float32, or float64 for
-    such an image.
+    A step to any of the 8 or 26 neighbours costs (1 - `weight`) times its length, plus `weight`
+    times the absolute differences of all channels. The result is float32, or float64 for such an
+    image.
+
+    Parameters
+    ----------
+    image
+        The image, of 2 or 3 axes.
+    mask
+        Zero where paths start. It may be soft: starting at a pixel costs `mask_scale` times it.
+    weight
+        From 0 for the Euclidean length alone, to 1 for differences of intensity alone.
+    spacing
+        The size of a pixel along each axis.
+    mask_scale
+        The cost of starting where the mask is 1.
+    iterations
+        The scans forth and back along each axis; None goes on to the exact result.
+    channel_axis
+        The axis of the image's channels, if it has one.
+
+    Examples
+    --------
+    >>> geodesic_distance(np.array([[0, 0, 3, 1]]), np.array([[0, 1, 1, 1]]))
+    array([[0., 0., 3., 5.]], dtype=float32)
     """
     options: Any = {"weight": weight, "spacing": spacing, "mask_scale": mask_scale}
     return _geodesic(image, mask, **options, iterations=iterations, channel_axis=channel_axis)
@@ -153,7 +173,30 @@ def signed_geodesic_distance(
     iterations: int | None = 4,
     channel_axis: int | None = None,
 ) -> Array:
-    """`geodesic_distance` of `mask` less that of 1 - `mask`: positive where the mask is 1."""
+    """`geodesic_distance` of `mask` less that of 1 - `mask`: positive where the mask is 1.
+
+    Parameters
+    ----------
+    image
+        The image, of 2 or 3 axes.
+    mask
+        Zero where paths start. It may be soft: starting at a pixel costs `mask_scale` times it.
+    weight
+        From 0 for the Euclidean length alone, to 1 for differences of intensity alone.
+    spacing
+        The size of a pixel along each axis.
+    mask_scale
+        The cost of starting where the mask is 1.
+    iterations
+        The scans forth and back along each axis; None goes on to the exact result.
+    channel_axis
+        The axis of the image's channels, if it has one.
+
+    Examples
+    --------
+    >>> signed_geodesic_distance(np.array([[0, 0, 3, 1]]), np.array([[0, 0, 1, 1]]))
+    array([[-3., -3.,  3.,  5.]], dtype=float32)
+    """
     options: Any = {"weight": weight, "spacing": spacing, "mask_scale": mask_scale}
     return _signed_geodesic(
         image, mask, **options, iterations=iterations, channel_axis=channel_axis

@@ -10,14 +10,42 @@ from .._batches import as_array, at_random
 
 @on_either_side
 def image_flip(img: Array, spatial_axis: int | tuple[int, ...]) -> Array:
-    """Reverse the given axes of the array."""
+    """Reverse the given axes of the array.
+
+    Parameters
+    ----------
+    img
+        A NumPy or GPU array.
+    spatial_axis
+        The axis, or the axes, to reverse.
+
+    Examples
+    --------
+    >>> image_flip(np.array([[[1, 2, 3]]]), 2)
+    array([[[3, 2, 1]]])
+    """
     image = as_array(img)
     return array_module(image).flip(image, spatial_axis)
 
 
 @on_either_side
 def image_rotate_90(img: Array, k: int, spatial_axis: tuple[int, int]) -> Array:
-    """Make `k` quarter turns, from the first of the two axes towards the second."""
+    """Make `k` quarter turns, from the first of the two axes towards the second.
+
+    Parameters
+    ----------
+    img
+        A NumPy or GPU array.
+    k
+        The number of quarter turns.
+    spatial_axis
+        The two axes of the plane to turn in.
+
+    Examples
+    --------
+    >>> image_rotate_90(np.array([[[1, 2], [3, 4]]]), 1, (1, 2)).tolist()
+    [[[2, 4], [1, 3]]]
+    """
     image = as_array(img)
     return array_module(image).rot90(image, k, spatial_axis)
 
@@ -26,9 +54,23 @@ def image_rotate_90(img: Array, k: int, spatial_axis: tuple[int, int]) -> Array:
 def rand_image_flip(
     img: Array, spatial_axis: int | tuple[int, ...], prob: float = 0.1, whole_batch: bool = False
 ) -> Array:
-    """`image_flip` with probability `prob`, for each image of a batch unless `whole_batch`.
+    """`image_flip` of some images, which are chosen at random.
 
-    The axes count within what is flipped: one image, or the whole batch.
+    Parameters
+    ----------
+    img
+        A NumPy or GPU array of (C, H, W), or a batch of (N, C, H, W).
+    spatial_axis
+        The axes to reverse. They count within one image, or within the whole batch.
+    prob
+        The chance that an image is changed.
+    whole_batch
+        Whether one draw decides for the whole batch, instead of one for each image.
+
+    Examples
+    --------
+    >>> rand_image_flip(np.array([[[1, 2, 3]]]), 2, prob=1)
+    array([[[3, 2, 1]]])
     """
     return at_random(img, prob, whole_batch, lambda image: image_flip(image, spatial_axis))
 
@@ -41,9 +83,25 @@ def rand_image_rotate_90(
     max_k: int = 3,
     whole_batch: bool = False,
 ) -> Array:
-    """With probability `prob`, 1 to `max_k` quarter turns; for each image unless `whole_batch`.
+    """`image_rotate_90` of some images, which are chosen at random.
 
-    The axes count within what is turned: one image, or the whole batch.
+    Parameters
+    ----------
+    img
+        A NumPy or GPU array of (C, H, W), or a batch of (N, C, H, W).
+    spatial_axis
+        The two axes to turn in. They count within one image, or within the whole batch.
+    prob
+        The chance that an image is changed.
+    max_k
+        The most quarter turns; the least is 1.
+    whole_batch
+        Whether one draw decides for the whole batch, instead of one for each image.
+
+    Examples
+    --------
+    >>> rand_image_rotate_90(np.zeros((8, 3, 16, 16)), (1, 2), prob=0.5).shape
+    (8, 3, 16, 16)
     """
 
     def turn(image: Array) -> Array:
