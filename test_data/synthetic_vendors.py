@@ -118,30 +118,82 @@ def write_qptiff(path, channels, names):
     return path
 
 
-def write_leica(path):
-    """A scan of 256 x 128 pixels at (128, 64) on a canvas of 512 x 256."""
+def write_leica(path, regions=(((128, 64), (256, 128)),), channels=(), planes=1):
+    """Regions, each a (corner, size) in pixels of 500 nm, on glass of 512 x 256, with two levels.
 
-    def image(ifd, size, view):
-        pixels = 'sizeX="{}" sizeY="{}"'.format(*size)
+    With `channels`, they are fluorescence. Returns each region's pixels by (z, level).
+    """
+    pages, expected = [], []
+
+    def dimension(picture, coding, **place):
+        page, decoded = jpeg_page(np.ascontiguousarray(picture), (64, 64), coding)
+        attributes = {
+            "sizeX": picture.shape[1],
+            "sizeY": picture.shape[0],
+            "ifd": len(pages),
+            **place,
+        }
+        pages.append(page)
+        return "<dimension {}/>".format(
+            " ".join(f'{k}="{v}"' for k, v in attributes.items())
+        ), decoded
+
+    def image(name, size, view, dimensions, source):
+        named = "".join(f'<channel index="{n}" name="{it}"/>' for n, it in enumerate(channels))
         return (
-            '<image><creationDate>2020</creationDate><device model="SCN400" version="1"/>'
-            f'<pixels {pixels}><dimension {pixels} r="0" ifd="{ifd}"/></pixels>'
-            '<view sizeX="{}" sizeY="{}" offsetX="{}" offsetY="{}"/>'.format(*view)
+            f'<image name="{name}"><creationDate>2020</creationDate>'
+            '<device model="SCN400" version="1"/>'
+            '<pixels sizeX="{}" sizeY="{}">{}</pixels>'.format(*size, "".join(dimensions))
+            + '<view sizeX="{}" sizeY="{}" offsetX="{}" offsetY="{}"/>'.format(*view)
             + "<scanSettings><objectiveSettings><objective>20</objective></objectiveSettings>"
             "<illuminationSettings><numericalAperture>1</numericalAperture><illuminationSource>"
-            "brightfield</illuminationSource></illuminationSettings></scanSettings></image>"
+            f"{source}</illuminationSource></illuminationSettings>"
+            f"<channelSettings>{named}</channelSettings></scanSettings></image>"
         )
 
-    images = image(0, (64, 32), (256000, 128000, 0, 0)) + image(
-        1, (256, 128), (128000, 64000, 64000, 32000)
-    )
-    xml = (
+    overview = [dimension(tissue(32, 64), "420", r=0)[0]]
+    images = image("overview", (64, 32), (256000, 128000, 0, 0), overview, "brightfield")
+    for number, ((x, y), (width, height)) in enumerate(regions):
+        dimensions, pixels = [], {}
+        for z, level in np.ndindex(planes, 2):
+            picture = np.roll(tissue(height, width), 9 * (number + z), 0)[:: 4**level, :: 4**level]
+            parts = [np.roll(picture, n, 2) for n in range(len(channels))]
+            made = [dimension(it, "grey", r=level, z=z, c=n) for n, it in enumerate(parts)]
+            made = made or [dimension(picture, "420", r=level, z=z)]
+            dimensions += [text for text, _ in made]
+            pixels[z, level] = np.dstack([it[..., : 1 if channels else 3] for _, it in made])
+        view = [500 * it for it in (width, height, x, y)]
+        source = "fluorescence" if channels else "brightfield"
+        images += image(f"region {number}", (width, height), view, dimensions, source)
+        expected.append(pixels)
+    pages[0][1][270] = (
         '<?xml version="1.0"?><scn xmlns="http://www.leica-microsystems.com/scn/2010/10/01">'
         f'<collection sizeX="256000" sizeY="128000">{images}</collection></scn>'
     )
-    (tiles, tags), _ = jpeg_page(tissue(32, 64), (64, 64))
-    scan, expected = jpeg_page(tissue(128, 256), (64, 64))
-    write_tiff(path, (tiles, {**tags, 270: xml}), scan)
+    write_tiff(path, *pages)
+    return expected
+
+
+def write_ventana(path, direction="RIGHT", overlap=0):
+    """Three by two tiles of 64 px, and a level of half the size that is padded to whole tiles."""
+    joints = "".join(
+        f'<TileJointInfo FlagJoined="1" Confidence="100" Direction="{way}" Tile1="{one}" '
+        f'Tile2="{other}" OverlapX="{overlap}" OverlapY="0"/>'
+        for way, one, other in ((direction, 1, 2), (direction, 2, 3), ("UP", 1, 6))
+    )
+    stitching = (
+        '<EncodeInfo><SlideStitchInfo><ImageInfo AOIScanned="1" NumRows="2" NumCols="3" Width="64" '
+        f'Height="64" Pos-X="0" Pos-Y="0">{joints}</ImageInfo></SlideStitchInfo>'
+        '<AoiOrigin><AOI0 OriginX="0" OriginY="0"/></AoiOrigin></EncodeInfo>'
+    )
+    half = np.pad(tissue(128, 192)[::2, ::2], ((0, 0), (0, 32), (0, 0)), constant_values=255)
+    (label, _), (base, expected), (small, _) = (
+        jpeg_page(it, (64, 64)) for it in (tissue(16, 8), tissue(128, 192), half)
+    )
+    label[1].update({270: "Label Image", 700: b'<iScan Magnification="40" ScanRes="0.25"/>'})
+    base[1].update({270: "level=0 mag=40 quality=80", 700: stitching.encode()})
+    small[1][270] = "level=1 mag=20 quality=80"
+    write_tiff(path, label, base, small)
     return expected
 
 
@@ -153,9 +205,9 @@ def dataset(**elements):
 
 
 def save_dicom(path, syntax=ExplicitVRLittleEndian, **elements):
-    made = dataset(
-        **{"SOPClassUID": pydicom.uid.CTImageStorage, "SOPInstanceUID": generate_uid(), **elements}
-    )
+    """An element of None is left out."""
+    usual = {"SOPClassUID": pydicom.uid.CTImageStorage, "SOPInstanceUID": generate_uid()}
+    made = dataset(**{key: it for key, it in (usual | elements).items() if it is not None})
     made.file_meta = FileMetaDataset(dataset(TransferSyntaxUID=syntax))
     made.save_as(path, enforce_file_format=True)
     return path
@@ -198,3 +250,22 @@ def write_dicom_level(
 
 def raw_frames(picture):
     return [tile.tobytes() for tile in cut_tiles(picture, (64, 64))]
+
+
+def sparse(*places):
+    """The elements that put a slide's frames at `places`, each an (x, y, z)."""
+    positions = (
+        dataset(
+            ColumnPositionInTotalImagePixelMatrix=x + 1,
+            RowPositionInTotalImagePixelMatrix=y + 1,
+            ZOffsetInSlideCoordinateSystem=z,
+        )
+        for x, y, z in places
+    )
+    groups = [dataset(PlanePositionSlideSequence=[it]) for it in positions]
+    return {"DimensionOrganizationType": "TILED_SPARSE", "PerFrameFunctionalGroupsSequence": groups}
+
+
+def pixel_spacing(micrometres):
+    measures = dataset(PixelSpacing=[micrometres / 1000] * 2)
+    return {"SharedFunctionalGroupsSequence": [dataset(PixelMeasuresSequence=[measures])]}

@@ -9,7 +9,9 @@
 namespace cucim::python {
 
 void bind_levels(py::module_& module);
-void bind_files(py::module_& module);
+void bind_sources(py::module_& module);
+void bind_tile_stores(py::module_& module);
+void bind_tiff(py::module_& module);
 void bind_caches(py::module_& module);
 void bind_reading(py::module_& module);
 void bind_codecs(py::module_& module);
@@ -22,6 +24,12 @@ std::pair<int, int> dlpack_device(const Pixels& pixels);
 // Messages name files, whose names need not be UTF-8.
 inline py::object message_of(const std::exception& error) {
   return py::bytes(error.what()).attr("decode")("utf-8", "backslashreplace");
+}
+
+inline void copy_tile(const py::bytes& tile, MutableBytes out) {
+  const std::string_view bytes = tile;
+  if (bytes.size() != out.size()) throw ReadError("it is not of the size that the file says");
+  std::ranges::copy(bytes, out.begin());
 }
 
 // NumPy's name for a sample type, such as "<u2".

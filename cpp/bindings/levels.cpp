@@ -3,9 +3,11 @@
 #include <pybind11/native_enum.h>
 #include <pybind11/numpy.h>
 
-#include <atomic>
+#include <map>
+#include <numeric>
 
 #include "bindings.h"
+#include "cucim/plan/plan.h"
 
 namespace cucim::python {
 namespace {
@@ -13,74 +15,6 @@ namespace {
 using namespace py::literals;
 
 constexpr std::string_view kKindLetters = "iuf";  // in the order of SampleType::Kind
-
-// Tiles that Python makes: `read(tile)` gives `byte_count(tile)` bytes.
-class CallbackTiles final : public TileStore {
- public:
-  CallbackTiles(std::string identity, py::function byte_count, py::function read)
-      : identity_(std::move(identity)), byte_count_(share(byte_count)), read_(share(read)) {}
-
-  std::string identity() const override { return identity_; }
-
-  std::uint64_t byte_count(std::int64_t tile) const override {
-    const HeldGil gil;
-    return call_for_tile(*byte_count_, tile).cast<std::uint64_t>();
-  }
-
-  void read(std::int64_t tile, MutableBytes out) const override {
-    const HeldGil gil;
-    const py::bytes made = call_for_tile(*read_, tile);
-    const std::string_view bytes = made;
-    if (bytes.size() != out.size()) throw ReadError("it is not of the size that the file says");
-    std::ranges::copy(bytes, out.begin());
-  }
-
- private:
-  std::string identity_;
-  std::shared_ptr<py::object> byte_count_, read_;
-};
-
-// A store that Python makes at the first read, because that takes long.
-class LaterTiles final : public TileStore {
- public:
-  LaterTiles(std::string identity, py::function make)
-      : identity_(std::move(identity)), make_(share(make)) {}
-
-  std::string identity() const override { return identity_; }
-  std::uint64_t byte_count(std::int64_t tile) const override { return made().byte_count(tile); }
-  void read(std::int64_t tile, MutableBytes out) const override { made().read(tile, out); }
-  void read_many(std::span<const std::int64_t> tiles,
-                 std::span<const MutableBytes> outs) const override {
-    made().read_many(tiles, outs);
-  }
-  bool is_known_sound(std::int64_t tile) const override { return made().is_known_sound(tile); }
-  void note_sound(std::int64_t tile) const override { made().note_sound(tile); }
-
- private:
-  const TileStore& made() const {
-    if (!is_made_) {
-      const HeldGil gil;
-      auto store = call_for_tile(*make_).cast<std::shared_ptr<TileStore>>();
-      if (!made_) made_ = std::move(store);  // the GIL lets only one thread's be kept
-      is_made_ = true;
-    }
-    return *made_;
-  }
-
-  std::string identity_;
-  std::shared_ptr<py::object> make_;
-  mutable std::shared_ptr<TileStore> made_;
-  mutable std::atomic<bool> is_made_{false};
-};
-
-using Numbers = py::array_t<std::uint64_t, py::array::c_style | py::array::forcecast>;
-
-std::shared_ptr<TileStore> listed_tiles(std::shared_ptr<Source> source, const Numbers& offsets,
-                                        const Numbers& counts) {
-  const ByteRanges ranges{{offsets.data(), offsets.data() + offsets.size()},
-                          {counts.data(), counts.data() + counts.size()}};
-  return tiles_in(std::move(source), "", [ranges] { return ranges; });
-}
 
 Plane make_plane(std::shared_ptr<TileStore> tiles, const std::string& typestr, int samples,
                  std::uint16_t compression, Colour colour, Size chroma_block) {
@@ -132,6 +66,53 @@ std::shared_ptr<Level> cropped(Level level, Size size) {
   return finished(std::move(level));
 }
 
+std::shared_ptr<Level> on_canvas(const std::vector<std::pair<Level, Size>>& images, Size canvas) {
+  std::vector<PlacedLevel> placed;
+  for (const auto& [level, at] : images) placed.push_back({level, {at.width, at.height}});
+  return std::make_shared<Level>(mosaic(placed, canvas));
+}
+
+// A number for each tile, which two share only if they have the very same bytes, or none.
+py::array_t<std::int32_t> tile_kinds(const Level& level) {
+  constexpr std::int64_t kTilesAtOnce = 4096;
+  py::array_t<std::int32_t> kinds(level.grid.count());
+  std::int32_t* const kind = kinds.mutable_data();
+  std::map<std::vector<std::uint64_t>, std::int32_t> first_of_kind;
+  for (std::int64_t first = 0; first < level.grid.count(); first += kTilesAtOnce) {
+    std::vector<std::int64_t> tiles(std::min(kTilesAtOnce, level.grid.count() - first));
+    std::iota(tiles.begin(), tiles.end(), first);
+    std::vector<std::vector<std::uint64_t>> keys(tiles.size());
+    for (const Plane& plane : level.planes) {
+      const std::vector<Extent> extents = plane.tiles->extents_of(tiles);
+      for (std::size_t i = 0; i < tiles.size(); ++i) {
+        if (extents.empty()) {
+          keys[i].push_back(tiles[i]);
+        } else {
+          const auto& [source, offset, count] = extents[i];
+          keys[i].insert(keys[i].end(), {std::uintptr_t(source.get()), offset, count.value_or(0)});
+        }
+      }
+    }
+    for (std::size_t i = 0; i < tiles.size(); ++i)
+      kind[tiles[i]] = first_of_kind.emplace(std::move(keys[i]), tiles[i]).first->second;
+  }
+  return kinds;
+}
+
+// The rectangles of a region, as (x, y, width, height), that no stored tile covers.
+std::vector<std::array<int, 4>> gaps_in(const Level& level, Size corner, Size size) {
+  const Point origin{corner.width, corner.height};
+  const Plan plan = plan_reads(level.grid, {&origin, 1}, size);
+  std::vector<std::array<int, 4>> gaps;
+  for (const TileUse& tile : plan.tiles) {
+    if (tile.index != TileUse::kOutside && level.planes.front().tiles->byte_count(tile.index))
+      continue;
+    for (const Copy& copy : plan.copies_of(tile))
+      gaps.push_back({copy.region_x, copy.region_y, copy.width, copy.height});
+  }
+  return gaps;
+}
+
 }  // namespace
 
 std::string typestr_of(SampleType type) {
@@ -149,19 +130,8 @@ SampleType sample_type_of(const std::string& typestr) {
 }
 
 void bind_levels(py::module_& module) {
-  py::class_<TileStore, std::shared_ptr<TileStore>>(module, "TileStore");
-  module.def("listed_tiles", listed_tiles);
-  module.def(
-      "callback_tiles", [](std::string identity, py::function byte_count, py::function read) {
-        return std::shared_ptr<TileStore>(new CallbackTiles(std::move(identity), byte_count, read));
-      });
-
-  module.def("later_tiles", [](std::string identity, py::function make) {
-    return std::shared_ptr<TileStore>(new LaterTiles(std::move(identity), make));
-  });
-
   py::native_enum<Colour>(module, "Colour", "enum.Enum")
-      .value("PLAIN", Colour::as_stored)
+      .value("AS_STORED", Colour::as_stored)
       .value("INVERTED", Colour::inverted)
       .value("YCBCR", Colour::ycbcr)
       .finalize();
@@ -174,6 +144,14 @@ void bind_levels(py::module_& module) {
       .def_static("join_channels", join_channels)
       .def("with_channels", with_channels)
       .def("cropped", cropped)
+      .def_static("on_canvas", on_canvas)
+      .def("tile_kinds", tile_kinds)
+      .def("gaps_in", gaps_in)
+      .def_readonly("fill", &Level::fill)
+      .def_property_readonly("is_mosaic",
+                             [](const Level& self) { return !self.grid.parts.empty(); })
+      .def_property_readonly("stored_size", [](const Level& self) { return self.grid.image; })
+      .def_property_readonly("decoded_size", [](const Level& self) { return self.grid.tile; })
       .def_property_readonly("size", &Level::size)
       .def_property_readonly(
           "tile_size", [](const Level& self) { return self.striped ? Size{} : self.grid.tile; })

@@ -58,8 +58,10 @@ PYBIND11_MODULE(_native, module) {
   py::register_local_exception_translator(translate);
   module.attr("version") = CUCIM_VERSION;
   module.attr("git_commit") = CUCIM_GIT_COMMIT;
+  bind_sources(module);
+  bind_tile_stores(module);
   bind_levels(module);
-  bind_files(module);
+  bind_tiff(module);
   bind_caches(module);
   bind_reading(module);
   bind_codecs(module);

@@ -1,5 +1,6 @@
 // Readers and the pixels that they give.
 
+#include <pybind11/native_enum.h>
 #include <pybind11/numpy.h>
 
 #include "bindings.h"
@@ -50,7 +51,7 @@ OwnedReader start_reader(std::shared_ptr<Level> level, const py::array& origins,
                          gpu::Device device, std::size_t batch_size, int workers, int prefetch,
                          const std::optional<Borrowed>& buffer, std::string jpeg_decoder,
                          std::optional<std::pair<double, double>> step, const Pixels* colour_table,
-                         const Preloaded* preloaded) {
+                         const Preloaded* preloaded, Resampling::Filter filter) {
   ReadRequest request;
   request.level = std::move(level);
   request.size = size;
@@ -60,8 +61,8 @@ OwnedReader start_reader(std::shared_ptr<Level> level, const py::array& origins,
   request.prefetch = prefetch;
   request.jpeg_decoder = std::move(jpeg_decoder);
   if (step) {
-    request.resampling = {{step->first, step->second},
-                          pairs_in<Resampling::Exact, double>(origins)};
+    request.resampling = {
+        {step->first, step->second}, pairs_in<Resampling::Exact, double>(origins), filter};
   } else {
     request.origins = pairs_in<Point, std::int64_t>(origins);
   }
@@ -149,11 +150,17 @@ void bind_reading(py::module_& module) {
     return Preloaded{without_gil([&] { return preload(level, device, check_signals); })};
   });
 
+  py::native_enum<Resampling::Filter>(module, "Filter", "enum.Enum")
+      .value("BILINEAR", Resampling::Filter::triangle)
+      .value("AREA", Resampling::Filter::area)
+      .value("NEAREST", Resampling::Filter::nearest)
+      .value("LANCZOS", Resampling::Filter::lanczos)
+      .finalize();
   py::class_<Reader, OwnedReader>(module, "Reader")
       .def(py::init(&start_reader), "level"_a, "origins"_a, "size"_a, "device"_a,
            "batch_size"_a = 1, "workers"_a = 0, "prefetch"_a = 2, "buffer"_a = py::none(),
            "jpeg_decoder"_a = "", "step"_a = py::none(), "colour_table"_a = py::none(),
-           "preloaded"_a = py::none())
+           "preloaded"_a = py::none(), "filter"_a = Resampling::Filter::triangle)
       .def("next_with_failures", next_with_failures)
       .def("next",
            [](Reader& self) { return without_gil([&] { return self.next(check_signals); }); });

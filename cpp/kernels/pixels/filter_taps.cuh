@@ -5,35 +5,73 @@
 constexpr int kSubpixelBits = 24;
 constexpr i64 kWholePixel = i64(1) << kSubpixelBits;
 
-// A triangle filter along one axis. Lengths are in source pixels, times kWholePixel.
+enum class Filter : i32 { triangle, area, nearest, lanczos };
+
+constexpr int kWeightBits = 12;
+
+// A filter along one axis. Lengths are in source pixels, times kWholePixel.
 struct ResampleAxis {
-  i64 start, step;   // where the first pixel of the result begins, and how wide each is
-  i32 low, high;     // the source pixels that lie inside the image
-  i32 count;         // of the result's pixels
-  i32 weight_shift;  // brings the largest weight down to about 12 bits
+  i64 start, step;    // where the first pixel of the result begins, and how wide each is
+  i64 reach;          // how far from its centre a pixel takes weight from
+  i64 inverse_reach;  // 2^60 / reach
+  i32 low, high;      // the source pixels that lie inside the image
+  i32 count;          // of the result's pixels
+  i32 weight_shift;   // brings the reach down to kWeightBits
+  Filter filter;
 };
+
+// sinc(3t) sinc(t) for t from 0 to 1, both times kWholePixel: its zeros, times a fitted polynomial.
+// The error is about one part in 2^kWeightBits.
+__device__ inline i64 lanczos_window(i64 t) {
+  constexpr i64 kOne = kWholePixel;
+  const i64 square = t * t >> kSubpixelBits;
+  i64 value = -58871329 + (19542593 * square >> kSubpixelBits);
+  value = 76719708 + (value * square >> kSubpixelBits);
+  value = -53468760 + (value * square >> kSubpixelBits);
+  value = kOne + (value * square >> kSubpixelBits);
+  value = value * (kOne - 9 * square) >> kSubpixelBits;
+  value = value * (kOne - 9 * square / 4) >> kSubpixelBits;
+  value = value * (kOne - square) >> kSubpixelBits;
+  return value * (kOne - square) >> kSubpixelBits;
+}
 
 // The source pixels under one pixel of the result. There are none outside the image.
 struct FilterTaps {
-  i64 centre, reach;
-  i32 first, end, shift;
+  const ResampleAxis& axis;
+  i64 centre;
+  i32 first, end;
 
-  __device__ FilterTaps(const ResampleAxis& axis, int pixel)
-      : centre(axis.start + pixel * axis.step + axis.step / 2),
-        reach(axis.step > kWholePixel ? axis.step : kWholePixel),
-        first(i32((centre - reach + kWholePixel / 2) >> kSubpixelBits)),
-        end(i32((centre + reach + kWholePixel / 2 - 1) >> kSubpixelBits)),
-        shift(axis.weight_shift) {
+  __device__ FilterTaps(const ResampleAxis& along, int pixel)
+      : axis(along),
+        centre(axis.start + pixel * axis.step + axis.step / 2),
+        first(i32((centre - axis.reach + kWholePixel / 2) >> kSubpixelBits)),
+        end(i32((centre + axis.reach + kWholePixel / 2 - 1) >> kSubpixelBits)) {
+    if (axis.filter == Filter::nearest) first = i32(centre >> kSubpixelBits), end = first + 1;
     if (first < axis.low) first = axis.low;
     if (end > axis.high) end = axis.high;
-    if (centre < axis.low * kWholePixel || centre >= axis.high * kWholePixel) end = first;
+    const bool is_outside = centre < axis.low * kWholePixel || centre >= axis.high * kWholePixel;
+    if (is_outside && axis.filter != Filter::area) end = first;
   }
 
   __device__ bool empty() const { return end <= first; }
 
   __device__ i32 weight(int source) const {
-    const i64 distance = source * kWholePixel + kWholePixel / 2 - centre;
-    return i32((reach - (distance < 0 ? -distance : distance)) >> shift);
+    const i64 offset = source * kWholePixel + kWholePixel / 2 - centre;
+    const i64 distance = offset < 0 ? -offset : offset, nearness = axis.reach - distance;
+    switch (axis.filter) {
+      case Filter::triangle:
+        return i32(nearness >> axis.weight_shift);
+      case Filter::area:  // the share of the source pixel that is covered; never nothing
+        return i32((nearness < kWholePixel ? nearness : kWholePixel) >>
+                   (kSubpixelBits - kWeightBits)) +
+               (nearness >> (kSubpixelBits - kWeightBits) == 0);
+      case Filter::lanczos: {
+        const i64 window = lanczos_window(distance * axis.inverse_reach >> (60 - kSubpixelBits));
+        return i32((window + (kWholePixel >> (kWeightBits + 1))) >> (kSubpixelBits - kWeightBits));
+      }
+      default:
+        return 1;
+    }
   }
 
   __device__ i32 total() const {
@@ -64,7 +102,11 @@ struct Averaging {
   static __device__ Sample mean(Sum sum, double inverse_weight) {
     constexpr bool is_real = Sample(0.5) != 0;
     const double exact = double(sum) * inverse_weight;
-    return Sample(is_real ? exact : rint(exact));
+    if (is_real) return Sample(exact);
+    // Lanczos overshoots at an edge.
+    constexpr double kRange = sizeof(Sample) == 1 ? 0x1p8 : sizeof(Sample) == 2 ? 0x1p16 : 0x1p32;
+    constexpr double kLeast = Sample(-1) < Sample(0) ? -kRange / 2 : 0, kMost = kLeast + kRange - 1;
+    return Sample(rint(exact < kLeast ? kLeast : exact > kMost ? kMost : exact));
   }
 };
 

@@ -30,6 +30,11 @@ std::optional<ResidentTile> DeviceCache::find(const TileKey& key) {
   return found == tiles_.end() ? std::nullopt : std::optional(found->second);
 }
 
+bool DeviceCache::holds(const TileKey& key) {
+  const std::shared_lock lock(mutex_);
+  return tiles_.contains(key);
+}
+
 std::shared_ptr<std::uint8_t> DeviceCache::reserve(std::size_t bytes) {
   bytes = round_up(bytes, kAlignment);
   const std::lock_guard lock(mutex_);

@@ -38,6 +38,7 @@ class DeviceCache {
 
   gpu::Device device() const { return {context_.ordinal()}; }
   std::optional<ResidentTile> find(const TileKey& key);
+  bool holds(const TileKey& key);
 
   // Room for a tile; null if there is none. Fill it, wait for the stream, and then add it.
   std::shared_ptr<std::uint8_t> reserve(std::size_t bytes);

@@ -78,6 +78,11 @@ bool HostCache::fetch(const TileKey& key, std::size_t first, MutableBytes out) {
   return is_hit;
 }
 
+bool HostCache::holds(const TileKey& key) {
+  const Lock lock(*this);
+  return *link_to(key) != 0;
+}
+
 void HostCache::store(const TileKey& key, Bytes tile) {
   if (tile.size() > settings_.bytes) return;
   const Lock lock(*this);

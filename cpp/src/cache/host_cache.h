@@ -17,6 +17,7 @@ class HostCache {
 
   // Copies the tile's bytes from `first` on to `out`, if it is here.
   bool fetch(const TileKey& key, std::size_t first, MutableBytes out);
+  bool holds(const TileKey& key);
   void store(const TileKey& key, Bytes tile);
 
   // Takes over the tiles and the counts of a cache that is no larger.

@@ -33,7 +33,7 @@ TileView CpuTiles::decode(const Chunk& chunk, const TileUse& tile, Rect needed) 
   extent.needed = cache ? Rect::of(extent.valid) : needed;
   const Bytes pixels = decoder_.decode(chunk.encoding(), extent, stream);
   chunk.store().note_sound(tile.index);
-  count_tiles(DecoderId::cpu, 1);
+  if (!chunk.store().is_in_memory()) count_tiles(DecoderId::cpu, 1);
   if (cache) cache->store(chunk.key_of(tile), pixels.first(extent.valid.height * row_bytes));
   return {pixels.data(), row_bytes, pixel_bytes};
 }

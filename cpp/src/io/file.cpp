@@ -16,6 +16,12 @@ namespace {
 
 std::string last_error() { return std::generic_category().message(errno); }
 
+// The change time, unlike the modification time, cannot be set back.
+std::string identity_of(const struct stat& status) {
+  return concat(status.st_dev, ':', status.st_ino, ':', status.st_size, ':', status.st_ctim.tv_sec,
+                '.', status.st_ctim.tv_nsec);
+}
+
 // Read with pread and never mapped, so that a file that shrinks gives an error and not SIGBUS.
 class File final : public Source {
  public:
@@ -26,11 +32,12 @@ class File final : public Source {
 
   std::string name() const override { return path_; }
   std::uint64_t size() const override { return status_.st_size; }
+  std::string identity() const override { return identity_of(status_); }
 
-  // The change time, unlike the modification time, cannot be set back.
-  std::string identity() const override {
-    return concat(status_.st_dev, ':', status_.st_ino, ':', status_.st_size, ':',
-                  status_.st_ctim.tv_sec, '.', status_.st_ctim.tv_nsec);
+  bool is_still(const struct stat& earlier) const {
+    return status_.st_ino == earlier.st_ino && status_.st_size == earlier.st_size &&
+           status_.st_mtim.tv_sec == earlier.st_mtim.tv_sec &&
+           status_.st_mtim.tv_nsec == earlier.st_mtim.tv_nsec;
   }
 
   void read(std::uint64_t offset, MutableBytes out) const override {
@@ -62,10 +69,12 @@ class File final : public Source {
   struct stat status_;
 };
 
-}  // namespace
-
-std::shared_ptr<Source> open_file(const std::string& path) {
+void check_path(const std::string& path) {
   if (path.find('\0') != path.npos) throw FormatError("a path cannot hold a NUL character");
+}
+
+std::shared_ptr<File> open_regular_file(const std::string& path) {
+  check_path(path);
   // Without O_NONBLOCK, opening a named pipe would wait for a writer.
   const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
   if (descriptor < 0) throw FormatError(concat("cannot open ", path, ": ", last_error()));
@@ -75,6 +84,53 @@ std::shared_ptr<Source> open_file(const std::string& path) {
     throw FormatError(concat("cannot open ", path, ": not a regular file"));
   }
   return std::make_shared<File>(path, descriptor, status);
+}
+
+class FileReference final : public Source {
+ public:
+  FileReference(std::string path, const struct stat& status)
+      : path_(std::move(path)), status_(status) {}
+
+  std::string name() const override { return path_; }
+  std::uint64_t size() const override { return status_.st_size; }
+  std::string identity() const override { return identity_of(status_); }
+
+  void read(std::uint64_t offset, MutableBytes out) const override { reopen()->read(offset, out); }
+  void read_scattered(std::uint64_t offset, std::span<const MutableBytes> outs) const override {
+    reopen()->read_scattered(offset, outs);
+  }
+
+ private:
+  std::shared_ptr<File> reopen() const {
+    try {
+      std::shared_ptr<File> file = open_regular_file(path_);
+      if (file->is_still(status_)) return file;
+    } catch (const FormatError& error) {
+      throw ReadError(error.what());
+    }
+    throw ReadError(path_ + " has changed since the slide was opened");
+  }
+
+  std::string path_;
+  struct stat status_;
+};
+
+}  // namespace
+
+std::shared_ptr<Source> open_file(const std::string& path) { return open_regular_file(path); }
+
+std::shared_ptr<Source> refer_to_file(const std::string& path) {
+  check_path(path);
+  struct stat status = {};
+  if (stat(path.c_str(), &status) != 0) {
+    const std::string cause = last_error();
+    // A link to nothing stands for bytes that should be there.
+    if (errno == ENOENT && lstat(path.c_str(), &status) != 0) return nullptr;
+    throw FormatError(concat("cannot open ", path, ": ", cause));
+  }
+  if (!S_ISREG(status.st_mode))
+    throw FormatError(concat("cannot open ", path, ": not a regular file"));
+  return std::make_shared<FileReference>(path, status);
 }
 
 }  // namespace cucim

@@ -53,6 +53,7 @@ class RowsInMemory final : public TileStore {
   RowsInMemory(Pixels pixels, std::size_t strip_bytes)
       : pixels_(std::move(pixels)), strip_bytes_(strip_bytes) {}
 
+  bool is_in_memory() const override { return true; }
   std::string identity() const override { return {}; }
 
   std::uint64_t byte_count(std::int64_t strip) const override {

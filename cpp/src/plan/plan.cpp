@@ -18,36 +18,52 @@ Piece piece_of(std::int64_t tile, Point corner, Rect part, Rect region, std::uin
            narrow(part.y - region.y), narrow(part.width), narrow(part.height)}};
 }
 
-void cut_region(const Grid& grid, Rect region, std::uint32_t number, std::vector<Piece>& pieces) {
-  const auto fill = [&](Rect part) {
-    if (part.empty()) return;
-    pieces.push_back(piece_of(TileUse::kOutside, {part.x, part.y}, part, region, number));
-  };
-  const Rect inside = region.overlap(Rect::of(grid.shown()));
-  if (inside.empty()) return fill(region);
-  fill(Rect::between(region.x, region.y, region.right(), inside.y));
-  fill(Rect::between(region.x, inside.y, inside.x, inside.bottom()));
-  fill(Rect::between(inside.right(), inside.y, region.right(), inside.bottom()));
-  fill(Rect::between(region.x, inside.bottom(), region.right(), region.bottom()));
-
+// `part` is shown where the stored image lies `shift` further on.
+void cut_into_tiles(const Grid& grid, Rect part, Point shift, Rect region, std::uint32_t number,
+                    std::vector<Piece>& pieces) {
   const auto [width, height] = grid.tile;
   const std::int64_t across = grid.across();
-  for (std::int64_t row = inside.y / height; row * height < inside.bottom(); ++row) {
-    for (std::int64_t column = inside.x / width; column * width < inside.right(); ++column) {
-      const Rect cell{column * width, row * height, width, height};
+  const Rect stored{part.x + shift.x, part.y + shift.y, part.width, part.height};
+  for (std::int64_t row = stored.y / height; row * height < stored.bottom(); ++row) {
+    for (std::int64_t column = stored.x / width; column * width < stored.right(); ++column) {
+      const Rect cell{column * width - shift.x, row * height - shift.y, width, height};
       pieces.push_back(
-          piece_of(row * across + column, {cell.x, cell.y}, inside.overlap(cell), region, number));
+          piece_of(row * across + column, {cell.x, cell.y}, part.overlap(cell), region, number));
     }
   }
+}
+
+// Covers `rest` with the first of `parts` that reaches it, and what is left with the others.
+void cut_region(const Grid& grid, std::span<const Part> parts, Rect rest, Rect region,
+                std::uint32_t number, std::vector<Piece>& pieces) {
+  if (rest.empty()) return;
+  for (; !parts.empty(); parts = parts.subspan(1)) {
+    const Part& part = parts.front();
+    const Rect inside = rest.overlap(part.shown()).overlap(Rect::of(grid.shown()));
+    if (inside.empty()) continue;
+    const Point shift{part.stored.x - part.at.x, part.stored.y - part.at.y};
+    cut_into_tiles(grid, inside, shift, region, number, pieces);
+    for (const Rect side : {Rect::between(rest.x, rest.y, rest.right(), inside.y),
+                            Rect::between(rest.x, inside.y, inside.x, inside.bottom()),
+                            Rect::between(inside.right(), inside.y, rest.right(), inside.bottom()),
+                            Rect::between(rest.x, inside.bottom(), rest.right(), rest.bottom())}) {
+      cut_region(grid, parts.subspan(1), side, region, number, pieces);
+    }
+    return;
+  }
+  pieces.push_back(piece_of(TileUse::kOutside, {rest.x, rest.y}, rest, region, number));
 }
 
 }  // namespace
 
 Plan plan_reads(const Grid& grid, std::span<const Point> origins, Size size) {
+  const Part whole{Rect::of(grid.image), {}};
+  const auto parts = grid.parts.empty() ? std::span(&whole, 1) : std::span(grid.parts);
   std::vector<Piece> pieces;
   for (std::uint32_t number = 0; number < origins.size(); ++number) {
     const auto [x, y] = origins[number];
-    cut_region(grid, {x, y, size.width, size.height}, number, pieces);
+    const Rect region{x, y, size.width, size.height};
+    cut_region(grid, parts, region, region, number, pieces);
   }
   std::ranges::sort(pieces, {}, &Piece::tile);
 

@@ -25,9 +25,12 @@ void resample_on_host(const abi::ResampleBlock& block, const abi::ResampleLayout
   using Sample = typename Averaging::Sample;
   const int channels = layout.channels;
   std::vector<abi::FilterTaps> columns;
-  std::vector<int> column_totals;
-  for (int x = 0; x < block.across.count; ++x)
-    column_totals.push_back(columns.emplace_back(block.across, x).total());
+  std::vector<double> column_totals, column_weights;
+  for (int x = 0; x < block.across.count; ++x) {
+    const abi::FilterTaps& across = columns.emplace_back(block.across, x);
+    column_totals.push_back(across.total());
+    for (int at = across.first; at < across.end; ++at) column_weights.push_back(across.weight(at));
+  }
   // Doubles hold the sums of small integers exactly too, and CPUs multiply them faster.
   std::vector<double> line(std::size_t(block.across.high) * channels);
 
@@ -42,6 +45,7 @@ void resample_on_host(const abi::ResampleBlock& block, const abi::ResampleLayout
     }
     const double row_total = down.total();
     auto* pixel = reinterpret_cast<Sample*>(block.target + y * layout.target_row_bytes);
+    const double* weights = column_weights.data();
     for (int x = 0; x < block.across.count; ++x, pixel += channels) {
       const abi::FilterTaps& across = columns[x];
       if (across.empty() || down.empty()) {
@@ -52,9 +56,10 @@ void resample_on_host(const abi::ResampleBlock& block, const abi::ResampleLayout
       for (int channel = 0; channel < channels; ++channel) {
         double sum = 0;
         for (int at = across.first; at < across.end; ++at)
-          sum += across.weight(at) * line[at * channels + channel];
+          sum += weights[at - across.first] * line[at * channels + channel];
         pixel[channel] = Averaging::mean(sum, inverse_weight);
       }
+      weights += across.end - across.first;
     }
   }
 }
@@ -71,12 +76,15 @@ void resample(const Pixels& source, const Pixels& target,
               const std::vector<abi::ResampleBlock>& blocks, std::uint8_t fill, int workers) {
   if (blocks.empty()) return;
   const TraceRange range("cucim: resample");
+  // Picking works on bytes, and so for any type.
+  const SampleType type =
+      blocks.front().across.filter == abi::Filter::nearest ? SampleType{} : target.type;
   const abi::ResampleLayout layout{std::int64_t(source.row_bytes()),
                                    std::int64_t(target.row_bytes()),
-                                   target.channels,
-                                   target.type.bytes,
-                                   target.type.kind == SampleType::Kind::signed_integer,
-                                   target.type.kind == SampleType::Kind::real,
+                                   target.channels * target.type.bytes / type.bytes,
+                                   type.bytes,
+                                   type.kind == SampleType::Kind::signed_integer,
+                                   type.kind == SampleType::Kind::real,
                                    fill};
   if (!target.device.is_gpu()) {
     return for_each_in_parallel(blocks.size(), workers, [&](std::size_t i) {

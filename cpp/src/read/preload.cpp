@@ -50,7 +50,9 @@ std::shared_ptr<DeviceCache> preload(std::shared_ptr<const Level> level, gpu::De
 
   // Reading one pixel of each tile brings it in.
   ReadRequest request;
-  request.level = level;
+  auto as_stored = std::make_shared<Level>(*level);
+  as_stored->grid = {level->grid.image, level->grid.tile};
+  request.level = std::move(as_stored);
   request.origins = std::move(inventory.corners);
   request.size = {1, 1};
   request.device = device;

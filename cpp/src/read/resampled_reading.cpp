@@ -16,19 +16,30 @@ namespace {
 constexpr double kSmallestStep = 1.0 / 1024, kLargestStep = 1024;
 constexpr double kSourceSide = 1536;
 constexpr std::size_t kGpuSourceBytes = 48 << 20, kHostSourceBytes = 16 << 20;
-constexpr int kWeightBits = 12;
+
+// In source pixels, from the centre of a pixel of the result.
+double reach_of(abi::Filter filter, double step) {
+  if (filter == abi::Filter::area) return (step + 1) / 2;
+  if (filter == abi::Filter::nearest) return 1;
+  return std::max(step, 1.0) * (filter == abi::Filter::lanczos ? 3 : 1);
+}
 
 // How one axis of a region is cut.
 class Cut {
  public:
-  Cut(std::int64_t length, double step, std::int64_t image_length)
-      : length_(length), image_length_(image_length), step_(step), reach_(std::max(step, 1.0)) {
+  Cut(std::int64_t length, double step, std::int64_t image_length, Resampling::Filter filter)
+      : length_(length),
+        image_length_(image_length),
+        filter_(abi::Filter(filter)),
+        step_(step),
+        reach_(reach_of(filter_, step)) {
     if (!(step >= kSmallestStep && step <= kLargestStep)) {
       throw std::invalid_argument(concat("pixels cannot be resampled by ", step,
                                          "; the limits are 1/", kLargestStep, " and ",
                                          kLargestStep));
     }
-    blocks_ = divide_up(length, std::int64_t(std::ceil(kSourceSide / reach_)));
+    const auto most_pixels = std::int64_t(std::ceil(kSourceSide / std::max(step, 1.0)));
+    blocks_ = is_area() ? 1 : divide_up(length, most_pixels);
     block_length_ = divide_up(length, blocks_);
     blocks_ = divide_up(length, block_length_);
   }
@@ -38,11 +49,12 @@ class Cut {
 
   // From the centre of the first pixel to that of the last, the filter's reach, and rounding.
   std::int64_t source_length() const {
+    if (is_area()) return std::max<std::int64_t>(1, std::llround(length_ * step_));
     return std::int64_t((block_length_ - 1) * step_ + 2 * reach_) + 3;
   }
 
   std::int64_t source_start(double origin, std::int64_t block) const {
-    const double first = origin + (start_of(block) + 0.5) * step_ - reach_;
+    const double first = is_area() ? origin : origin + (start_of(block) + 0.5) * step_ - reach_;
     if (!(std::abs(first) < limits::kCoordinate))
       throw std::invalid_argument("a location is too far away");
     return std::int64_t(std::floor(first));
@@ -56,14 +68,20 @@ class Cut {
     };
     return {fixed(origin - first + start_of(block) * step_),
             fixed(step_),
+            fixed(reach_),
+            (std::int64_t{1} << 60) / fixed(reach_),
             in_source(0),
             in_source(image_length_),
             int(std::min(block_length_, length_ - start_of(block))),
-            int(std::bit_width(std::uint64_t(fixed(reach_)))) - kWeightBits};
+            int(std::bit_width(std::uint64_t(fixed(reach_)))) - abi::kWeightBits,
+            filter_};
   }
 
  private:
+  bool is_area() const { return filter_ == abi::Filter::area; }
+
   std::int64_t length_, image_length_, blocks_, block_length_;
+  abi::Filter filter_;
   double step_, reach_;
 };
 
@@ -72,11 +90,14 @@ class ResampledReading final : public BatchSource {
   explicit ResampledReading(ReadRequest request)
       : origins_(std::move(request.resampling->origins)),
         destination_(request, origins_.size()),
-        across_(request.size.width, request.resampling->step.x, request.level->size().width),
-        down_(request.size.height, request.resampling->step.y, request.level->size().height),
+        across_(request.size.width, request.resampling->step.x, request.level->size().width,
+                request.resampling->filter),
+        down_(request.size.height, request.resampling->step.y, request.level->size().height,
+              request.resampling->filter),
         fill_(request.level->fill),
         workers_(request.workers) {
-    check_resamplable(request.level->sample_type());
+    if (request.resampling->filter != Resampling::Filter::nearest)
+      check_resamplable(request.level->sample_type());
     sources_ = read_unscaled(request_for_sources(std::move(request)));
   }
 

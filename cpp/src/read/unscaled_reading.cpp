@@ -6,6 +6,7 @@
 #include "decode/decoder_table.h"
 #include "read/batch_source.h"
 #include "read/chunk_queue.h"
+#include "read/prefetch.h"
 #include "read/work_sizes.h"
 #include "support/text.h"
 #include "support/trace.h"
@@ -50,12 +51,16 @@ class UnscaledReading final : public BatchSource {
         caches_(caches_of(request_)),
         decoders_(decoders_for(*request_.level, request_.device, expected_tiles(request_),
                                request_.jpeg_decoder, bool(caches_.device))),
-        sizes_(request_, destination_, decoders_),
+        prefetch_(request_.level),
+        sizes_(request_, destination_, decoders_, prefetch_.is_needed()),
         queue_(std::make_shared<ChunkQueue>(
             sizes_.threads, [device = request_.device, decoders = decoders_] {
               return device.is_gpu() ? make_gpu_worker(device, decoders) : make_host_worker();
             })) {}
-  ~UnscaledReading() override { queue_->cancel(); }
+  ~UnscaledReading() override {
+    prefetch_.abandon();
+    queue_->cancel();
+  }
 
   // A lone batch waits for next(), where a small one can be read with no change of thread.
   void start() {
@@ -98,9 +103,12 @@ class UnscaledReading final : public BatchSource {
     for (std::size_t first = planned_; first < end; first += batch_size)
       batches.push_back(destination_.batch_at(first));
     const auto origins = std::span(request_.origins).subspan(planned_, end - planned_);
-    const auto job = std::make_shared<Job>(request_.level, origins, std::move(batches), caches_);
+    const auto job = std::make_shared<Job>(prefetch_.level(), origins, std::move(batches), caches_);
     const bool is_last = end == request_.origins.size() || destination_.is_refilled();
-    queue_->submit(job, sizes_.tiles_in_chunk(*job, is_last), is_last && jobs_.empty());
+    const std::size_t tiles_in_chunk = sizes_.tiles_in_chunk(*job, is_last);
+    prefetch_.expect(*job, tiles_in_chunk);
+    // The caller never waits for a server itself, so that it can be interrupted.
+    queue_->submit(job, tiles_in_chunk, is_last && jobs_.empty() && !prefetch_.is_needed());
     jobs_.push_back(job);
     planned_ = end;
   }
@@ -109,6 +117,7 @@ class UnscaledReading final : public BatchSource {
   const Destination destination_;
   const Caches caches_;
   const std::vector<const BatchDecoder*> decoders_;
+  const Prefetch prefetch_;
   const WorkSizes sizes_;
   const std::shared_ptr<ChunkQueue> queue_;
 

@@ -19,6 +19,9 @@ constexpr std::size_t kMostTilesInChunk = 1024;
 constexpr std::size_t kTileBytesForResultByte = 4;
 constexpr std::size_t kMostJobsAhead = 3, kMostBytesAhead = 192 << 20;
 
+// Enough to keep a server busy, although its replies come late.
+constexpr std::size_t kRemoteRegionsAhead = 128;
+
 // A thread may hold a tile stored, decoded and staged, while its last chunk is still on the GPU.
 constexpr std::size_t kScratchBytes = 768 << 20, kTileCopiesInThread = 4;
 
@@ -34,7 +37,7 @@ std::size_t decoded_tile_bytes(const Level& level) {
 }  // namespace
 
 WorkSizes::WorkSizes(const ReadRequest& request, const Destination& destination,
-                     std::span<const BatchDecoder* const> decoders) {
+                     std::span<const BatchDecoder* const> decoders, bool is_remote) {
   const bool is_decoded_on_gpu = !decoders.empty();
   const Feeding feeding = is_decoded_on_gpu
                               ? decoders.front()->feeding(request.level->planes.front().encoding)
@@ -63,6 +66,11 @@ WorkSizes::WorkSizes(const ReadRequest& request, const Destination& destination,
   jobs_ahead = std::max(
       divide_up<std::size_t>(request.prefetch, batches_in_job),
       std::min<std::size_t>(kMostJobsAhead, kMostBytesAhead / (batches_in_job * batch_bytes)));
+  if (is_remote) {
+    const std::size_t regions_in_job = batches_in_job * destination.batch_size();
+    jobs_ahead = std::max(jobs_ahead, std::min(divide_up(kRemoteRegionsAhead, regions_in_job),
+                                               kMostBytesAhead / (batches_in_job * batch_bytes)));
+  }
   if (destination.is_refilled()) batches_in_job = 1, jobs_ahead = 0;
 }
 

@@ -13,7 +13,7 @@ struct WorkSizes {
   std::size_t least_tiles_in_chunk, most_tiles_in_chunk;
 
   WorkSizes(const ReadRequest& request, const Destination& destination,
-            std::span<const BatchDecoder* const> decoders);
+            std::span<const BatchDecoder* const> decoders, bool is_remote);
 
   // Large chunks cost least, but a job with nothing behind it has to be spread over the threads.
   std::size_t tiles_in_chunk(const Job& job, bool is_last_job) const;

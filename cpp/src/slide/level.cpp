@@ -30,8 +30,10 @@ std::string fault_of(const Encoding& encoding) {
       (encoding.samples != 1 || bits > 16 || encoding.palette.size() != std::size_t{3} << bits)) {
     return "the palette does not match the samples";
   }
-  if (encoding.colour == Colour::ycbcr && (encoding.samples != 3 || bits != 8)) {
-    return "YCbCr is supported only as three interleaved samples of 8 bits";
+  const bool is_converted_by_codec = encoding.compression == Compression::jpeg && bits == 12;
+  if (encoding.colour == Colour::ycbcr &&
+      (encoding.samples != 3 || (bits != 8 && !is_converted_by_codec))) {
+    return "YCbCr is supported only as three interleaved samples of 8 bits, or of 12 in JPEG";
   }
   for (const std::int64_t side : {encoding.chroma_block.width, encoding.chroma_block.height}) {
     if (side != 1 && side != 2 && side != 4) return concat("chroma subsampling of ", side);
@@ -59,7 +61,8 @@ std::vector<Channel> Level::default_channels() const {
 void Level::check() const {
   const auto fail = [&](const auto&... why) { return FormatError(concat(name, ": ", why...)); };
   if (!is_usable(grid.image)) throw fail("an image cannot be ", grid.image, " pixels");
-  if (!is_usable(size()) || size().width > grid.image.width || size().height > grid.image.height) {
+  const bool fits = size().width <= grid.image.width && size().height <= grid.image.height;
+  if (!is_usable(size()) || (!fits && grid.parts.empty())) {
     throw fail(size(), " pixels are said to lie in an image of ", grid.image);
   }
   if (!is_usable(grid.tile)) throw fail("a tile cannot be ", grid.tile, " pixels");

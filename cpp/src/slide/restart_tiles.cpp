@@ -40,6 +40,14 @@ class RestartTiles final : public TileStore {
     marker[1] = kEndOfImage;
   }
 
+  std::vector<Extent> extents_of(std::span<const std::int64_t> tiles) const override {
+    return intervals_->extents_of(tiles);
+  }
+  std::unique_ptr<Fetcher> make_fetcher() const override { return intervals_->make_fetcher(); }
+  std::shared_ptr<const TileStore> rebuilt_over(const Wrap& wrap) const override {
+    return std::make_shared<RestartTiles>(wrap(intervals_), header_);
+  }
+
  private:
   std::shared_ptr<const TileStore> intervals_;
   Stream header_;

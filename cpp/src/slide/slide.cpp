@@ -6,28 +6,32 @@
 namespace cucim {
 namespace {
 
-// In order. The last takes any file.
-constexpr decltype(&find_generic_layout) kFormats[] = {find_aperio_layout, find_generic_layout};
-
 // Further directories of the same size are other focal planes or channels.
-void keep_one_of_each_size(std::vector<tiff::Directory>& levels) {
+void group_by_size(SlideLayout& layout) {
   const auto size = [](const tiff::Directory& directory) {
     return std::pair(directory.integer(tiff::Tag::width), directory.integer(tiff::Tag::height));
   };
-  std::ranges::stable_sort(levels, std::greater(), size);
-  levels.erase(std::ranges::unique(levels, {}, size).begin(), levels.end());
+  std::vector<tiff::Directory> all = std::exchange(layout.levels, {});
+  std::ranges::stable_sort(all, std::greater(), size);
+  for (const tiff::Directory& directory : all) {
+    if (layout.levels.empty() || size(directory) != size(layout.levels.back())) {
+      layout.levels.push_back(directory);
+      layout.planes.emplace_back();
+    }
+    layout.planes.back().push_back(directory);
+  }
 }
 
 }  // namespace
 
-SlideLayout find_layout(const tiff::File& file) {
-  std::optional<SlideLayout> layout;
-  for (const auto find : kFormats) {
-    if ((layout = find(file))) break;
-  }
-  keep_one_of_each_size(layout->levels);
-  return *layout;
+std::vector<SlideLayout> find_layouts(const tiff::File& file) {
+  const std::optional<SlideLayout> aperio = find_aperio_layout(file);
+  std::vector<SlideLayout> layouts = aperio ? std::vector{*aperio} : find_generic_layouts(file);
+  for (SlideLayout& layout : layouts) group_by_size(layout);
+  return layouts;
 }
+
+SlideLayout find_layout(const tiff::File& file) { return find_layouts(file).front(); }
 
 std::vector<Level> open_levels(const std::string& path) {
   const SlideLayout layout = find_layout(tiff::File(open_file(path)));

@@ -77,10 +77,16 @@ std::vector<std::uint8_t> palette(const Directory& directory) {
   return triples;
 }
 
-Encoding encoding_of(const Directory& directory, const std::string& name) {
+Encoding encoding_of(const Directory& directory, const std::string& name,
+                     const Interpretation& interpretation) {
   Encoding encoding;
   encoding.compression = Compression(small_number(directory, Tag::compression, 1));
+  if (interpretation.has_rgb_under_33003 &&
+      encoding.compression == Compression::aperio_jpeg2000_ycbcr)
+    encoding.compression = Compression::jpeg2000;
   encoding.colour = colour(directory, name);
+  if (interpretation.ignores_palette && encoding.colour == Colour::palette)
+    encoding.colour = Colour::as_stored;
   encoding.samples = small_number(directory, Tag::samples_per_pixel, 1);
   encoding.bits = common_number(directory, Tag::bits_per_sample, name);
   encoding.kind = sample_kind(directory, name);
@@ -146,17 +152,72 @@ std::uint64_t subdivide(Level& level, const Encoding& encoding) {
   return row_bytes * level.grid.tile.height;
 }
 
+// Where one of a directory's stacked planes lies.
+struct Slice {
+  std::uint64_t layer = 0, layers = 1;  // of tiles, each of which may hold several planes
+  std::uint64_t skipped_bytes = 0;      // in each tile or strip
+  bool shares_raw_tiles = false;
+};
+
+std::uint64_t raw_bytes(const Encoding& encoding, Size size) {
+  return divide_up(size.width * encoding.samples * encoding.bits, 8) * size.height;
+}
+
+Slice find_slice(const Directory& directory, std::int64_t number_of_slice, Level& level) {
+  const std::int64_t depth = std::max<std::int64_t>(1, number(directory, Tag::image_depth, 1));
+  const std::int64_t in_tile =
+      level.striped ? 1
+                    : std::clamp<std::int64_t>(number(directory, Tag::tile_depth, 1), 1, INT_MAX);
+  const Encoding& encoding = level.planes.front().encoding;
+  const bool is_raw = encoding.compression == Compression::none;
+  const bool is_beyond = number_of_slice >= depth;
+  if (number_of_slice < 0 || (is_beyond && (depth > 1 || !is_raw || !level.striped))) {
+    throw FormatError(
+        concat(level.name, ": the file has no directory for plane ", number_of_slice));
+  }
+  if (is_beyond) {
+    return {0, 1, number_of_slice * level.planes.size() * raw_bytes(encoding, level.grid.image)};
+  }
+  Slice slice{std::uint64_t(number_of_slice / in_tile), std::uint64_t(divide_up(depth, in_tile))};
+  if (in_tile == 1) return slice;
+  if (is_raw) {
+    slice.skipped_bytes = number_of_slice % in_tile * raw_bytes(encoding, level.grid.tile);
+    slice.shares_raw_tiles = true;
+    return slice;
+  }
+  const auto lossless = {Compression::lzw, Compression::deflate, Compression::old_deflate,
+                         Compression::zstd};
+  if (!std::ranges::count(lossless, encoding.compression) ||
+      encoding.bits != 8 * encoding.sample_bytes()) {
+    throw FormatError(level.name +
+                      ": tiles that hold several planes are not supported in this compression");
+  }
+  for (Plane& plane : level.planes)
+    plane.encoding.array_chunk = {int(number_of_slice % in_tile), int(in_tile), false};
+  return slice;
+}
+
+ByteRanges moved_to(const Slice& slice, std::uint64_t tile_bytes, ByteRanges ranges) {
+  for (std::uint64_t& offset : ranges.offsets) offset += slice.skipped_bytes;
+  for (std::uint64_t& count : ranges.counts) {
+    if (!slice.shares_raw_tiles || count == 0) continue;
+    // What is left of a tile that is too short must fail, and not pass for one that is left out.
+    count = count > slice.skipped_bytes ? std::min(count - slice.skipped_bytes, tile_bytes) : 1;
+  }
+  return ranges;
+}
+
 }  // namespace
 
 Level describe_without_tiles(const Directory& directory, const std::string& label,
-                             std::uint8_t fill) {
+                             std::uint8_t fill, const Interpretation& interpretation) {
   Level level;
   level.name = directory.source()->name() + ", " + label;
   level.fill = fill;
   level.striped = !directory.has(Tag::tile_width);
   level.grid = grid_of(directory, level.striped);
 
-  Encoding encoding = encoding_of(directory, level.name);
+  Encoding encoding = encoding_of(directory, level.name, interpretation);
   const bool is_planar = small_number(directory, Tag::planar_configuration, 1) == 2;
   const int plane_count = is_planar ? std::exchange(encoding.samples, 1) : 1;
   level.planes.resize(std::clamp(plane_count, 1, limits::kChannels + 1), {encoding, nullptr});
@@ -164,26 +225,34 @@ Level describe_without_tiles(const Directory& directory, const std::string& labe
   return level;
 }
 
-Level describe(const Directory& directory, const std::string& label, std::uint8_t fill) {
-  Level level = describe_without_tiles(directory, label, fill);
+Level describe(const Directory& directory, const std::string& label, std::uint8_t fill,
+               const Interpretation& interpretation) {
+  Level level = describe_without_tiles(directory, label, fill, interpretation);
   const std::uint64_t piece_bytes = subdivide(level, level.planes.front().encoding);
+  level.check();
+  const Slice slice = find_slice(directory, interpretation.slice, level);
   level.check();
 
   const std::int64_t tiles = level.grid.count();
   const std::uint64_t listed_each = piece_bytes ? 1 : tiles;
   const std::uint64_t listed =
       std::max(directory.count(Tag::tile_offsets), directory.count(Tag::strip_offsets));
-  if (listed < listed_each * level.planes.size()) {
+  if (listed / slice.layers < listed_each * level.planes.size()) {
     throw FormatError(concat(level.name, ": ", level.grid.image, " pixels need ",
                              listed_each * level.planes.size(), " tiles, but the file lists ",
-                             listed));
+                             listed / slice.layers));
   }
+  const std::uint64_t tile_bytes = raw_bytes(level.planes.front().encoding, level.grid.tile);
   for (std::size_t plane = 0; plane < level.planes.size(); ++plane) {
-    level.planes[plane].tiles =
-        tiles_in(directory.source(), concat(directory.offset(), '.', plane), [=] {
-          ByteRanges ranges = listed_ranges(directory, plane * listed_each, listed_each);
-          return piece_bytes ? cut_into_pieces(ranges, piece_bytes, tiles) : std::move(ranges);
-        });
+    const std::uint64_t first = (plane * slice.layers + slice.layer) * listed_each;
+    // The same tiles give other pixels under another interpretation.
+    const std::string part =
+        concat(directory.offset(), '.', plane, '.', interpretation.slice, '.',
+               interpretation.ignores_palette, interpretation.has_rgb_under_33003);
+    level.planes[plane].tiles = tiles_in(directory.source(), part, [=] {
+      ByteRanges ranges = moved_to(slice, tile_bytes, listed_ranges(directory, first, listed_each));
+      return piece_bytes ? cut_into_pieces(ranges, piece_bytes, tiles) : std::move(ranges);
+    });
   }
   return level;
 }

@@ -69,6 +69,17 @@ class RangedTiles final : public TileStore {
     }
   }
 
+  std::vector<Extent> extents_of(std::span<const std::int64_t> tiles) const override {
+    std::vector<Extent> extents;
+    for (const std::int64_t tile : tiles) {
+      const std::uint64_t count = byte_count(tile);
+      extents.push_back(count ? Extent{source_, ranges().offsets[tile], count} : Extent{});
+    }
+    return extents;
+  }
+
+  std::unique_ptr<Fetcher> make_fetcher() const override { return source_->make_fetcher(); }
+
   bool is_known_sound(std::int64_t tile) const override { return ranges().is_sound[tile]; }
   void note_sound(std::int64_t tile) const override { ranges().is_sound[tile] = true; }
 

@@ -1,6 +1,7 @@
 """The ``cucim`` command."""
 
 import contextlib
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -33,13 +34,18 @@ def _one_line_errors() -> Iterator[None]:
         raise click.ClickException(printable(str(error) or "out of memory")) from None
 
 
+def _show_warning(message: Warning | str, *where: Any, **more: Any) -> None:
+    click.echo(printable(f"Warning: {message}"), err=True)
+
+
 class _Group(click.Group):
     def make_context(self, *args: Any, **kwargs: Any) -> click.Context:
         with _one_line_errors():
             return super().make_context(*args, **kwargs)
 
     def invoke(self, ctx: click.Context) -> Any:
-        with _one_line_errors():
+        with _one_line_errors(), warnings.catch_warnings():
+            warnings.showwarning = _show_warning
             return super().invoke(ctx)
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from cucim._cli.output import SLIDE
+from cucim._cli.options import SLIDE, opening_options
 from cucim._text import printable
 
 _STEPS = 100
@@ -32,16 +32,20 @@ def _check_tile_size(context: click.Context, parameter: click.Parameter, size: i
     default="jpeg",
 )
 @click.option("--output-filename", default="image.tif", help="NAME.ome.tif gives OME-TIFF.")
+@opening_options
 def convert(
-    src_file: Path,
+    src_file: str,
     dest_folder: Path,
     tile_size: int,
     overlap: int,
     num_workers: int,
     compression: str,
     output_filename: str,
+    series: int | str | None,
+    override_mpp: float | None,
 ) -> None:
     """Convert a slide to a tiled pyramidal TIFF."""
+    from cucim.clara import CuImage
     from cucim.clara.converter.tiff import svs2tif
 
     label = printable(f"Converting {src_file}")
@@ -50,7 +54,7 @@ def convert(
         click.progressbar(length=_STEPS, label=label, file=sys.stderr) as bar,
     ):
         svs2tif(
-            src_file,
+            CuImage(src_file, series=series, mpp=override_mpp),
             dest_folder,
             tile_size,
             overlap,

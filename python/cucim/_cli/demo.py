@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from cucim import _native
 from cucim._cli.measure import PATCH_SIDE, measure, write_sample_slide
-from cucim._cli.output import SLIDE, output_option, print_table, save_picture
+from cucim._cli.options import SLIDE
+from cucim._cli.output import output_option, print_table, save_picture
 from cucim.clara import CuImage
 
 _DECODER_NAMES = {"cpu": "the CPU", "kernels": "anyCIM's GPU kernels", "rocjpeg": "rocJPEG"}
@@ -36,19 +37,20 @@ def _contact_sheet(patches: NDArray[Any]) -> NDArray[Any]:
 @click.command()
 @click.argument("slide", type=SLIDE, required=False)
 @output_option(default="cucim-demo.png")
-def demo(slide: Path | None, output: Path) -> None:
+def demo(slide: str | None, output: Path) -> None:
     """Read patches on the best device there is, and save a picture of some.
 
     With no SLIDE, it builds one from scikit-image's picture of tissue.
     """
     gpu, device_name = _best_device()
     with tempfile.TemporaryDirectory() as folder:
-        path = slide or Path(folder, "sample.tif")
+        path = slide or str(Path(folder, "sample.tif"))
         if not slide:
-            write_sample_slide(path)
-        width, height = CuImage(path).size("XY")
+            write_sample_slide(Path(path))
+        image = CuImage(path)
         result = measure(path, gpu)
-    save_picture(output, _contact_sheet(result.last_batch), slide)
+    save_picture(output, _contact_sheet(result.last_batch), image)
+    width, height = image.size("XY")
 
     decoders = [f"{_DECODER_NAMES[name]} ({count:,} tiles)" for name, count in result.tiles.items()]
     rows = {

@@ -5,9 +5,8 @@ from typing import Any
 
 import click
 
+from cucim._cli.options import POSITIVE, opening_options
 from cucim._text import printable
-
-_POSITIVE = click.FloatRange(min=0, min_open=True)
 
 
 @click.command(context_settings={"show_default": True})
@@ -20,8 +19,13 @@ _POSITIVE = click.FloatRange(min=0, min_open=True)
     help="The folder to fill, or to go on with.",
 )
 @click.option("--size", default=256, help="The side of a patch, in its own pixels.")
-@click.option("--mpp", type=_POSITIVE, help="Their size in micrometres.  [default: level 0's]")
-@click.option("--slide-mpp", type=_POSITIVE, help="Level 0's, for slides that do not say.")
+@click.option("--mpp", type=POSITIVE, help="Their size in micrometres.  [default: level 0's]")
+@click.option(
+    "--slide-mpp",
+    type=POSITIVE,
+    help="The size of a level-0 pixel in micrometres, for slides whose files give none.",
+)
+@opening_options
 @click.option("--overlap", default=0, help="The pixels that neighbouring patches share.")
 @click.option(
     "--mask",

@@ -1,21 +1,22 @@
 """``cucim info``."""
 
 import json
-from pathlib import Path
 
 import click
 import numpy as np
 
-from cucim._cli.output import SLIDE, print_table
+from cucim._cli.options import SLIDE, opening_options
+from cucim._cli.output import print_table
 from cucim.clara import CuImage
 
 
 @click.command()
 @click.argument("slide", type=SLIDE)
 @click.option("--json", "as_json", is_flag=True, help="Print all the metadata, as JSON.")
-def info(slide: Path, as_json: bool) -> None:
+@opening_options
+def info(slide: str, as_json: bool, series: int | str | None, override_mpp: float | None) -> None:
     """Show a slide's format, levels and pixel size."""
-    image = CuImage(slide)
+    image = CuImage(slide, series=series, mpp=override_mpp)
     if as_json:
         click.echo(json.dumps(image.metadata, indent=2))
         return
@@ -29,6 +30,8 @@ def info(slide: Path, as_json: bool) -> None:
         "axes": ", ".join(f"{a} {n}" for a, n in zip(image.dims, image.shape, strict=True)),
         "associated": ", ".join(sorted(image.associated_images)) or "none",
     }
+    if len(image.series) > 1:
+        rows |= {f"series {number}": name for number, name in enumerate(image.series)}
     levels = image.resolutions
     for level in range(levels["level_count"]):
         width, height = levels["level_dimensions"][level]

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from cucim import _native
 from cucim._slides import exchange
-from cucim._slides.formats import open_slide
+from cucim._slides.reader import SlideReader
 
 PATCH_SIDE = 256
 _MOST_PATCHES = 1 << 14
@@ -47,10 +47,10 @@ def write_sample_slide(path: Path, repeats: int = 16) -> None:
 
 
 def measure(
-    path: Path, gpu: int | None, jpeg_decoder: str = "", seconds: float = 0.2
+    path: Path | str, gpu: int | None, jpeg_decoder: str = "", seconds: float = 0.2
 ) -> Measurement:
     """Read ever more random patches, until a run takes `seconds`."""
-    level = open_slide(str(path)).levels[0]
+    level = SlideReader.open(path).slide.levels[0]
     size = (PATCH_SIDE, PATCH_SIDE)
     ends = np.maximum(np.subtract(level.size, size), 1)
     rng = np.random.default_rng(0)

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from cucim._files import atomic_path
 from cucim._text import printable
+from cucim.clara._image import CuImage, address_of
 
 
 def print_table(rows: Mapping[str, object]) -> None:
@@ -26,6 +27,15 @@ def _write_png(path: Path, pixels: NDArray[Any]) -> None:
             f"PNG cannot hold {pixels.shape[-1]} channels of {pixels.dtype}; use .tif or .npy"
         )
     path.write_bytes(imagecodecs.png_encode(np.ascontiguousarray(pixels)))
+
+
+def _write_jpeg(path: Path, pixels: NDArray[Any]) -> None:
+    from PIL import Image
+
+    picture = Image.fromarray(
+        np.ascontiguousarray(pixels if pixels.shape[-1] > 1 else pixels[..., 0])
+    )
+    picture.save(path, "JPEG", quality=90)
 
 
 def _write_tiff(path: Path, pixels: NDArray[Any]) -> None:
@@ -49,36 +59,39 @@ def _write_npy(path: Path, pixels: NDArray[Any]) -> None:
 
 _WRITERS: dict[str, Callable[[Path, NDArray[Any]], None]] = {
     ".png": _write_png,
+    ".jpg": _write_jpeg,
+    ".jpeg": _write_jpeg,
     ".tif": _write_tiff,
     ".tiff": _write_tiff,
     ".npy": _write_npy,
 }
 
 
-def _check_suffix(context: click.Context, parameter: click.Parameter, path: Path) -> Path:
-    if path.suffix.lower() not in _WRITERS:
-        raise click.BadParameter(f"the name must end in one of {', '.join(_WRITERS)}")
-    return path
+def output_option(
+    takes_jpeg: bool = False, **settings: Any
+) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """JPEG changes the pixels, so it is only for pictures that are made to be looked at."""
+    suffixes = [it for it, write in _WRITERS.items() if takes_jpeg or write is not _write_jpeg]
 
+    def check_suffix(context: click.Context, parameter: click.Parameter, path: Path) -> Path:
+        if path.suffix.lower() not in suffixes:
+            raise click.BadParameter(f"the name must end in one of {', '.join(suffixes)}")
+        return path
 
-def output_option(**settings: Any) -> Callable[[Callable[..., None]], Callable[..., None]]:
     return click.option(
         "-o",
         "--output",
         type=click.Path(dir_okay=False, path_type=Path),
-        callback=_check_suffix,
-        help="The picture to write: PNG, TIFF or NPY, by its suffix.",
+        callback=check_suffix,
+        help=f"The picture to write. Its suffix gives the format: {', '.join(suffixes)}.",
         show_default=True,
         **settings,
     )
 
 
-def save_picture(path: Path, pixels: NDArray[Any], slide: Path | None) -> None:
+def save_picture(path: Path, pixels: NDArray[Any], slide: CuImage | None) -> None:
     """Write `pixels`, of shape (height, width, channels), unless that would replace `slide`."""
-    if slide and path.exists() and path.samefile(slide):
-        raise ValueError(f"{path} is the slide itself; choose another output")
+    if slide and (address := address_of(slide)):
+        address.refuse_as_output(path)
     with atomic_path(path) as draft:
         _WRITERS[path.suffix.lower()](draft, pixels)
-
-
-SLIDE = click.Path(exists=True, path_type=Path)

@@ -5,8 +5,10 @@ from pathlib import Path
 import click
 import numpy as np
 
-from cucim._cli.output import SLIDE, output_option, save_picture
-from cucim.clara import CuImage
+from cucim._cli.options import SLIDE, opening_options
+from cucim._cli.output import output_option, save_picture
+from cucim._slides.display import displayable
+from cucim.clara._image import CuImage, description_of
 
 
 @click.command()
@@ -17,20 +19,24 @@ from cucim.clara import CuImage
 @click.option("--size", nargs=2, type=int, metavar="W H", help="[default: the whole level]")
 @click.option("--level", type=int, default=0, show_default=True)
 @click.option("--device", default="cpu", show_default=True, help="cpu, cuda or cuda:N.")
+@opening_options
 @output_option(required=True)
 def read(
-    slide: Path,
+    slide: str,
     location: tuple[int, int],
     size: tuple[int, int] | None,
     level: int,
     device: str,
     output: Path,
+    series: int | str | None,
+    override_mpp: float | None,
 ) -> None:
     """Save a region of a slide."""
-    region = CuImage(slide).read_region(location, size or (), level, device=device)
+    image = CuImage(slide, series=series, mpp=override_mpp)
+    region = image.read_region(location, size or (), level, device=device)
     if region.ndim > 3 and output.suffix.lower() != ".npy":
         raise ValueError(f"{slide} is a volume, which can be saved only as .npy")
-    save_picture(output, np.from_dlpack(region, device="cpu"), slide)
+    save_picture(output, np.from_dlpack(region, device="cpu"), image)
 
 
 @click.command()
@@ -42,7 +48,18 @@ def read(
     show_default=True,
     help="The longer side, at most.",
 )
-@output_option(required=True)
-def thumbnail(slide: Path, size: int, output: Path) -> None:
-    """Save a small picture of the whole slide."""
-    save_picture(output, np.asarray(CuImage(slide).thumbnail(size)), slide)
+@opening_options
+@output_option(takes_jpeg=True, required=True)
+def thumbnail(
+    slide: str, size: int, output: Path, series: int | str | None, override_mpp: float | None
+) -> None:
+    """Save a small picture of the whole slide.
+
+    In PNG and JPEG, fluorescence channels are stretched and coloured so that they can be seen.
+    TIFF and NPY keep the values and the channels as they are.
+    """
+    image = CuImage(slide, series=series, mpp=override_mpp)
+    pixels = np.asarray(image.thumbnail(size))
+    if output.suffix.lower() in (".png", ".jpg", ".jpeg"):
+        pixels = displayable(pixels, description_of(image))
+    save_picture(output, pixels, image)

@@ -1,6 +1,7 @@
 """The reading engine. `reader.SlideReader` is its way in."""
 
 import atexit
+import concurrent.futures.thread  # noqa: F401  the codecs need it, and it cannot load once main has ended
 import os
 import sys
 

@@ -3,6 +3,7 @@
 import array
 import itertools
 import math
+import numbers
 import operator
 from collections.abc import Iterable
 from typing import Any
@@ -72,6 +73,14 @@ def as_size(size: Iterable[int], whole: Size) -> Size:
     if not (0 < sides[0] <= _LARGEST_SIDE and 0 < sides[1] <= _LARGEST_SIDE):
         raise ValueError(f"size must be from 1 to {_LARGEST_SIDE} on each side, not {sides}")
     return sides[0], sides[1]
+
+
+def refuse_openslide_order(size: object, level: object) -> None:
+    if isinstance(size, numbers.Integral) and isinstance(level, Iterable):
+        raise TypeError(
+            "CuImage.read_region takes (location, size, level), and this is OpenSlide's order. "
+            "Swap the two, or use `import cucim.openslide as openslide`"
+        )
 
 
 def as_count(name: str, value: int) -> int:

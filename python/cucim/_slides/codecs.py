@@ -1,6 +1,7 @@
 """The last row of the codec table: whatever the extension was not linked with."""
 
 import re
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -31,13 +32,35 @@ def decode(compression: int, stream: bytes, most_bytes: int) -> tuple[Decoded, N
     if compression == _JPEG:
         made, picture = Decoded.RGB, _decode_jpeg(stream)
     elif compression in _JPEG_2000:
-        made, picture = _decode_jpeg_2000(stream)
+        made, picture = _decode_jpeg_2000(stream, most_bytes)
     elif compression in TIFF.IMAGE_COMPRESSIONS or compression == _LERC:
-        made, picture = Decoded.RGB, TIFF.DECOMPRESSORS[compression](stream)
+        stream = _unwrap_lerc(stream, most_bytes) if compression == _LERC else stream
+        decompress = TIFF.DECOMPRESSORS[compression]
+        made, picture = Decoded.RGB, decode_picture(decompress, stream, most_bytes)
     else:
         stored = TIFF.DECOMPRESSORS[compression](stream, out=most_bytes)
         return Decoded.STORED_BYTES, np.frombuffer(stored, np.uint8)
     return made, np.ascontiguousarray(np.atleast_3d(picture))
+
+
+def decode_picture(decompress: Callable[..., Any], stream: bytes, most_bytes: int) -> NDArray[Any]:
+    """A stream states its own size, so it gets a buffer, and cannot claim any amount of memory."""
+    try:
+        return decompress(stream, out=np.empty(most_bytes, np.uint8).data)
+    except ValueError as error:
+        if "smaller than" not in str(error):
+            raise
+        raise ValueError("it holds a larger picture than the file says") from None
+
+
+def _unwrap_lerc(stream: bytes, most_bytes: int) -> bytes:
+    import imagecodecs
+
+    most_bytes = 2 * most_bytes + 4096  # LERC may be larger than its pixels
+    if imagecodecs.zstd_check(stream):
+        return imagecodecs.zstd_decode(stream, out=most_bytes)
+    is_deflated = stream.startswith(b"\x78")
+    return imagecodecs.zlib_decode(stream, out=most_bytes) if is_deflated else stream
 
 
 def _decode_chunk(codec: str, stream: bytes, most_bytes: int) -> Any:
@@ -73,11 +96,11 @@ def _decode_jpeg(stream: bytes) -> NDArray[Any]:
         raise ValueError(f"damaged JPEG stream: {error}") from error
 
 
-def _decode_jpeg_2000(stream: bytes) -> tuple[Decoded, NDArray[Any]]:
+def _decode_jpeg_2000(stream: bytes, most_bytes: int) -> tuple[Decoded, NDArray[Any]]:
     import imagecodecs
 
     try:
-        picture = imagecodecs.jpeg2k_decode(stream)
+        picture = decode_picture(imagecodecs.jpeg2k_decode, stream, most_bytes)
     except imagecodecs.Jpeg2kError as error:
         raise ValueError(f"damaged JPEG 2000 stream: {error}") from error
     except NotImplementedError as error:

@@ -1,5 +1,6 @@
 """What an image says about itself. It is plain data, and outlives the file."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -8,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 Size = tuple[int, int]
+Colour = tuple[int, int, int]
 
 
 class Spacing(NamedTuple):
@@ -26,6 +28,7 @@ class Placement(NamedTuple):
 
 
 _MICRONS_IN_UNIT = {"micrometer": 1.0, "millimeter": 1000.0}
+_COLOUR_NAME = re.compile(r"[rgba]|red|green|blue|alpha|(c|ch|channel)?[\d :_]*", re.IGNORECASE)
 _FIXED_SPACINGS = {"N": Spacing(1.0, "batch"), "C": Spacing(1.0, "color")}
 
 
@@ -47,12 +50,40 @@ class Description:
     raw_metadata: str = ""
     sections: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     placement: Placement = field(default_factory=Placement)
+    # Each has a plain default, since pickles of earlier releases lack it.
+    stated_downsamples: tuple[float | None, ...] = ()  # where the sizes of levels would mislead
+    channel_aliases: tuple[str | None, ...] = ()
+    channel_colours: tuple[tuple[str, Colour | None], ...] = ()  # with each one's name
+    series: tuple[str, ...] = ()
+    is_pixel_size_given: bool = False  # by the user, in place of the file's
 
     @cached_property
     def downsamples(self) -> tuple[float, ...]:
-        """The mean of each level's two ratios, in single precision, as cuCIM gives it."""
+        """Unless stated, the mean of a level's two ratios, in single precision as in cuCIM."""
         sizes = np.array(self.level_sizes, np.float32).reshape(-1, 2)
-        return tuple((sizes[:1] / sizes).mean(axis=1).tolist())
+        ratios = (sizes[:1] / sizes).mean(axis=1).tolist()
+        return tuple(self.stated_downsample(n) or ratio for n, ratio in enumerate(ratios))
+
+    def stated_downsample(self, level: int) -> float | None:
+        return self.stated_downsamples[level] if self.stated_downsamples else None
+
+    def extent_of(self, level: int) -> tuple[float, float]:
+        """How much of a level shows the image, and is no padding."""
+        (width, height), factor = self.level_sizes[level], self.stated_downsample(level)
+        if not factor:
+            return width, height
+        return min(width, self.level_sizes[0][0] / factor), min(
+            height, self.level_sizes[0][1] / factor
+        )
+
+    def with_pixel_size(self, sides: tuple[float, float]) -> "Description":
+        given = {axis: Spacing(side, "micrometer") for axis, side in zip("XY", sides, strict=True)}
+        return replace(
+            self,
+            spacings={**self.spacings, **given},
+            is_spacing_measured=True,
+            is_pixel_size_given=True,
+        )
 
     @property
     def pixel_size(self) -> tuple[float, float] | None:
@@ -63,6 +94,11 @@ class Description:
             it.step * _MICRONS_IN_UNIT[it.unit] for it in (self.spacings["X"], self.spacings["Y"])
         )
         return x, y
+
+    @property
+    def has_colour_names(self) -> bool:
+        """Whether the channels may be red, green, blue and alpha, and are not named as markers."""
+        return all(_COLOUR_NAME.fullmatch(name) for name in self.channel_names)
 
     def spacing(self, axis: str) -> Spacing:
         if axis not in self.dims:
@@ -93,6 +129,11 @@ class Description:
             magnification=self.magnification and self.magnification / scale[0],
             level_sizes=(size,),
             tile_sizes=(size,),
+            stated_downsamples=(),
+            channel_aliases=self.channel_aliases
+            if channel_names == self.stored_channel_names
+            else (),
+            series=(),
             associated_images=frozenset(),
             raw_metadata="",
             sections={},

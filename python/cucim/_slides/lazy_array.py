@@ -5,7 +5,7 @@ import operator
 import os
 import uuid
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -13,31 +13,33 @@ import numpy as np
 from cucim._slides.devices import gpu_ordinal
 from cucim._slides.exchange import to_array
 from cucim._slides.reader import SlideReader
-from cucim._slides.stores.remote import FILE_OBJECT, is_url
+from cucim._slides.stores.address import Address
+from cucim._slides.stores.remote import FILE_OBJECT
 from cucim._slides.view import Channels
 
 _MOST_OPEN_SLIDES = 16  # in each worker
 
 
 @functools.lru_cache(_MOST_OPEN_SLIDES)
-def _opened(path: str, token: str, process: int) -> SlideReader:
-    """The token keeps a file that was replaced from being taken for the one that is open."""
-    return SlideReader.open(path)
+def _opened(again: "_ChunkReader", process: int) -> SlideReader:
+    return SlideReader.reopen(again.address)
 
 
 @dataclass(frozen=True)
 class _ChunkReader:
-    slide: SlideReader | None  # None once it has been sent to another process
-    path: str
+    """Its copies are equal by their token, so that a worker opens the slide once."""
+
     token: str
+    slide: SlideReader | None = field(compare=False)  # None in another process
+    address: Address = field(compare=False)
     level: int
     device: str
-    channels: Channels | None
-    indices: dict[str, int]
+    channels: Channels | None = field(compare=False)
+    indices: dict[str, int] = field(compare=False)
 
     def __call__(self, block_info: Any = None) -> Any:
         (top, bottom), (left, right), _ = block_info[None]["array-location"]
-        slide = self.slide or _opened(self.path, self.token, os.getpid())
+        slide = self.slide or _opened(self, os.getpid())
         view = slide.view(self.indices, gpu_ordinal(self.device), self.level, None, self.channels)
         # In the level's own pixels: rounding through level 0 could shift a chunk by one.
         view = replace(view, downsample=(1.0, 1.0))
@@ -49,7 +51,7 @@ class _ChunkReader:
         return self.token
 
     def __getstate__(self) -> dict[str, Any]:
-        if self.path == FILE_OBJECT:
+        if self.address.location == FILE_OBJECT:
             raise TypeError("a slide in a file object cannot go to another process; open its URL")
         return {**vars(self), "slide": None}
 
@@ -73,13 +75,13 @@ def to_dask(
     try:
         import dask.array
     except ImportError as error:
-        raise ImportError("to_dask needs the extra `dask`: pip install 'anycim[dask]'") from error
+        raise ImportError("to_dask needs the extra `dask`: pip install '.[dask]'") from error
     if operator.index(chunk_size) < 1:
         raise ValueError(f"chunk_size must be at least 1, not {chunk_size}")
-    path = slide.described.path
+    assert slide.address
     indices = slide.plane_indices(plane)
     if spanned := slide.spanned_axes(indices):
-        raise ValueError(f"{path} is a volume; name {' and '.join(spanned)}")
+        raise ValueError(f"{slide.described.path} is a volume; name {' and '.join(spanned)}")
     if isinstance(channels, Iterator):  # each chunk goes through them
         channels = list(channels)
     chosen = slide.view(indices, None, level, channels=channels).level
@@ -89,8 +91,7 @@ def to_dask(
     chunks = dask.array.core.normalize_chunks(
         (height, width, -1), (*chosen.size[::-1], chosen.channel_count)
     )
-    path = path if is_url(path) or path == FILE_OBJECT else os.path.abspath(path)
-    reader = _ChunkReader(slide, path, uuid.uuid4().hex, level, device, channels, indices)
+    reader = _ChunkReader(uuid.uuid4().hex, slide, slide.address, level, device, channels, indices)
     meta = _array_module(device).empty((0, 0, 0), chosen.typestr)
     return dask.array.map_blocks(
         reader, chunks=chunks, dtype=meta.dtype, meta=meta, name=f"read-slide-{reader.token}"

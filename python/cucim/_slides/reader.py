@@ -3,16 +3,19 @@
 import operator
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import IO, Any
 
 from cucim import _native
 from cucim._slides.description import Description
 from cucim._slides.formats import open_slide
 from cucim._slides.settings import apply_settings
-from cucim._slides.slide import Slide
-from cucim._slides.stores.remote import FILE_OBJECT
+from cucim._slides.slide import Slide, pixel_sides
+from cucim._slides.stores.address import Address
+from cucim._slides.stores.opened_file import FileSet
+from cucim._slides.stores.remote import FILE_OBJECT, Server
 from cucim._slides.view import Channels, Pair, View, level_for, scale_for
+from cucim._warnings import collecting_warnings
 
 Where = str | bytes | os.PathLike[str] | IO[bytes]
 
@@ -21,15 +24,44 @@ Where = str | bytes | os.PathLike[str] | IO[bytes]
 class SlideReader:
     slide: Slide
     described: Description
+    address: Address | None = None  # None for pixels in memory
+    server: Server | None = None
 
     @classmethod
-    def open(cls, path: Where) -> "SlideReader":
-        apply_settings()
+    def open(
+        cls, path: Where, series: int | str | None = None, mpp: float | Pair | None = None
+    ) -> "SlideReader":
         given: Any = path
         is_file_object = hasattr(path, "read") and hasattr(path, "seek")
-        where = given if is_file_object else os.fsdecode(given)
-        slide = open_slide(where)
-        return cls(slide, slide.describe(FILE_OBJECT if is_file_object else where))
+        files = FileSet(given if is_file_object else os.fsdecode(given))
+        return cls.open_files(files, series, None if mpp is None else pixel_sides(mpp))
+
+    @classmethod
+    def reopen(cls, address: Address) -> "SlideReader":
+        """The same slide, in any process. Raises ValueError if its files have changed."""
+        if address.location == FILE_OBJECT:
+            raise TypeError("a slide in a file object cannot be opened again; open its URL")
+        with collecting_warnings():  # they were given when it was first opened
+            again = cls.open_files(FileSet(address.location), address.series, address.mpp)
+        assert again.address
+        address.check_same_slide(again.address)
+        described = replace(again.described, path=address.name)
+        return replace(
+            again, described=described, address=replace(again.address, name=address.name)
+        )
+
+    @classmethod
+    def open_files(
+        cls, files: FileSet, series: int | str | None = None, mpp: Pair | None = None
+    ) -> "SlideReader":
+        apply_settings()
+        slide, names = open_slide(files, series)
+        described = replace(slide.describe(files.name), series=names)
+        found = tuple(files.states), tuple(files.others), " ".join(files.remote_versions)
+        address = Address(files.location, files.name, series, mpp, *found)
+        return cls(
+            slide, described.with_pixel_size(mpp) if mpp else described, address, files.server
+        )
 
     @classmethod
     def of_region(cls, pixels: _native.Pixels, described: Description) -> "SlideReader":
@@ -38,11 +70,12 @@ class SlideReader:
         return cls(Slide(described.format, [pixels.as_level("a region")]), described)
 
     def side_image(self, name: str) -> "SlideReader":
+        self._begin_read()
         image = Slide(self.described.format, [self.slide.associated_images[name]()])
-        return SlideReader(image, image.describe(self.described.path))
+        return replace(self, slide=image, described=image.describe(self.described.path))
 
     def plane_indices(self, keywords: Mapping[str, int]) -> dict[str, int]:
-        """The Z and T that `keywords` name. Axes that the image lacks are ignored, as in cuCIM."""
+        """The Z and T that `keywords` name. A flat slide ignores them, as in cuCIM."""
         lengths = self.slide.stack.lengths() if self.slide.stack else {}
         indices = {}
         for name, value in keywords.items():
@@ -53,6 +86,10 @@ class SlideReader:
                 if not 0 <= index < lengths[axis]:
                     raise ValueError(f"{axis} must be from 0 to {lengths[axis] - 1}, not {index}")
                 indices[axis] = index
+            elif lengths and index:
+                raise ValueError(
+                    f"{self.described.path} has no axis {axis}; its axes are {self.described.dims}"
+                )
         return indices
 
     def spanned_axes(self, indices: Mapping[str, int]) -> dict[str, int]:
@@ -76,14 +113,15 @@ class SlideReader:
             raise ValueError(
                 "a colour profile is for all the channels; give either channels or color_space"
             )
-        slide, described = self.slide, self.described
+        self._begin_read()
+        slide, described, levels = self.slide, self.described, self._levels_at(indices)
         scale = None if mpp is None else scale_for(mpp, described)
-        number = level if scale is None else level_for(scale, described)
-        view = View.of_level(slide, described, self._levels_at(indices), number, gpu)
+        number = level if scale is None else min(level_for(scale, described), len(levels) - 1)
+        view = View.of_level(slide, described, levels, number, gpu)
         if scale is not None:
             view = view.scaled_to(scale)
         if channels is not None:
-            view = view.with_channels(channels, described.stored_channel_names)
+            view = view.with_channels(channels, described)
         return view if color_space is None else view.in_color_space(color_space, slide)
 
     def view_at_scale(self, scale: Pair, gpu: int | None) -> View:
@@ -95,6 +133,12 @@ class SlideReader:
         view = self.view({}, gpu, level)
         if not view.preloaded:
             self.slide.preloaded[view.level, gpu] = _native.preload(view.level, gpu)
+
+    def _begin_read(self) -> None:
+        if self.address:
+            self.address.note_read()
+        if self.server:
+            self.server.begin_read()
 
     def _levels_at(self, indices: Mapping[str, int]) -> Sequence[_native.Level]:
         stack = self.slide.stack

@@ -1,12 +1,15 @@
 """What a format gives for a file."""
 
 import math
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from cucim._native import Level, Preloaded
-from cucim._slides.description import Description, Placement, Spacing, default_channel_names
+from cucim._slides.description import Colour, Description, Placement, Spacing, default_channel_names
 
 
 @dataclass(frozen=True)
@@ -15,7 +18,7 @@ class Stack:
 
     depth: int
     duration: int
-    levels_at: Callable[[int, int], Sequence[Level]]  # given Z and T
+    levels_at: Callable[[int, int], Sequence[Level]]  # given Z and T; small levels may be missing
     usual_z: int = 0
     is_volume: bool = False  # then a read takes the whole of an axis that it does not name
 
@@ -35,13 +38,19 @@ class Slide:
     # Described only when asked for, so that a damaged label does not keep a slide from opening.
     associated_images: Mapping[str, Callable[[], Level]] = field(default_factory=dict)
     channel_names: Sequence[str | None] = ()  # of the stored channels
+    channel_aliases: Sequence[str | None] = ()  # other names by which they can be chosen
+    channel_colours: Sequence[Colour | None] = ()  # in which to show them
+    downsamples: Sequence[float | None] = ()  # None where the ratio of the sizes is right
     spacings: Mapping[str, Spacing] = field(default_factory=dict)
     is_spacing_measured: bool = True  # and not merely a resolution for screens or printers
     magnification: float | None = None
     placement: Placement = field(default_factory=Placement)
     icc_profile: Callable[[], bytes | None] = lambda: None
     raw_metadata: str = ""
+    # The vendor's fields in full, by OpenSlide's keys, where `sections` has fewer or other forms.
+    all_fields: Callable[[], Mapping[str, str]] = dict
     sections: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    is_read_by_openslide: bool = False
     preloaded: dict[tuple[Level, int], Preloaded] = field(default_factory=dict)  # by GPU too
 
     def describe(self, path: str) -> Description:
@@ -59,6 +68,9 @@ class Slide:
             typestr=base.typestr,
             channel_names=default_channel_names(base.channel_count) if is_expanded else stored,
             stored_channel_names=stored,
+            channel_aliases=tuple(self.channel_aliases),
+            channel_colours=tuple(zip(stored, self.channel_colours, strict=False)),
+            stated_downsamples=tuple(self.downsamples),
             spacings=self.spacings,
             is_spacing_measured=self.is_spacing_measured,
             magnification=self.magnification,
@@ -71,6 +83,16 @@ class Slide:
         )
 
 
+@dataclass(frozen=True)
+class Scenes:
+    """What a format gives for a file that may hold several images, which users know as series."""
+
+    names: Sequence[str]
+    open: Callable[[int], Slide]
+    # The one that opens unless another is chosen; or a function that gives several as one slide.
+    usual: int | Callable[[], Slide] = 0
+
+
 def positive_number(text: object) -> float | None:
     """`text` as a finite number above zero, with a decimal point or comma; otherwise None."""
     try:
@@ -78,6 +100,25 @@ def positive_number(text: object) -> float | None:
     except ValueError:
         return None
     return number if 0 < number < math.inf else None
+
+
+def colour_of(text: object) -> Colour | None:
+    """From "FF8000" or "255,128,0"."""
+    if found := re.fullmatch(r"#?([0-9a-fA-F]{6})", str(text).strip()):
+        red, green, blue = bytes.fromhex(found[1])
+    elif found := re.fullmatch(r"([0-9]{1,3}), *([0-9]{1,3}), *([0-9]{1,3})", str(text).strip()):
+        red, green, blue = map(int, found.groups())
+    else:
+        return None
+    return red, green, blue
+
+
+def pixel_sides(mpp: Any) -> tuple[float, float]:
+    """A pixel size that the user gave."""
+    sides = [positive_number(side) for side in np.ravel(mpp)]
+    if len(sides) not in (1, 2) or not sides[0] or not sides[-1]:
+        raise ValueError(f"mpp must be a positive number, or one for x and one for y, not {mpp}")
+    return sides[0], sides[-1]
 
 
 def pixel_spacings(

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from cucim import _native
 from cucim._slides.colour import srgb_table
 from cucim._slides.description import Description, Size
-from cucim._slides.slide import Slide, positive_number
+from cucim._slides.slide import Slide, pixel_sides
+from cucim._warnings import warn
 
 Pair = tuple[float, float]
 Channels = Iterable[int | str] | int | str
@@ -19,6 +20,7 @@ Channels = Iterable[int | str] | int | str
 # A level that is this much too coarse is still used: the next one would cost four times as much.
 _LEVEL_TOLERANCE = 1.01
 _FARTHEST = 2**49
+_FINEST_MPP, _COARSEST_MPP = 0.04, 12  # a little beyond objectives of 100x and 1x
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,9 @@ class View:
     channel_names: tuple[str, ...]
     gpu: int | None
     preloaded: _native.Preloaded | None
+    extent: Pair  # of the image in the level, which may be padded
     colour_table: _native.Pixels | None = None
+    filter: _native.Filter = _native.Filter.BILINEAR
 
     @classmethod
     def of_level(
@@ -40,11 +44,24 @@ class View:
         number: int,
         gpu: int | None,
     ) -> "View":
-        if not 0 <= operator.index(number) < len(levels):
-            raise ValueError(f"level must be from 0 to {len(levels) - 1}, not {number}")
+        if not 0 <= operator.index(number) < len(slide.levels):
+            raise ValueError(f"level must be from 0 to {len(slide.levels) - 1}, not {number}")
+        if number >= len(levels):
+            raise ValueError(
+                f"{described.path} stores that plane only up to level {len(levels) - 1}; "
+                "read one of those, or give mpp"
+            )
         level, downsample = levels[number], described.downsamples[number]
         preloaded = None if gpu is None else slide.preloaded.get((level, gpu))
-        return cls(level, (downsample, downsample), None, described.channel_names, gpu, preloaded)
+        return cls(
+            level,
+            (downsample, downsample),
+            None,
+            described.channel_names,
+            gpu,
+            preloaded,
+            described.extent_of(number),
+        )
 
     @property
     def scale(self) -> Pair:
@@ -54,20 +71,22 @@ class View:
 
     @property
     def whole_size(self) -> Size:
-        (width, height), (x, y) = self.level.size, self.step or (1, 1)
+        if not self.step:
+            return self.level.size
+        (width, height), (x, y) = self.extent, self.step
         return max(1, round(width / x)), max(1, round(height / y))
 
     def scaled_to(self, scale: Pair) -> "View":
         return replace(self, step=(scale[0] / self.downsample[0], scale[1] / self.downsample[1]))
 
-    def with_channels(self, channels: Channels, stored: Sequence[str]) -> "View":
+    def with_channels(self, channels: Channels, described: Description) -> "View":
         wanted = (
             [channels]
             if isinstance(channels, str) or not isinstance(channels, Iterable)
             else channels
         )
-        indices = [_channel_index(channel, stored) for channel in wanted]
-        names = tuple(stored[index] for index in indices)
+        indices = [_channel_index(channel, described) for channel in wanted]
+        names = tuple(described.stored_channel_names[index] for index in indices)
         return replace(self, level=self.level.with_channels(indices), channel_names=names)
 
     def in_color_space(self, name: str, slide: Slide) -> "View":
@@ -104,32 +123,53 @@ class View:
             step=self.step,
             colour_table=self.colour_table,
             preloaded=self.preloaded,
+            filter=self.filter,
         )
 
 
-def _channel_index(channel: int | str, stored: Sequence[str]) -> int:
+def _channel_index(channel: int | str, described: Description) -> int:
+    stored, aliases = described.stored_channel_names, described.channel_aliases
     if not isinstance(channel, str):
         if not 0 <= operator.index(channel) < len(stored):
             raise ValueError(f"a channel must be from 0 to {len(stored) - 1}, not {channel}")
         return operator.index(channel)
-    matches = [n for n, name in enumerate(stored) if name == channel] or [
-        n for n, name in enumerate(stored) if name.casefold() == channel.casefold()
+    names = [*enumerate(stored), *enumerate(aliases)]
+    candidates = [
+        [n for n, name in enumerate(stored) if name == channel],
+        [n for n, name in enumerate(aliases) if name == channel],
+        sorted({n for n, name in names if name and name.casefold() == channel.casefold()}),
     ]
-    if len(matches) != 1:
-        raise ValueError(f"{len(matches)} channels are called {channel!r}; they are {list(stored)}")
-    return matches[0]
+    if found := next((it for it in candidates if len(it) == 1), None):
+        return found[0]
+    others = f", or {list(aliases)}" if any(aliases) else ""
+    raise ValueError(
+        f"{len(candidates[-1])} channels are called {channel!r}; they are {list(stored)}{others}"
+    )
+
+
+def warn_of_unlikely_pixel_size(described: Description) -> None:
+    sides = described.pixel_size
+    is_microscopy = (
+        described.spacing("X").unit == "micrometer" and not described.is_pixel_size_given
+    )
+    if sides and is_microscopy and not all(_FINEST_MPP <= it <= _COARSEST_MPP for it in sides):
+        warn(
+            f"{described.path} says that its pixels measure {sides[0]:g} by {sides[1]:g} "
+            "micrometres, which no slide scanner's do. If that is wrong, give the right size as "
+            "CuImage(path, mpp=...) or --override-mpp"
+        )
 
 
 def scale_for(mpp: float | Pair, described: Description) -> Pair:
     """Level-0 pixels in one pixel of `mpp` micrometres."""
-    wanted = [positive_number(side) for side in np.ravel(mpp)]
-    if len(wanted) not in (1, 2) or not wanted[0] or not wanted[-1]:
-        raise ValueError(f"mpp must be a positive number, or one for x and one for y, not {mpp}")
+    wanted = pixel_sides(mpp)
     if not (own := described.pixel_size):
         raise ValueError(
-            f"{described.path} does not say how large its pixels are; read it by level"
+            f"{described.path} does not say how large its pixels are; read it by level, "
+            "or give their size as CuImage(path, mpp=...)"
         )
-    return wanted[0] / own[0], wanted[-1] / own[1]
+    warn_of_unlikely_pixel_size(described)
+    return wanted[0] / own[0], wanted[1] / own[1]
 
 
 def level_for(scale: Pair, described: Description) -> int:

@@ -33,6 +33,7 @@ class Picture:
     band_rows: int = _USUAL_BAND_ROWS
     pixel_size: tuple[float, float] | None = None
     icc_profile: bytes | None = None
+    is_boolean: bool = False  # before it became uint8
 
     @property
     def is_rgb(self) -> bool:
@@ -109,4 +110,4 @@ def of_array(array: Any) -> Picture:
         return np.atleast_3d(pixels).astype(dtype, copy=False)
 
     names = default_channel_names(shape[2] if len(shape) == 3 else 1)
-    return Picture((shape[1], shape[0]), dtype, names, read)
+    return Picture((shape[1], shape[0]), dtype, names, read, is_boolean=given.kind == "b")

@@ -3,6 +3,7 @@
 import contextlib
 import math
 import os
+import re
 import tempfile
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -18,6 +19,7 @@ from cucim._writing import levels
 from cucim._writing.picture import Picture
 
 _MICRONS_IN_CENTIMETRE = 1e4
+_NOT_IN_XML = re.compile("[\0-\x1f\ud800-\udfff\ufffe\uffff]")
 _OME_SUFFIXES = (".ome.tif", ".ome.tiff", ".ome.btf")
 
 
@@ -34,6 +36,8 @@ def write_tiff(
     encode, tags = compressions.choose(compression, picture, quality, labels)
     halve = levels.halve_by_picking if labels else levels.halve_by_averaging
     is_ome = path.name.lower().endswith(_OME_SUFFIXES)
+    if is_ome:
+        _check_fits_ome(picture)
     with (
         atomic_path(path) as draft,
         draft.open("wb") as file,
@@ -43,6 +47,16 @@ def write_tiff(
         _write(file, picture, method, tags, is_ome, progress or (lambda fraction: None))
         file.flush()
         os.fsync(file.fileno())
+
+
+def _check_fits_ome(picture: Picture) -> None:
+    if picture.dtype.name in ("float16", "int64", "uint64"):
+        raise ValueError(
+            f"OME-TIFF has no samples of {picture.dtype}; convert them, or write plain TIFF"
+        )
+    for name in picture.channel_names:
+        if _NOT_IN_XML.search(name):
+            raise ValueError(f"the channel name {name!r} has a character that XML cannot hold")
 
 
 class _Spool:

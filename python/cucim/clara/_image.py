@@ -1,6 +1,7 @@
 """``CuImage``: a slide, or pixels that were read from one."""
 
 import functools
+import io
 import os
 from collections.abc import Iterable, Iterator
 from typing import IO, Any, Self
@@ -13,39 +14,57 @@ from cucim._files import atomic_path
 from cucim._slides import arguments, exchange, lazy_array
 from cucim._slides.description import Description
 from cucim._slides.devices import Device, gpu_ordinal
+from cucim._slides.display import displayable
 from cucim._slides.reader import SlideReader
+from cucim._slides.stores.address import Address
 from cucim._slides.stores.remote import FILE_OBJECT
+from cucim._slides.thumbnails import read_thumbnail
 from cucim._slides.view import Channels
-from cucim._slides.whole_reads import read_thumbnail, read_volume
-from cucim.clara import _notebook
+from cucim._slides.volumes import read_volume
 from cucim.clara._batches import Batches
 from cucim.clara._properties import Properties
 from cucim.clara._shared_state import SharedState
+
+_NOTEBOOK_SIDE = 512
 
 
 class CuImage(Properties, SharedState):
     """A whole-slide image, opened from `path`; or a region that was read from one.
 
     The format is found from the file's content. A slide may be read from many threads, and pickles
-    as its path. A region goes to ``numpy.asarray``, ``cupy.asarray`` or ``torch.from_dlpack``
-    without a copy, and pickles as its pixels.
+    as a reference to its file. A region goes to ``numpy.asarray``, ``cupy.asarray`` or
+    ``torch.from_dlpack`` without a copy, and pickles as its pixels.
 
     `path` may also be an fsspec URL or a seekable binary file object, of which only the parts that
     are needed are read.
 
+    Some files hold several scenes, whose names are in `series`. The argument `series` opens one of
+    them, by its number or its name. `mpp` is the size of a level-0 pixel in micrometres, for a file
+    that gives none or a wrong one.
+
     Raises ``ValueError`` if the file is missing, or is no image that can be read.
     """
 
-    __slots__ = ("__dict__", "__weakref__", "_locations", "_pixels", "_reader")
+    __slots__ = ("__dict__", "__weakref__", "_address", "_locations", "_pixels", "_reader")
 
     _reader: SlideReader | None
+    _address: Address | None  # a region keeps its slide's, which it must not overwrite
     _pixels: _native.Pixels | None
     _locations: NDArray[np.int64] | None
 
-    def __init__(self, path: str | bytes | os.PathLike[str] | IO[bytes]) -> None:
-        self._reader = SlideReader.open(path)
+    def __init__(
+        self,
+        path: str | bytes | os.PathLike[str] | IO[bytes],
+        *,
+        series: int | str | None = None,
+        mpp: float | tuple[float, float] | None = None,
+    ) -> None:
+        self._use(SlideReader.open(path, series, mpp))
+
+    def _use(self, reader: SlideReader) -> Self:
+        self._reader, self._description, self._address = reader, reader.described, reader.address
         self._pixels = self._locations = None
-        self._description = self._reader.described
+        return self
 
     def read_region(
         self,
@@ -113,6 +132,7 @@ class CuImage(Properties, SharedState):
         RuntimeError
             For a damaged tile, a closed slide, or a GPU that cannot be used.
         """
+        arguments.refuse_openslide_order(size, level)
         slide, described = reader_of(self), self._description
         indices = slide.plane_indices(kwargs)
         gpu = gpu_ordinal(device, buf)
@@ -135,7 +155,10 @@ class CuImage(Properties, SharedState):
             outer = {"N": len(at)} if batch_size > 1 else outer
             dims, whole_shape = "".join(outer) + "YXC", (*outer.values(), *shape)
             return _holding(
-                pixels, described.of_region(dims, whole_shape, view.scale, view.channel_names), at
+                pixels,
+                described.of_region(dims, whole_shape, view.scale, view.channel_names),
+                at,
+                self._address,
             )
 
         if spanned := slide.spanned_axes(indices):
@@ -165,7 +188,12 @@ class CuImage(Properties, SharedState):
         pixels = read_thumbnail(reader_of(self), bounds, gpu)
         shape = pixels.shape[1:]
         scale = (described.shape[-2] / shape[1], described.shape[-3] / shape[0])
-        return _holding(pixels, described.of_region("YXC", shape, scale, described.channel_names))
+        return _holding(
+            pixels,
+            described.of_region("YXC", shape, scale, described.channel_names),
+            None,
+            self._address,
+        )
 
     def to_dask(
         self,
@@ -180,7 +208,7 @@ class CuImage(Properties, SharedState):
 
         Chunks are whole tiles, about `chunk_size` pixels on a side, and are NumPy or CuPy arrays
         as `device` says. `channels`, ``Z`` and ``T`` are as in `read_region`. Workers in other
-        processes open the slide by its path.
+        processes open the slide again, and raise if its file has changed.
         """
         if self._pixels:
             raise ValueError("a region is in memory already; give it to dask.array.from_array")
@@ -215,15 +243,15 @@ class CuImage(Properties, SharedState):
         """
         if self._pixels or name not in self._open_reader().slide.associated_images:
             return _holding(None, Description())
-        side_image = self._open_reader().side_image(name)
-        whole = _holding(None, side_image.described)
-        whole._reader = side_image
+        whole = image_of(self._open_reader().side_image(name))
         return whole.read_region(device=device)
 
     def save(self, path: str | bytes | os.PathLike[str], /) -> None:
         """Write a region of grey, RGB or RGBA pixels as a binary PPM file, which has no alpha."""
         if not self._pixels or self.dims != "YXC":
             raise RuntimeError("only a single region can be saved; call read_region first")
+        if self._address:
+            self._address.refuse_as_output(path)
         pixels = exchange.to_numpy(self._pixels)[0]
         height, width, channels = pixels.shape
         if pixels.dtype not in (np.uint8, np.uint16) or channels not in (1, 3, 4):
@@ -261,7 +289,8 @@ class CuImage(Properties, SharedState):
     def __cuda_array_interface__(self) -> dict[str, Any]:
         if not self._pixels or self._pixels.device is None:
             raise AttributeError("only a region in GPU memory has __cuda_array_interface__")
-        return {**exchange.array_interface(self._pixels, self._description.shape), "stream": None}
+        interface = exchange.array_interface(self._pixels, self._description.shape)
+        return {**interface, "mask": None, "stream": None}
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         # Without this, NumPy would wrap a GPU region or a slide in an array of objects.
@@ -311,8 +340,14 @@ class CuImage(Properties, SharedState):
         """A notebook's picture of a slide or a single region."""
         if not (self._reader or (self._pixels and self.dims == "YXC")):
             return None
-        thumbnail = self.thumbnail(_notebook.SIDE, self.device)
-        return _notebook.as_png(np.from_dlpack(thumbnail, device="cpu"))
+        from PIL import Image
+
+        thumbnail = np.from_dlpack(self.thumbnail(_NOTEBOOK_SIDE, self.device), device="cpu")
+        shown = displayable(thumbnail, self._description)
+        Image.fromarray(shown if shown.shape[-1] == 3 else shown[..., 0]).save(
+            png := io.BytesIO(), "PNG"
+        )
+        return png.getvalue()
 
     def __reduce__(self) -> tuple[Any, ...]:
         if self._pixels:
@@ -322,7 +357,7 @@ class CuImage(Properties, SharedState):
         if self.path == FILE_OBJECT:
             raise TypeError("a slide in a file object cannot be pickled; open its URL")
         if self:
-            return type(self), (self.path,), self.__dict__
+            return _unpickle_slide, (type(self), self._address), self.__dict__
         return _holding, (None, self._description), self.__dict__
 
 
@@ -331,6 +366,19 @@ def reader_of(image: CuImage) -> SlideReader:
     if image._pixels:
         return SlideReader.of_region(image._pixels, image._description)
     return image._open_reader()
+
+
+def image_of(reader: SlideReader) -> CuImage:
+    return CuImage.__new__(CuImage)._use(reader)
+
+
+def address_of(image: CuImage) -> Address | None:
+    """Of a slide, or of the slide that a region was read from."""
+    return image._address
+
+
+def is_region(image: CuImage) -> bool:
+    return image._pixels is not None
 
 
 def description_of(image: CuImage) -> Description:
@@ -342,11 +390,16 @@ def _holding(
     pixels: _native.Pixels | None,
     description: Description,
     locations: NDArray[np.int64] | None = None,
+    address: Address | None = None,
 ) -> CuImage:
     image = CuImage.__new__(CuImage)
-    image._reader, image._pixels = None, pixels
+    image._reader, image._pixels, image._address = None, pixels, address
     image._description, image._locations = description, locations
     return image
+
+
+def _unpickle_slide(kind: type[CuImage], address: Address) -> CuImage:
+    return kind.__new__(kind)._use(SlideReader.reopen(address))
 
 
 def _unpickle_region(array: NDArray[Any], gpu: int | None, *attributes: Any) -> CuImage:

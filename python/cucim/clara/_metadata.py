@@ -42,4 +42,22 @@ def metadata(described: Description) -> dict[str, dict[str, Any]]:
         },
     }
     others = {name: copy.deepcopy(dict(section)) for name, section in described.sections.items()}
+    if len(described.series) > 1:
+        own["series"] = list(described.series)
+    if sides := described.pixel_size:
+        own["mpp"] = sum(sides) / 2
+        _state_pixel_size(others, sides, described.is_pixel_size_given)
     return {"cucim": own, **others}
+
+
+def _state_pixel_size(
+    sections: dict[str, dict[str, Any]], sides: tuple[float, float], is_given: bool
+) -> None:
+    """Under the keys at which other tools look. TRIDENT takes those of `tiff` for micrometres."""
+    is_stated = "MPP" in sections.get("aperio", ()) or "mpp-x" in sections.get("openslide", ())
+    if "tiff" in sections and not is_stated:
+        sections["tiff"] |= {"resolution-x": sides[0], "resolution-y": sides[1]}
+    if is_given and "aperio" in sections:
+        sections["aperio"]["MPP"] = str(sum(sides) / 2)
+    if is_given and "openslide" in sections:
+        sections["openslide"] |= {"mpp-x": str(sides[0]), "mpp-y": str(sides[1])}

@@ -91,6 +91,11 @@ class Properties:
         return self._description.magnification
 
     @property
+    def series(self) -> list[str]:
+        """The names of the file's scenes. ``CuImage(path, series=n)`` opens one of them."""
+        return list(self._description.series)
+
+    @property
     def associated_images(self) -> set[str]:
         """Which of ``"label"``, ``"macro"`` and ``"thumbnail"`` the file holds."""
         return set(self._description.associated_images)

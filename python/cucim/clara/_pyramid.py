@@ -7,13 +7,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from cucim._slides.arguments import as_count
-from cucim._slides.slide import positive_number
+from cucim._slides.slide import pixel_sides
+from cucim._writing.guard import guarding
 from cucim._writing.picture import Picture, of_array, of_slide
 from cucim._writing.tiff import write_tiff
-from cucim.clara._image import CuImage, reader_of
+from cucim.clara._image import CuImage, address_of, reader_of
 
 _LARGEST_TILE = 8192
 
@@ -69,13 +68,14 @@ def write_pyramid(
     if isinstance(image, str | bytes | os.PathLike):
         image = CuImage(image)
     if isinstance(image, CuImage):
-        if path.exists() and os.path.exists(image.path) and path.samefile(image.path):
-            raise ValueError(f"{path} is the slide itself; choose another output")
+        if address := address_of(image):
+            address.refuse_as_output(path)
         picture = of_slide(reader_of(image), workers, plane)
     elif plane:
         raise ValueError(f"there is no argument {next(iter(plane))!r} for an array")
     else:
-        picture, labels = of_array(image), labels or image.dtype == np.bool_
+        picture = guarding(path, image, of_array(image))
+        labels = labels or picture.is_boolean
     picture = _overridden(picture, mpp, icc_profile, channel_names)
     write_tiff(path, picture, tile_size, compression, quality, labels, workers, progress)
 
@@ -84,10 +84,7 @@ def _overridden(
     picture: Picture, mpp: Any, icc_profile: bytes | None, names: Sequence[str] | None
 ) -> Picture:
     if mpp is not None:
-        sides = [positive_number(side) or 0.0 for side in np.ravel(mpp)]
-        if len(sides) not in (1, 2) or not all(sides):
-            raise ValueError(f"mpp must be a positive number, or one for x and one for y: {mpp}")
-        picture = replace(picture, pixel_size=(sides[0], sides[-1]))
+        picture = replace(picture, pixel_size=pixel_sides(mpp))
     if names is not None:
         if len(names) != (count := len(picture.channel_names)):
             raise ValueError(f"there are {count} channel(s), but {len(names)} channel_names")

@@ -62,15 +62,21 @@ class GpuRun(NamedTuple):
     restaining: Restaining | None
 
 
-def standardising(mean: ArrayLike, std: ArrayLike) -> NDArray[np.float32]:
-    """The gain and the bias of each channel, for 8-bit values."""
+def standardising(
+    mean: ArrayLike, std: ArrayLike, channels: int = 3, white: float = 255
+) -> NDArray[np.float32]:
+    """The gain and the bias of each channel, for values from 0 to `white`."""
     means, spreads = (np.asarray(one, float) for one in (mean, std))
-    fits = all(one.shape in ((), (3,)) and np.isfinite(one).all() for one in (means, spreads))
+    fits = all(
+        one.shape in ((), (channels,)) and np.isfinite(one).all() for one in (means, spreads)
+    )
     if not (fits and (spreads > 0).all()):
         raise ValueError(
-            f"mean and std must be 1 or 3 numbers, and std positive: {means}, {spreads}"
+            f"mean and std must be 1 or {channels} numbers, and std positive: {means}, {spreads}"
         )
-    return np.array([np.ones(3) / 255 / spreads, np.ones(3) * -means / spreads], np.float32)
+    return np.ones(channels, np.float32) * np.array(
+        np.broadcast_arrays(1 / white / spreads, -means / spreads), np.float32
+    ).reshape(2, -1)
 
 
 UNIT_RANGE = standardising(0, 1)

@@ -10,12 +10,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cucim.clara import CuImage
+from cucim._slides.reader import SlideReader
+from cucim._slides.stores.address import Address
+from cucim._slides.stores.remote import FILE_OBJECT
+from cucim.clara._image import CuImage, address_of, image_of, is_region
 
 from ._assembly import Restaining
 from ._grid import Grid, Layout
 from ._runs import Run, read_runs, regroup
-from ._slides import Locations, as_rgb_slide
+from ._slides import RGB, Locations, PixelKind, SlideLike, as_rgb_slide
 from ._stains import StainTarget
 from ._tissue import find_tissue, overview, tissue_mask
 
@@ -47,6 +50,23 @@ def share_of(
     return Share(own[0], np.diff(own).tolist())
 
 
+def _source_of(slide: CuImage) -> Address | CuImage:
+    """A slide's address, which holds no file open. What has none is kept as it is."""
+    address = address_of(slide)
+    if is_region(slide) or not address or address.location == FILE_OBJECT:
+        return slide
+    return address.pinned()
+
+
+def _opened(source: Address | CuImage) -> CuImage:
+    return source if isinstance(source, CuImage) else image_of(SlideReader.reopen(source))
+
+
+def _opened_anew(slide: SlideLike) -> CuImage:
+    """The user may have closed it."""
+    return _opened(_source_of(slide)) if isinstance(slide, CuImage) else CuImage(slide)
+
+
 @dataclass
 class Cohort:
     paths: Sequence[str]
@@ -59,18 +79,26 @@ class Cohort:
     skips: bool
     skipped: list[Skipped] = field(default_factory=list)
     counts: list[int] = field(default_factory=list)
+    kind: PixelKind = RGB
     _plans: dict[int, tuple[Grid, Restaining | None]] = field(default_factory=dict)
     _preloaded: dict[int, CuImage] = field(default_factory=dict)
 
-    def plan(self, masks: Sequence[Any]) -> None:
+    # What each plan was made from. Those that release 0.1 pickled have only their paths.
+    _sources: dict[int, Address | CuImage] | None = None
+
+    def plan(self, slides: Sequence[SlideLike], masks: Sequence[Any]) -> None:
         """Lay out each slide's patches, and fit its stains."""
+        sources: dict[int, Address | CuImage] = {}
+        self._sources = sources
+        kinds: dict[int, PixelKind] = {}
 
         def plan_one(number: int) -> Exception | None:
             try:
-                slide = as_rgb_slide(self.paths[number])
+                sources[number] = _source_of(slide := _opened_anew(slides[number]))
+                kinds[number] = PixelKind.of(as_rgb_slide(slide) if self.stain else slide)
                 mask = masks[number]
                 if self.skips and mask is tissue_mask:
-                    mask = find_tissue(overview(slide, past_damage=True))
+                    mask = find_tissue(overview(as_rgb_slide(slide), past_damage=True))
                 grid, restaining = self.layout.grid(slide, mask), None
                 if self.stain and len(grid):
                     restaining = self.stain.fit_slide(slide, self.layout.sampling, grid.locations())
@@ -86,6 +114,12 @@ class Cohort:
             for path, error in zip(self.paths, pool.map(plan_one, numbers), strict=True):
                 if error:
                     self._report([Skipped(path, None, str(error))])
+        self.kind = kinds[min(self._plans)] if self._plans else RGB
+        for number in self._plans:
+            if kinds[number] != self.kind:
+                raise ValueError(
+                    f"{self.paths[number]} has {kinds[number]}, and the first slide {self.kind}"
+                )
         self.counts = [len(self._plans[n][0]) if n in self._plans else 0 for n in numbers]
 
     def batches(self, share: Share, seed: tuple[int, int] | None) -> Iterator[list[Run]]:
@@ -145,14 +179,19 @@ class Cohort:
     def _read(self, number: int, locations: Locations, step: int, threads: int) -> Iterator[Run]:
         sampling = self.layout.sampling
         try:
-            slide = self._preloaded.get(number) or as_rgb_slide(self.paths[number])
+            slide = self._preloaded.get(number) or self._open(number)
         except _SLIDE_ERRORS as error:
             return iter([Run(number, locations, damage=str(error))])
-        if self.preloads:
+        if self.preloads and not is_region(slide):
             slide.preload(f"cuda:{self.gpu}", sampling.level(slide))
             self._preloaded[number] = slide
         reader = sampling.reader(slide, locations, self.gpu, step, threads)
         return read_runs(reader, number, locations, self._plans[number][1])
+
+    def _open(self, number: int) -> CuImage:
+        if self._sources is None:
+            return as_rgb_slide(self.paths[number])
+        return _opened(self._sources[number])
 
     def _thread_count(self) -> int:
         cpus = len(os.sched_getaffinity(0))

@@ -18,7 +18,7 @@ from ._assembly import C_TYPES, MOST_PATCHES, assemble_on_gpu, standardise_on_ho
 from ._cohort import Cohort, Share, Skipped, share_of
 from ._grid import Layout
 from ._runs import Run, regroup
-from ._slides import Sampling, SlideLike
+from ._slides import RGB, Sampling, SlideLike
 from ._stains import StainTarget
 from ._tissue import tissue_mask
 
@@ -27,6 +27,8 @@ try:
 except ImportError as error:
     raise ImportError("PatchDataset needs PyTorch: install torch") from error
 
+_IMAGENET_MEAN, _IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+_DTYPES = (*C_TYPES, "stored")
 _HOST_PIXELS_AT_ONCE = 1 << 20  # so that no second copy of a batch is needed
 
 
@@ -47,7 +49,9 @@ class PatchDataset(torch.utils.data.IterableDataset):
     Parameters
     ----------
     slides
-        Slides in 8-bit RGB, or their paths. Masks are made, and stains fitted, at once.
+        Slides, their paths, or regions. Masks are made, and stains fitted, at once, and a file
+        that changes after that is an error. Slides that are not 8-bit RGB need a `mask` other than
+        the default, and must all have the same channels.
     size, mpp, overlap, mask, min_tissue, slide_mpp
         As in `patch_grid`. `mask` may also be a list, with one mask for each slide.
     device
@@ -55,7 +59,9 @@ class PatchDataset(torch.utils.data.IterableDataset):
     dtype, mean, std
         ``uint8`` gives pixels of shape (N, size, size, 3). ``float16``, ``bfloat16`` and
         ``float32`` give ``(pixels / 255 - mean) / std`` of shape (N, 3, size, size).
-        The default `mean` and `std` are ImageNet's.
+        The default `mean` and `std` are ImageNet's. Other slides keep all their channels:
+        ``"stored"`` gives their own type with the channels last, and a floating type divides
+        integers by their largest value, and then applies `mean` and `std` only if they are given.
     stain, stain_target
         The `method` and `target` of a `StainNormalizer`, which is fitted to each slide.
     shuffle, seed
@@ -87,8 +93,8 @@ class PatchDataset(torch.utils.data.IterableDataset):
         batch_size: int = 256,
         device: str | torch.device = "cpu",
         dtype: str | torch.dtype = "float32",
-        mean: float | Sequence[float] = (0.485, 0.456, 0.406),
-        std: float | Sequence[float] = (0.229, 0.224, 0.225),
+        mean: float | Sequence[float] = _IMAGENET_MEAN,
+        std: float | Sequence[float] = _IMAGENET_STD,
         stain: str | None = None,
         stain_target: Any = None,
         shuffle: bool = False,
@@ -100,7 +106,7 @@ class PatchDataset(torch.utils.data.IterableDataset):
         preload: bool = False,
         on_error: str = "raise",
     ) -> None:
-        listed = [slides] if isinstance(slides, CuImage | str | os.PathLike) else slides
+        listed = [slides] if isinstance(slides, CuImage | str | os.PathLike) else list(slides)
         self.paths = tuple(it.path if isinstance(it, CuImage) else os.fspath(it) for it in listed)
         masks = mask if isinstance(mask, list | tuple) else [mask] * len(self.paths)
         self._dtype, gpu = str(dtype).removeprefix("torch."), gpu_ordinal(str(device))
@@ -109,7 +115,7 @@ class PatchDataset(torch.utils.data.IterableDataset):
             f"there are {len(masks)} masks for {len(self.paths)} slides": (
                 len(masks) != len(self.paths)
             ),
-            f"dtype must be one of {', '.join(C_TYPES)}, not {dtype}": self._dtype not in C_TYPES,
+            f"dtype must be one of {', '.join(_DTYPES)}, not {dtype}": self._dtype not in _DTYPES,
             f"batch_size must be from 1 to {MOST_PATCHES}, not {batch_size}": (
                 not 0 < operator.index(batch_size) <= MOST_PATCHES
             ),
@@ -128,7 +134,7 @@ class PatchDataset(torch.utils.data.IterableDataset):
         if self._given_place and not 0 <= self._given_place[0] < self._given_place[1]:
             raise ValueError(f"there is no rank {rank} in a world_size of {world_size}")
         self._last_place = (0, 1)
-        self._batch_size, self._scaling = batch_size, standardising(mean, std)
+        self._batch_size = batch_size
         self._seed = operator.index(seed) % 2**64 if shuffle else None
         self._epoch = torch.zeros((), dtype=torch.int64).share_memory_()  # persistent workers too
         self._cohort = Cohort(
@@ -141,7 +147,19 @@ class PatchDataset(torch.utils.data.IterableDataset):
             preload,
             on_error == "skip",
         )
-        self._cohort.plan(masks)
+        self._cohort.plan(listed, masks)
+        self._choose_scaling(mean, std)
+
+    def _choose_scaling(self, mean: Any, std: Any) -> None:
+        stored, channels = kind = self._cohort.kind
+        if self._dtype == "uint8" and stored != np.uint8:
+            raise ValueError(f"the slides have {kind}; give dtype='stored', or a floating type")
+        if self._dtype == "stored" and stored == np.uint8:
+            self._dtype = "uint8"
+        if kind != RGB:
+            mean, std = 0 if mean is _IMAGENET_MEAN else mean, 1 if std is _IMAGENET_STD else std
+        white = 1 if stored.kind == "f" else np.iinfo(stored).max
+        self._scaling = standardising(mean, std, channels, white)
 
     @property
     def patch_counts(self) -> list[int]:
@@ -192,7 +210,20 @@ class PatchDataset(torch.utils.data.IterableDataset):
     def _share(self, worker: int = 0, workers: int = 1) -> Share:
         return share_of(sum(self._cohort.counts), self._batch_size, *self._place(), worker, workers)
 
+    def _channels_of(self, runs: list[Run]) -> torch.Tensor:
+        """For any pixels, by PyTorch's own operations."""
+        pixels = torch.cat(
+            [torch.from_dlpack(run.capsule())[run.start :][: len(run)] for run in runs]
+        )
+        if self._dtype in ("stored", "uint8"):
+            return pixels
+        gain, bias = torch.from_numpy(self._scaling).to(pixels.device)[..., None, None]
+        planes = pixels.permute(0, 3, 1, 2).to(torch.float32, memory_format=torch.contiguous_format)
+        return torch.addcmul(bias, planes, gain).to(getattr(torch, self._dtype)).contiguous()
+
     def _pixels_of(self, runs: list[Run]) -> torch.Tensor:
+        if self._cohort.kind != RGB:
+            return self._channels_of(runs)
         gpu, size, count = self._cohort.gpu, self._cohort.layout.sampling.size, sum(map(len, runs))
         shape = (count, size, size, 3) if self._dtype == "uint8" else (count, 3, size, size)
         device = "cpu" if gpu is None else f"cuda:{gpu}"

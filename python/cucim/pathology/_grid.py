@@ -10,7 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cucim.clara import CuImage
+from cucim._slides.view import warn_of_unlikely_pixel_size
+from cucim._warnings import warn
+from cucim.clara._image import CuImage, description_of
 
 from ._geojson import draw_polygons
 from ._slides import Locations, Sampling, SlideLike, as_slide, on_host
@@ -86,6 +88,20 @@ class Layout:
             raise ValueError(f"min_tissue must be from 0 to 1, not {self.min_tissue}")
 
     def grid(self, slide: CuImage, mask: Any) -> Grid:
+        warn_of_unlikely_pixel_size(description_of(slide))
+        grid = self._grid(slide, mask)
+        if not len(grid):
+            side = self.sampling.footprint(slide).max()
+            is_too_small = not all(grid.shape)
+            cause = (
+                f"it is smaller than a patch of {side:.0f} level-0 pixels"
+                if is_too_small
+                else "its mask covers none enough"
+            )
+            warn(f"{slide.path} gives no patches: {cause}")
+        return grid
+
+    def _grid(self, slide: CuImage, mask: Any) -> Grid:
         extent, footprint = np.array(slide.size("XY")), self.sampling.footprint(slide)
         step = (self.sampling.size - self.overlap) * np.array(self.sampling.scale(slide))
         if step.min() < 1:

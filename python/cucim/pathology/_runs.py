@@ -3,8 +3,8 @@
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from cucim import _native
@@ -38,9 +38,14 @@ class Run:
         address = self.pixels.address + self.start * height * width * samples
         return GpuRun(address, samples, len(self), self.restaining)
 
-    def on_host(self) -> NDArray[np.uint8]:
+    def capsule(self) -> Any:
+        """All of `pixels`, for DLPack."""
         assert self.pixels
-        rgb = to_numpy(self.pixels)[self.start : self.start + len(self), ..., :3]
+        return self.pixels.dlpack(self.pixels.shape, is_versioned=False)
+
+    def on_host(self, channels: int = 3) -> NDArray[Any]:
+        assert self.pixels
+        rgb = to_numpy(self.pixels)[self.start : self.start + len(self), ..., :channels]
         return self.restaining.on_host(rgb) if self.restaining else rgb
 
 

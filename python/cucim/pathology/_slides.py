@@ -3,7 +3,7 @@
 import operator
 import os
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +12,7 @@ from cucim import _native
 from cucim._gpu.arrays import to_host
 from cucim._slides.slide import positive_number
 from cucim._slides.view import level_for
+from cucim._warnings import warn
 from cucim.clara._image import CuImage, description_of, reader_of
 
 SlideLike = CuImage | str | os.PathLike[str]
@@ -24,12 +25,37 @@ def as_slide(slide: SlideLike) -> CuImage:
     return slide if isinstance(slide, CuImage) else CuImage(slide)
 
 
+class PixelKind(NamedTuple):
+    """What the patches of a slide hold."""
+
+    dtype: np.dtype[Any]
+    channels: int
+
+    @classmethod
+    def of(cls, slide: CuImage) -> "PixelKind":
+        """An alpha channel beside 8-bit RGB is left out."""
+        dtype, names = np.dtype(slide.typestr), slide.channel_names
+        has_alpha = dtype == np.uint8 and len(names) == 4 and names[3].lower() in ("a", "alpha")
+        return cls(dtype, len(names) - has_alpha)
+
+    def __str__(self) -> str:
+        return f"{self.channels} channels of {self.dtype}"
+
+
+RGB = PixelKind(np.dtype(np.uint8), 3)
+
+
 def as_rgb_slide(slide: SlideLike) -> CuImage:
     slide = as_slide(slide)
     if slide.typestr != "|u1" or slide.shape[-1] not in (3, 4):
         raise ValueError(
             f"{slide.path} has {slide.shape[-1]} channels of {np.dtype(slide.typestr)}, "
-            "and this needs 8-bit RGB"
+            "and finding tissue or stains needs 8-bit RGB; give a mask of your own, or none"
+        )
+    if not description_of(slide).has_colour_names:
+        warn(
+            f"{slide.path} has the channels {', '.join(slide.channel_names)}, so it seems to be "
+            "fluorescence, but they are taken as the red, green and blue of a bright-field slide"
         )
     return slide
 

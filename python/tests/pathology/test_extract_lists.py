@@ -13,7 +13,7 @@ def listed(tmp_path):
 
     def read(text, encoding="utf-8"):
         (tmp_path / "list.csv").write_bytes(text.encode(encoding))
-        return [path.removeprefix(f"{tmp_path}/") for path, _ in read_list(tmp_path / "list.csv")]
+        return [path.removeprefix(f"{tmp_path}/") for path, *_ in read_list(tmp_path / "list.csv")]
 
     return read
 

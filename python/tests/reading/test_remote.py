@@ -1,54 +1,30 @@
 import io
 import multiprocessing
+import os
 import pickle
-import re
+import shutil
+import signal
+import subprocess
+import sys
 import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+import zipfile
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 
 from cucim import CuImage
+from cucim.clara.cli import main
+from support.extraction import extract, manifest
 from support.reading import assert_reads_as, pixels
-from synthetic_slides import tissue, write_pyramid
+from support.web import serving
+from synthetic_slides import decode_jpeg, tissue, write_pyramid
+from synthetic_vendors import write_ndpi
 
 fsspec = pytest.importorskip("fsspec")
 pytest.importorskip("aiohttp")
 
 PICTURE = tissue(1024, 2048)
-
-
-class Handler(BaseHTTPRequestHandler):
-    """Serves `server.content`. `server.fault(start)` names what goes wrong with a range."""
-
-    def do_HEAD(self):
-        self.reply(200 if self.path == "/a.tif" else 404, len(self.server.content))
-
-    def do_GET(self):
-        if self.path != "/a.tif":
-            return self.reply(404, 0)
-        content = self.server.content
-        start, last = map(int, re.findall(r"\d+", self.headers["Range"]))
-        body, fault = content[start : last + 1], self.server.fault(start)
-        self.server.served.append(len(body))
-        if fault == "failed":
-            return self.reply(503, 0)
-        if fault == "no ranges":
-            return self.reply(200, len(content), content)
-        body = {"short": body[:100_000], "empty": b""}.get(fault, body)
-        extent = f"bytes {start}-{start + len(body) - 1}/{len(content)}"
-        self.reply(206, len(body), body[:-9] if fault == "cut" else body, extent)
-
-    def reply(self, status, length, body=b"", extent=None):
-        self.send_response(status)
-        self.send_header("Content-Length", str(length))
-        if extent:
-            self.send_header("Content-Range", extent)
-        self.end_headers()
-        self.wfile.write(body)
-
-    def log_message(self, *arguments):
-        pass
 
 
 @pytest.fixture(scope="module")
@@ -60,13 +36,9 @@ def path(tmp_path_factory):
 
 @pytest.fixture
 def server(path):
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.content, server.served, server.fault = path.read_bytes(), [], lambda start: None
-        server.url = f"http://127.0.0.1:{server.server_port}/a.tif"
-        server.handle_error = lambda *arguments: None  # clients hang up on bad replies
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+    with serving(path.parent) as server:
+        server.content, server.url = path.read_bytes(), f"{server.root}/a.tif"
         yield server
-        server.shutdown()
 
 
 def test_a_region_fetches_a_small_part_in_few_requests(server, device):
@@ -95,7 +67,9 @@ def test_a_passing_fault_is_overcome(server, fault):
     np.testing.assert_array_equal(region, PICTURE[512:576])
 
 
-@pytest.mark.parametrize("fault", ["cut", "failed", "empty", "no ranges"])
+@pytest.mark.parametrize(
+    "fault", ["cut", "failed", "empty", "no ranges", "sign-in", "untyped sign-in", "another range"]
+)
 def test_a_lasting_fault_is_an_error_and_is_not_remembered(server, fault, device):
     slide = CuImage(server.url)
     server.fault = lambda start: fault
@@ -112,6 +86,135 @@ def test_a_slide_does_not_open_with_levels_missing(server):
         CuImage(server.url)
     with pytest.raises(ValueError, match=r"cannot open.*404"):
         CuImage(server.url + "f")
+
+
+SCATTERED = [(x, y) for y in range(64, 1024, 128) for x in range(0, 2048, 256)]
+
+
+def test_scattered_patches_fetch_only_their_tiles_and_many_at_once(server, device):
+    slide = CuImage(server.url)
+    opening, crowd = len(server.served), threading.Barrier(16)
+
+    def wait_for_others(start):
+        """After the first few, sixteen requests are answered only once all have come."""
+        if next(arrivals) in range(4, 20):
+            crowd.wait(30)
+
+    arrivals, server.fault = iter(range(10**6)), wait_for_others
+    regions = slide.read_region(SCATTERED, (64, 64), num_workers=1, device=device)
+    for (x, y), region in zip(SCATTERED, regions, strict=True):
+        np.testing.assert_array_equal(pixels(region), PICTURE[y : y + 64, x : x + 64])
+    assert not crowd.broken
+    assert server.served[opening:] == [64 * 64 * 3] * len(SCATTERED)
+
+
+def test_preloaded_and_cached_tiles_are_not_fetched(server, monkeypatch):
+    monkeypatch.setattr("cucim._slides.stores.fetcher._MOST_RECENT_BYTES", 0)
+    slide = CuImage(server.url)
+    slide.preload(level=2)
+    before = len(server.served)
+    np.testing.assert_array_equal(
+        pixels(slide.read_region(level=2, device="cuda")), PICTURE[::4, ::4]
+    )
+    assert len(server.served) == before
+
+
+def test_a_read_larger_than_what_is_held_ahead(server, monkeypatch, device):
+    monkeypatch.setattr("cucim._slides.stores.fetcher._MOST_BYTES_AHEAD", 1)
+    monkeypatch.setattr("cucim._slides.stores.fetcher._MOST_RECENT_BYTES", 1)
+    np.testing.assert_array_equal(pixels(CuImage(server.url).read_region(device=device)), PICTURE)
+
+
+def test_in_an_outage_a_read_gives_up_after_a_few_requests(server, device):
+    slide = CuImage(server.url)
+    slide.read_region((0, 0), (9, 9))
+    before, server.fault = len(server.served), lambda start: "failed"
+    with pytest.raises(RuntimeError, match="503"):
+        next(slide.read_region(SCATTERED, (64, 64), batch_size=64, device=device))
+    assert len(server.served) - before <= 16
+
+
+def test_a_file_that_changes_on_the_server(path, tmp_path):
+    shutil.copy(path, tmp_path)
+    with serving(tmp_path) as server:
+        slide = CuImage(f"{server.root}/a.tif")
+        stored = pickle.dumps(slide)
+        os.utime(tmp_path / "a.tif", (0, 0))
+        with pytest.raises(RuntimeError, match="changed on the server"):
+            slide.read_region((0, 512), (9, 9))
+        with pytest.raises(ValueError, match="has changed"):
+            pickle.loads(stored)
+
+
+def test_ctrl_c_stops_a_stalled_read(server):
+    program = """if True:
+        import signal, sys, cucim
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # a test runner may ignore it
+        slide = cucim.CuImage(sys.argv[1])
+        print(flush=True)
+        input()
+        slide.read_region((0, 512), (9, 9))
+    """
+    is_stalled, is_over = threading.Event(), threading.Event()
+    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+    with subprocess.Popen([sys.executable, "-c", program, server.url], **pipes) as child:
+        try:
+            child.stdout.readline()
+            server.fault = lambda start: is_stalled.set() or is_over.wait(60)
+            child.stdin.write(b"\n")
+            child.stdin.flush()
+            assert is_stalled.wait(30)
+            child.send_signal(signal.SIGINT)
+            assert b"KeyboardInterrupt" in child.communicate(timeout=30)[1]
+        finally:
+            is_over.set()
+            child.kill()
+
+
+def test_a_signed_query_is_sent_as_it_was_given(server):
+    query = "?Signature=a%2Fb%2Bc%3D&Key=%7Ex:y~&list=a,b;c&to=http%3A%2F%2Fx::y"
+    CuImage(server.url + query).read_region((0, 512), (9, 9))
+    assert set(server.paths) == {f"/a.tif{query}"}
+
+
+def test_chained_urls(server, path, tmp_path):
+    for kind in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        with zipfile.ZipFile(path.with_name(f"{kind}.zip"), "w", kind, compresslevel=1) as archive:
+            archive.write(path, "in/a.tif")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(fsspec.config.conf, "simplecache", {"cache_storage": str(tmp_path)})
+        for url in (
+            f"simplecache::{server.url}",
+            f"zip://in/a.tif::{server.root}/0.zip",
+            f"zip://in/a.tif::{path.with_name('8.zip')}",
+        ):
+            np.testing.assert_array_equal(
+                CuImage(url).read_region((0, 512), (99, 9)), PICTURE[512:521, :99]
+            )
+
+
+def test_restart_intervals_are_fetched_like_tiles(tmp_path, device):
+    streams = write_ndpi(tmp_path / "a", {0: tissue(45, 128)})
+    with serving(tmp_path) as server:
+        assert_reads_as(
+            CuImage(f"{server.root}/a"), decode_jpeg(streams[0]), device, fill=255, windows=1
+        )
+
+
+def test_the_commands_take_urls(server, tmp_path):
+    for command in (
+        "info",
+        f"thumbnail -o {tmp_path}/a.jpg",
+        f"read --level=2 -o {tmp_path}/a.npy",
+    ):
+        assert CliRunner().invoke(main, f"{command} {server.url}").exit_code == 0
+    np.testing.assert_array_equal(np.load(tmp_path / "a.npy"), PICTURE[::4, ::4])
+    for token in "12":  # a new signature is the same slide
+        result = extract(
+            f"{server.url}?{token}", "--size=512", "--mask=none", "-o", tmp_path / "out"
+        )
+    assert "1 of 1 slides were done before" in result.stderr
+    assert manifest(tmp_path / "out", "name", "patches") == [("a", "8")]
 
 
 def in_a_fork(action):

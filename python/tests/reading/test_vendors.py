@@ -1,16 +1,17 @@
-"""Philips, Hamamatsu, QPTIFF, Aperio's variants, and what OpenSlide reads for us."""
+"""The formats of scanners other than Aperio's own, and what OpenSlide reads for us."""
 
 import json
 
 import numpy as np
 import openslide
 import pytest
+import tifffile
 
 from cucim import CuImage
 from cucim._slides.formats import openslide_bridge
 from support.reading import assert_reads_as, counting, pixels
 from synthetic_slides import decode_jpeg, encode_jpeg, jpeg_page, tissue, write_tiff
-from synthetic_vendors import write_leica, write_ndpi, write_philips, write_qptiff
+from synthetic_vendors import write_leica, write_ndpi, write_philips, write_qptiff, write_ventana
 
 
 def test_philips(tmp_path, device):
@@ -123,33 +124,143 @@ def test_aperio_focal_planes(tmp_path):
     np.testing.assert_array_equal(slide.read_region(Z=1), expected)
 
 
-def test_leica_through_openslide(tmp_path, device):
-    scan = write_leica(tmp_path / "a")
-    slide = CuImage(tmp_path / "a")
-    assert (slide.metadata["cucim"]["format"], slide.associated_images) == ("leica", {"macro"})
-    assert slide.metadata["openslide"]["vendor"] == "leica"
-    expected = np.pad(scan, ((64, 64), (128, 128), (0, 0)), constant_values=255)
+@pytest.mark.parametrize(
+    ("tags", "format", "magnification"),
+    [
+        ({270: "Motic V1.0\r\n531x403 JPEG/RGB|AppMag = 40|MPP = 0,26"}, "aperio", 40),
+        ({270: "KFBIO|appmag=40x|MPP=0.26"}, "aperio", 40),
+        (
+            {270: "Scan Size = 9x9 mm\nResolution = 0.26 um\nObjective = 20X", 271: "Huron LE"},
+            "huron",
+            20,
+        ),
+    ],
+)
+def test_aperios_layout_from_other_makers(tmp_path, tags, format, magnification):
+    def strip(height, width, subfile_type):
+        own = {254: subfile_type, 256: width, 257: height, 258: 8, 277: 3, 262: 2}
+        return [tissue(height, width).tobytes()], own
+
+    (tiles, usual), _ = jpeg_page(tissue(128, 128), (64, 64))
+    level, _ = jpeg_page(tissue(64, 64), (64, 64))
+    pages = (tiles, usual | tags), strip(8, 8, 0), level, strip(5, 6, 1), strip(4, 9, 9)
+    slide = CuImage(write_tiff(tmp_path / "a", *pages))
+    assert (slide.mpp, slide.magnification) == (0.26, magnification)
+    assert (slide.metadata["cucim"]["format"], slide.resolutions["level_count"]) == (format, 2)
+    assert {it: slide.associated_image(it).shape[0] for it in slide.associated_images} == {
+        "thumbnail": 8,
+        "label": 5,
+        "macro": 4,
+    }
+
+
+def test_qptiff_channels_by_their_biomarkers(tmp_path):
+    channels = np.random.default_rng(0).integers(0, 60000, (3, 30, 40), np.uint16)
+    names = [
+        f"{dye}</Name><Biomarker>{marker}</Biomarker><Name>{dye}"
+        for dye, marker in (("DAPI", "DAPI"), ("CY5", "CD8"), ("CY5", "<Name>Ki67</Name>"))
+    ]
+    slide = CuImage(write_qptiff(tmp_path / "a", channels, names))
+    assert slide.channel_names == ["DAPI", "CY5", "CY5"]
+    got = slide.read_region(channels=["ki67", "CD8", "dapi"])
+    np.testing.assert_array_equal(got, channels[::-1].transpose(1, 2, 0))
+    with pytest.raises(ValueError, match=r"2 channels are called 'CY5'.*Ki67"):
+        slide.read_region(channels="CY5")
+
+
+TWO_REGIONS = (((8, 20), (200, 100)), ((300, 60), (132, 180)))
+
+
+@pytest.mark.parametrize("regions", [TWO_REGIONS[:1], TWO_REGIONS])
+def test_leica_shows_its_regions_on_the_glass_as_openslide_does(tmp_path, device, regions):
+    write_leica(path := tmp_path / "a", regions)
+    slide, reference = CuImage(path), openslide.OpenSlide(path)
+    assert slide.resolutions["level_dimensions"] == reference.level_dimensions
+    assert (slide.mpp, slide.magnification, slide.associated_images) == (0.5, 20, {"macro"})
+    for key, value in reference.properties.items():
+        section, _, name = key.partition(".")
+        if key.startswith(("leica.", "openslide.bounds", "openslide.region", "openslide.vendor")):
+            assert slide.metadata[section][name] == value
+    with counting() as used:
+        for level, size in enumerate(reference.level_dimensions):
+            rgba = np.asarray(reference.read_region((0, 0), level, size))
+            assert_reads_as(
+                slide, np.where(rgba[..., 3:], rgba[..., :3], 255), device, level, fill=255
+            )
+    assert set(used) == {"kernels" if device == "cuda" else "cpu"}
+
+
+def test_a_leica_canvas_can_be_preloaded(tmp_path):
+    write_leica(path := tmp_path / "a", TWO_REGIONS)
+    slide = CuImage(path)
+    expected = pixels(slide.read_region())
+    slide.preload()
+    path.write_bytes(bytes(path.stat().st_size))
+    np.testing.assert_array_equal(pixels(slide.read_region(device="cuda")), expected)
+
+
+def test_leica_regions_are_series_with_focal_planes(tmp_path, device):
+    expected = write_leica(path := tmp_path / "a", TWO_REGIONS, planes=2)
+    assert CuImage(path).series == ["region 0", "region 1"]
+    region = CuImage(path, series=1)
+    assert (region.shape, region.mpp) == ([2, 180, 132, 3], 0.5)
+    np.testing.assert_array_equal(pixels(region.read_region(Z=1, device=device)), expected[1][1, 0])
+    on_glass = CuImage(path).read_region(*TWO_REGIONS[1], Z=1, device=device)
+    np.testing.assert_array_equal(pixels(on_glass), expected[1][1, 0])
+
+
+def test_leica_fluorescence(tmp_path, device):
+    (expected,) = write_leica(path := tmp_path / "a", channels=("DAPI", "FITC"))
+    slide = CuImage(path)
+    assert slide.channel_names == ["DAPI", "FITC"]
+    assert_reads_as(slide, expected[0, 0], device)
+    assert_reads_as(slide, expected[0, 1], device, level=1)
+
+
+@pytest.mark.parametrize("direction", ["RIGHT", "LEFT"])
+def test_ventana(tmp_path, device, direction):
+    """OpenSlide reads the first, and refuses the second."""
+    expected = write_ventana(path := tmp_path / "a", direction)
+    slide = CuImage(path)
+    assert (slide.mpp, slide.magnification, slide.associated_images) == (0.25, 40, {"macro"})
+    assert slide.resolutions["level_downsamples"] == (1, 2)
+    assert ("openslide" in slide.metadata) == (direction == "RIGHT")
     assert_reads_as(slide, expected, device, fill=255)
 
 
+def test_ventana_tiles_that_cannot_be_placed_with_certainty(tmp_path):
+    write_ventana(tmp_path / "a", "LEFT", overlap=12)
+    with pytest.raises(ValueError, match="its tiles overlap"):
+        CuImage(tmp_path / "a")
+
+
 def test_a_damaged_tile_does_not_spoil_openslides_handle(tmp_path):
-    scan = write_leica(path := tmp_path / "a")
+    scan = write_ventana(path := tmp_path / "a")
     stored = path.read_bytes()
     last = stored.rindex(b"\xff\xd8\xff")
     path.write_bytes(stored[:last] + bytes(50) + stored[last + 50 :])
     slide = CuImage(path)
-    with pytest.raises(RuntimeError, match="level 0, tile 1"):
-        slide.read_region()
-    np.testing.assert_array_equal(slide.read_region((128, 64), (64, 64)), scan[:64, :64])
+    with pytest.raises(RuntimeError, match="level 1, tile 0"):
+        slide.read_region(level=1)
+    np.testing.assert_array_equal(slide.read_region(), scan)
 
 
 def test_without_openslide_the_error_names_the_extra(tmp_path, monkeypatch):
     monkeypatch.setattr(openslide_bridge, "find_spec", lambda name: None)
-    write_leica(tmp_path / "a.scn")
+    write_ventana(tmp_path / "a.bif")
     (tmp_path / "a.mrxs").write_bytes(encode_jpeg(tissue(8, 8)))
-    for name in ("a.scn", "a.mrxs"):
+    for name in ("a.bif", "a.mrxs"):
         with pytest.raises(ValueError, match=r"\[openslide\]"):
             CuImage(tmp_path / name)
+
+
+def test_an_olympus_preview_is_not_the_slide(tmp_path):
+    marked = {"extratags": [(33560, "I", 1, 0, True)], "metadata": None}
+    tifffile.imwrite(tmp_path / "a.VSI", tissue(8, 8), **marked)
+    with pytest.raises(ValueError, match="only previews"):
+        CuImage(tmp_path / "a.VSI")
+    with pytest.warns(UserWarning, match="its preview"), (tmp_path / "a.VSI").open("rb") as file:
+        CuImage(file)
 
 
 def test_every_outside_slide_reads_the_same_on_both_devices(outside_slides):

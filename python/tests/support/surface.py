@@ -37,6 +37,10 @@ def _is_ours(member):
     return not is_passed_on and getattr(member, "__module__", "").startswith("cucim")
 
 
+def _is_exception(member):
+    return inspect.isclass(member) and issubclass(member, Exception)
+
+
 def _of_command(path, command):
     arguments = [it for it in command.params if isinstance(it, click.Argument)]
     yield path, {"arguments": [it.required for it in arguments]}
@@ -81,7 +85,11 @@ def _of_module(path, module):
         member, inner = getattr(module, name), f"{path}.{name}"
         if inspect.ismodule(member):
             yield from _of_module(inner, member)
-        elif isinstance(member, click.Command) or not (callable(member) and _is_ours(member)):
+        elif (
+            isinstance(member, click.Command)
+            or _is_exception(member)
+            or not (callable(member) and _is_ours(member))
+        ):
             yield inner, {}
         elif inspect.isclass(member):
             yield from _of_class(inner, member)

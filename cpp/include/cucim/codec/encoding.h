@@ -44,6 +44,7 @@ struct ArrayChunk {
   int slice = 0, slice_count = 1;  // where this tile is among the stream's, and how many there are
   bool is_planar = false;          // each of its samples has a slice, from that one on
   bool has_crc32c = false;         // of the stream, in the four bytes after it
+  bool operator==(const ArrayChunk&) const = default;
 };
 
 // How the bytes of a tile become pixels.
@@ -60,6 +61,7 @@ struct Encoding {
   std::vector<std::uint8_t> jpeg_tables;
   std::vector<std::uint8_t> palette;  // RGB triples, one for each of the 2^bits indices
   std::optional<ArrayChunk> array_chunk;
+  bool operator==(const Encoding&) const = default;
 
   // A stored sample, widened to the next size that arrays have.
   int sample_bytes() const { return bits <= 8 ? 1 : bits <= 16 ? 2 : bits <= 32 ? 4 : 8; }

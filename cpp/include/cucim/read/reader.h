@@ -13,14 +13,19 @@
 
 namespace cucim {
 
-// Regions at another scale than the level's, antialiased with a triangle filter.
+// Regions at another scale than the level's.
 struct Resampling {
   struct Exact {
     double x, y;
   };
 
+  // `area` is the mean of the pixels that are covered. It reads nothing beyond a region, and holds
+  // all of a region's source at once.
+  enum class Filter { triangle, area, nearest, lanczos };
+
   Exact step;                  // the level's pixels in one pixel of the result
   std::vector<Exact> origins;  // in place of the request's
+  Filter filter = Filter::triangle;
 };
 
 class DeviceCache;

@@ -11,10 +11,21 @@
 
 namespace cucim {
 
+// A rectangle of the stored image, and where it is shown.
+struct Part {
+  Rect stored;
+  Point at;
+
+  Rect shown() const { return {at.x, at.y, stored.width, stored.height}; }
+};
+
 // An image cut into equal tiles. Strips are tiles as wide as the image.
 struct Grid {
   Size image, tile;
   std::optional<Size> crop = std::nullopt;  // where the stored image is padded beyond the real one
+
+  // If there are any, they alone are shown, on a canvas as large as `crop`. The first is on top.
+  std::vector<Part> parts = {};
 
   Size shown() const { return crop.value_or(image); }
 
@@ -63,5 +74,13 @@ struct Level {
   // Throws FormatError if the description contradicts itself or exceeds a limit.
   void check() const;
 };
+
+struct PlacedLevel {
+  Level level;
+  Point at;
+};
+
+// Images on one canvas. Throws FormatError unless their tiles are of one size and encoding.
+Level mosaic(const std::vector<PlacedLevel>& images, Size canvas);
 
 }  // namespace cucim

@@ -27,6 +27,19 @@ class TileStore {
     for (std::size_t i = 0; i < tiles.size(); ++i) read(tiles[i], outs[i]);
   }
 
+  // Where each of these tiles lies; empty for a store that makes its tiles. Throws ReadError.
+  virtual std::vector<Extent> extents_of(std::span<const std::int64_t>) const { return {}; }
+  // Null unless the tiles' extents are remote.
+  virtual std::unique_ptr<Fetcher> make_fetcher() const { return nullptr; }
+
+  // A store that builds its tiles from those of another gives a copy of itself, over what `wrap`
+  // makes of the other. The rest give null.
+  using Wrap = std::function<std::shared_ptr<const TileStore>(std::shared_ptr<const TileStore>)>;
+  virtual std::shared_ptr<const TileStore> rebuilt_over(const Wrap&) const { return nullptr; }
+
+  // Whether the tiles are pixels that were read before, and so count as nobody's decoding.
+  virtual bool is_in_memory() const { return false; }
+
   // A store may remember which tiles have been decoded to their end with no fault.
   virtual bool is_known_sound(std::int64_t) const { return false; }
   virtual void note_sound(std::int64_t) const {}

@@ -3,48 +3,117 @@
 A format is a module with ``recognises(file)`` and ``open_slide(file)``, and a place in a table.
 """
 
+import operator
 import os
-from typing import IO
+import re
 
 from cucim import _native
 from cucim._slides.formats import (
     aperio,
     dicom,
     generic_tiff,
+    leica,
     ndpi,
     nifti,
     ome,
+    ome_zarr,
     openslide_bridge,
     philips,
     qptiff,
+    ventana,
 )
-from cucim._slides.slide import Slide
-from cucim._slides.stores.opened_file import OpenedFile
+from cucim._slides.slide import Scenes, Slide
+from cucim._slides.stores.opened_file import FileSet, OpenedFile
+from cucim._slides.stores.remote import FILE_OBJECT
+from cucim._warnings import warn
 
 # In order. A DICOM file may be a TIFF file too, and then says more as DICOM.
-_TIFF_FORMATS = (dicom, ome, aperio, ndpi, philips, qptiff, openslide_bridge, generic_tiff)
-_OTHER_FORMATS = (dicom, nifti, openslide_bridge)
+_TIFF_FORMATS = (
+    dicom,
+    ome,
+    ome_zarr,
+    ndpi,
+    philips,
+    qptiff,
+    leica,
+    ventana,
+    openslide_bridge,
+    aperio,
+    generic_tiff,
+)
+_OTHER_FORMATS = (dicom, nifti, ome_zarr, openslide_bridge)
+_MOST_NAMES_SHOWN = 8
 
 
-def open_slide(where: str | IO[bytes]) -> Slide:
-    """Open a file, whose format is found from its content, or a folder of DICOM files."""
-    if isinstance(where, str) and os.path.isdir(where):
-        return dicom.open_folder(where)
-    file = OpenedFile(where)
+class UnknownFormat(ValueError):
+    pass
+
+
+def open_slide(files: FileSet, series: int | str | None) -> tuple[Slide, tuple[str, ...]]:
+    """A slide, whose format is found from its content, and the names of its file's scenes."""
     try:
-        return _open_file(file)
+        found = _open(files)
+        scenes = found if isinstance(found, Scenes) else Scenes([""], lambda number: found)
+        names = tuple(name or f"Image {number}" for number, name in enumerate(scenes.names))
+        return _choose(scenes, names, series, files.name), names
     finally:
         # Formats pass over damage, such as a level that cannot be read. A lost reply is not that.
-        if file.remote and file.remote.failure:
-            raise ValueError(file.remote.failure)
+        if files.server and files.remote_versions and files.server.last_failure:
+            raise ValueError(files.server.last_failure)
 
 
-def _open_file(file: OpenedFile) -> Slide:
+def _open(files: FileSet) -> Slide | Scenes:
+    if files.server:
+        return _open_remote(files, files.server.path)
+    if not os.path.isdir(files.location):
+        return _open_file(files.open(files.location, files.name))
+    return (ome_zarr if ome_zarr.recognises_folder(files) else dicom).open_folder(files)
+
+
+def _open_remote(files: FileSet, path: str) -> Slide | Scenes:
+    """Only asking tells a file from a store. The name says which to ask for first."""
+    is_url = files.location != FILE_OBJECT
+    is_named_as_store = re.search(r"\.zarr(/|$)", path.partition("?")[0], re.IGNORECASE)
+    if is_named_as_store and (store := ome_zarr.open_url(files)):
+        return store
+    try:
+        assert files.server
+        files.server.forget_failure()
+        file = files.open(path, files.name)
+    except ValueError:
+        if is_url and not is_named_as_store and (store := ome_zarr.open_url(files)):
+            return store
+        raise
+    return _open_file(file)
+
+
+def _open_file(file: OpenedFile) -> Slide | Scenes:
     if file.source.size == 0:
-        raise ValueError(f"{file.name}: the file is empty")
+        raise UnknownFormat(f"{file.name}: the file is empty")
     for module in _TIFF_FORMATS if _native.TiffFile.recognises(file.source) else _OTHER_FORMATS:
         if module.recognises(file):
             return module.open_slide(file)
-    raise ValueError(
+    raise UnknownFormat(
         f"{file.name}: not a slide or an image of a known format{openslide_bridge.hint()}"
     )
+
+
+def _choose(scenes: Scenes, names: tuple[str, ...], series: int | str | None, path: str) -> Slide:
+    listed = ", ".join(map(repr, names[:_MOST_NAMES_SHOWN]))
+    listed += ", ..." if len(names) > _MOST_NAMES_SHOWN else ""
+    if series is None:
+        if callable(scenes.usual):
+            return scenes.usual()
+        if len(names) > 1:
+            warn(
+                f"{path} holds {len(names)} series ({listed}), and only number {scenes.usual} is "
+                "read; choose one with CuImage(path, series=n) or --series"
+            )
+        return scenes.open(scenes.usual)
+    if isinstance(series, str):
+        if names.count(series) != 1:
+            raise ValueError(f"{path} has {names.count(series)} series called {series!r}: {listed}")
+        return scenes.open(names.index(series))
+    if not 0 <= operator.index(series) < len(names):
+        raise ValueError(f"series must be from 0 to {len(names) - 1} for {path}, not {series}")
+    return scenes.open(operator.index(series))

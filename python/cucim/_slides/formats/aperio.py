@@ -1,46 +1,70 @@
-"""Aperio SVS. The core finds its levels; this reads its description."""
+"""Aperio SVS, and other makers' files in its layout. The core finds the levels."""
 
-from functools import partial
+import functools
+import re
 
-from cucim._slides.formats.tiff_tags import Tag, describe_levels, size_of, text, tiff_slide
+from cucim._slides.formats.tiff_tags import (
+    Tag,
+    find_layouts,
+    plane_levels,
+    side_images,
+    stacked_depth,
+    text,
+    tiff_slide,
+)
 from cucim._slides.slide import Slide, Stack, pixel_spacings, positive_number
 from cucim._slides.stores.opened_file import OpenedFile
 
+_MAGNIFICATION_KEYS = ("appmag", "magnification", "objective", "objective magnification")
+
 
 def recognises(file: OpenedFile) -> bool:
-    return file.directories[0].text(Tag.DESCRIPTION).startswith(b"Aperio")
+    return file.tiff.find_layouts()[0].format != "generic-tiff"
+
+
+def _pairs(description: str) -> tuple[str | None, list[tuple[str, str]]]:
+    """Aperio separates its fields with bars, after a header; Huron puts each on a line."""
+    has_header = "|" in description or description.startswith("Aperio")
+    header, *parts = description.split("|") if has_header else ["", *description.splitlines()]
+    pairs = (part.partition("=") for part in parts)
+    return header if has_header else None, [
+        (key.strip(), it.strip()) for key, equals, it in pairs if equals
+    ]
 
 
 def _fields(description: str) -> dict[str, str]:
-    header, *pairs = description.split("|")
-    fields = {"Header": header}
-    for key, equals, value in (pair.partition("=") for pair in pairs):
-        if equals:
-            fields.setdefault(key.strip(), value.strip())
+    """Of a repeated key cuCIM keeps the first value, and OpenSlide the last."""
+    header, pairs = _pairs(description)
+    fields = {} if header is None else {"Header": header}
+    for key, value in pairs:
+        fields.setdefault(key, value)
     for key in fields.keys() & {"MPP", "AppMag"}:  # MONAI and others hand these to float()
         if positive_number(fields[key]):
             fields[key] = fields[key].replace(",", ".")
     return fields
 
 
+def _pixel_size(fields: dict[str, str]) -> str | None:
+    with_unit = re.fullmatch(r"([\d.,]+) *(?:[uµμ\ufffd]m|microns?)", fields.get("resolution", ""))
+    return fields.get("mpp") or (with_unit[1] if with_unit else None)
+
+
 def open_slide(file: OpenedFile) -> Slide:
-    layout = file.tiff.find_layout()
-    fields = _fields(text(layout.levels[0], Tag.DESCRIPTION))
-    # A scan of several focal planes has each level once for each.
-    tiled = [page for page in file.directories if Tag.TILE_WIDTH in page]
-    copies = [[page for page in tiled if size_of(page) == size_of(it)] for it in layout.levels]
-    depth = min(map(len, copies))
-    stack = Stack(depth, 1, lambda z, t: describe_levels([it[z] for it in copies], layout.fill))
+    (layout,) = find_layouts(file)
+    fields = _fields(description := text(layout.levels[0], Tag.DESCRIPTION))
+    by_key = {key.lower(): value for key, value in reversed(fields.items())}
+    powers = (by_key.get(key, "").lower().removesuffix("x") for key in _MAGNIFICATION_KEYS)
+    depth = len(layout.planes[0]) * stacked_depth(layout.levels[0])
+    stack = Stack(depth, 1, functools.lru_cache(64)(lambda z, t: plane_levels(file, layout, z)))
     return tiff_slide(
-        layout.levels[0],
-        format="aperio",
-        levels=describe_levels(layout.levels, layout.fill),
+        file,
+        layout.levels,
+        format=layout.format,
+        levels=stack.levels_at(0, 0),
         stack=stack if depth > 1 else None,
-        associated_images={
-            name: partial(page.describe, name, layout.fill)
-            for name, page in layout.associated_images.items()
-        },
-        spacings=pixel_spacings(fields.get("MPP"), fields.get("MPP")),
-        magnification=positive_number(fields.get("AppMag")),
-        sections={"aperio": fields},
+        associated_images=side_images(layout),
+        spacings=pixel_spacings(_pixel_size(by_key), _pixel_size(by_key)),
+        magnification=next(filter(None, map(positive_number, powers)), None),
+        all_fields=lambda: {f"{layout.format}.{key}": it for key, it in _pairs(description)[1]},
+        sections={layout.format: fields},
     )

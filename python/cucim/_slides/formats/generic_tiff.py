@@ -1,66 +1,69 @@
-"""Any other TIFF file: a pyramid, a single image, or a stack of pages as ImageJ writes them."""
+"""Any other TIFF file: pyramids, single images, and stacks of pages."""
 
-import re
+import functools
+import os
 
-from cucim._native import Directory, Level
+from cucim._slides.formats import imagej
 from cucim._slides.formats.tiff_tags import (
+    Layout,
     Tag,
-    describe_channels,
-    describe_levels,
-    size_of,
+    find_layouts,
+    plane_levels,
+    side_images,
+    stacked_depth,
     text,
     tiff_slide,
 )
-from cucim._slides.slide import Slide, Stack, pixel_spacings
+from cucim._slides.slide import Scenes, Slide, Stack
 from cucim._slides.stores.opened_file import OpenedFile
+from cucim._warnings import warn
 
-_IMAGEJ_MICRONS = ("micron", "um", "\\u00B5m", "µm")
+_PAGE_NAME, _OLYMPUS_TAG = 285, 33560
 
 
 def recognises(file: OpenedFile) -> bool:
     return True
 
 
-def _kind(page: Directory) -> tuple[object, ...]:
-    tags = (Tag.SAMPLES_PER_PIXEL, Tag.BITS_PER_SAMPLE, Tag.SUBFILE_TYPE)
-    return size_of(page), *(page.integer(tag) for tag in tags)
+def _check_is_no_preview(file: OpenedFile) -> None:
+    """An Olympus VSI is a TIFF of small previews, and the scan lies in a folder beside it."""
+    first = file.directories[0]
+    stem, suffix = os.path.splitext(os.path.basename(file.path.partition("?")[0]))
+    is_vsi = suffix.lower() == ".vsi" or file.source.read(8, 4) == b"\x18\0IS"
+    if not (is_vsi or _OLYMPUS_TAG in first):
+        return
+    if is_vsi or (not file.is_remote and os.path.isdir(file.sibling_path(f"_{stem}_"))):
+        raise ValueError(
+            f"{file.name}: an Olympus VSI holds only previews, and its scan, in the folder "
+            f"_{stem}_, cannot be read; convert it to OME-TIFF, for example with Bio-Formats"
+        )
+    if Tag.TILE_WIDTH not in first:
+        warn(f"{file.name} is from Olympus; if it is a VSI, this is its preview and not the scan")
 
 
-def _imagej_fields(base: Directory) -> dict[str, str]:
-    description = text(base, Tag.DESCRIPTION)
-    return (
-        dict(re.findall(r"^(\w+)=(.*)$", description, re.M))
-        if description.startswith("ImageJ=")
-        else {}
-    )
-
-
-def _stack(pages: list[Directory], imagej: dict[str, str]) -> Stack:
-    """Pages run through the channels, then the slices, then the frames."""
-    counts = [imagej.get(name, "1") for name in ("channels", "slices", "frames")]
-    channels, depth, duration = (int(it) if re.fullmatch(r"\d{1,9}", it) else 0 for it in counts)
-    if channels * depth * duration != len(pages):
-        channels, depth, duration = 1, len(pages), 1
-
-    def levels_at(z: int, t: int) -> list[Level]:
-        first = (t * depth + z) * channels
-        return describe_channels([[page] for page in pages[first : first + channels]])
-
-    return Stack(depth, duration, levels_at)
-
-
-def open_slide(file: OpenedFile) -> Slide:
-    layout = file.tiff.find_layout()
+def _open_image(file: OpenedFile, layout: Layout) -> Slide:
     base = layout.levels[0]
-    imagej, kind = _imagej_fields(base), _kind(base)
-    pages = [page for page in file.directories if _kind(page) == kind]
-    stack = _stack(pages, imagej) if len(layout.levels) == 1 and len(pages) > 1 else None
-    x, y = base.real(Tag.X_RESOLUTION), base.real(Tag.Y_RESOLUTION)
-    is_calibrated = imagej.get("unit") in _IMAGEJ_MICRONS
+    if fields := imagej.fields_of(base):
+        stack = imagej.stack_of(file, layout, fields)
+    else:
+        is_rgb = b"Bio-Formats" in file.directories[0].text(Tag.SOFTWARE)
+        levels_at = functools.lru_cache(64)(
+            lambda z, t: plane_levels(file, layout, z, has_rgb_under_33003=is_rgb)
+        )
+        stack = Stack(len(layout.planes[0]) * stacked_depth(base), 1, levels_at)
     return tiff_slide(
-        base,
+        file,
+        layout.levels,
         format=layout.format,
-        levels=stack.levels_at(0, 0) if stack else describe_levels(layout.levels, layout.fill),
-        stack=stack,
-        spacings=pixel_spacings(1 / x, 1 / y) if is_calibrated and x and y else None,
+        levels=stack.levels_at(0, 0),
+        stack=stack if stack.lengths() else None,
+        associated_images=side_images(layout),
+        spacings=imagej.spacings_of(base, fields),
     )
+
+
+def open_slide(file: OpenedFile) -> Scenes:
+    _check_is_no_preview(file)
+    layouts = find_layouts(file)
+    names = [text(layout.levels[0], _PAGE_NAME) for layout in layouts]
+    return Scenes(names, lambda number: _open_image(file, layouts[number]))

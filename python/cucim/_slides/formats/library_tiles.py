@@ -1,6 +1,5 @@
 """Levels whose pixels another library makes."""
 
-import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -20,6 +19,7 @@ def library_plane(
     samples: int,
     dtype: np.dtype[Any],
     make: Callable[[int], NDArray[Any]],
+    colour: _native.Colour = _native.Colour.AS_STORED,
 ) -> _native.Plane:
     """A plane whose tile number n is ``make(n)``."""
     dtype = dtype.newbyteorder("=")
@@ -27,13 +27,16 @@ def library_plane(
     tiles = _native.callback_tiles(
         identity, lambda number: tile_bytes, lambda number: make(number).astype(dtype).tobytes()
     )
-    return _native.Plane(tiles, dtype.str, samples)
+    return _native.Plane(tiles, dtype.str, samples, colour=colour)
 
 
 def volume_stack(
-    file: OpenedFile, shape: tuple[int, ...], dtype: np.dtype[Any], load: Callable[[], NDArray[Any]]
+    file: OpenedFile,
+    shape: tuple[int, ...],
+    dtype: np.dtype[Any],
+    read_slice: Callable[[int, int], NDArray[Any]],
 ) -> Stack:
-    """The slices of an array of `shape` (T, Z, Y, X, C). The first read loads all of it."""
+    """The slices of an array of `shape` (T, Z, Y, X, C), which `read_slice(z, t)` gives."""
     duration, depth, height, width, samples = shape
     if dtype.kind not in "iuf" or min(shape) < 1:
         raise ValueError(f"{file.name}: a volume of {shape} samples of {dtype} is not supported")
@@ -41,11 +44,10 @@ def volume_stack(
         raise ValueError(
             f"{file.name}: a volume of {shape} exceeds the limit (CUCIM_MAX_RASTER_BYTES)"
         )
-    loaded = functools.cache(lambda: load().reshape(shape))
 
     def levels_at(z: int, t: int) -> list[_native.Level]:
         size = (width, height)
-        plane = library_plane("", size, samples, dtype, lambda number: loaded()[t, z])
+        plane = library_plane("", size, samples, dtype, lambda number: read_slice(z, t))
         level = _native.Level(f"{file.name}, slice {z}", size, size, 0, [plane])
         return [level.with_channels(range(samples))]
 

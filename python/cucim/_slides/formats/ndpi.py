@@ -7,7 +7,8 @@ from cucim._slides.formats.tiff_tags import WHITE, size_of, text, tiff_slide
 from cucim._slides.slide import Slide, Stack, positive_number
 from cucim._slides.stores.opened_file import OpenedFile
 
-_VERSION, _LENS, _FOCUS_OFFSET, _PROPERTIES = 65420, 65421, 65424, 65449
+_VERSION, _LENS, _REFERENCE, _PROPERTIES = 65420, 65421, 65427, 65449
+_OFFSETS = {"X": 65422, "Y": 65423, "Z": 65424}
 _MACRO_LENS = -1
 
 
@@ -15,8 +16,20 @@ def recognises(file: OpenedFile) -> bool:
     return _VERSION in file.directories[0]
 
 
-def _focus_offset(page: Directory) -> int:
-    return ((page.integer(_FOCUS_OFFSET) or 0) + 2**31) % 2**32 - 2**31  # it is signed
+def _signed(page: Directory, tag: int) -> int:
+    return ((page.integer(tag) or 0) + 2**31) % 2**32 - 2**31
+
+
+def _tag_fields(base: Directory) -> dict[str, str]:
+    """Under the names that OpenSlide's users know."""
+    numbers = {"SourceLens": base.real(_LENS)}
+    numbers |= {
+        f"{axis}OffsetFromSlideCentre": _signed(base, tag)
+        for axis, tag in _OFFSETS.items()
+        if tag in base
+    }
+    fields = {key: f"{value:.17g}" for key, value in numbers.items()}
+    return fields | ({"Reference": text(base, _REFERENCE)} if _REFERENCE in base else {})
 
 
 def open_slide(file: OpenedFile) -> Slide:
@@ -25,7 +38,7 @@ def open_slide(file: OpenedFile) -> Slide:
     for page in sorted(file.directories, key=size_of, reverse=True):
         lens = page.real(_LENS) or 0
         if lens > 0:
-            pyramids.setdefault(_focus_offset(page), []).append(page)
+            pyramids.setdefault(_signed(page, _OFFSETS["Z"]), []).append(page)
         elif lens == _MACRO_LENS:
             side_images["macro"] = functools.partial(page.describe, "macro", WHITE)
     if not pyramids:
@@ -41,11 +54,17 @@ def open_slide(file: OpenedFile) -> Slide:
     base = pyramids[offsets[in_focus]][0]
     lines = (line.partition("=") for line in text(base, _PROPERTIES).splitlines())
     return tiff_slide(
-        base,
+        file,
+        pyramids[offsets[in_focus]],
         format="hamamatsu",
         levels=levels_at(in_focus, 0),
         stack=Stack(len(offsets), 1, levels_at, in_focus) if len(offsets) > 1 else None,
         associated_images=side_images,
         magnification=positive_number(base.real(_LENS)),
-        sections={"hamamatsu": {key: value for key, equals, value in lines if equals}},
+        sections={
+            "hamamatsu": {
+                **_tag_fields(base),
+                **{key: value for key, equals, value in lines if equals},
+            }
+        },
     )

@@ -1,6 +1,9 @@
 """NIfTI-1 and NIfTI-2 volumes, plain or gzipped, by nibabel."""
 
 import gzip
+import math
+import os
+import threading
 import zlib
 from typing import Any
 
@@ -15,6 +18,7 @@ from cucim._slides.stores.opened_file import OpenedFile
 
 _MILLIMETRES_IN_UNIT = {"meter": 1000.0, "micron": 0.001}  # no unit means millimetres
 _SECONDS_IN_UNIT = {"sec": 1.0, "msec": 1e-3, "usec": 1e-6}
+_PIECE_BYTES = 4 << 20
 
 
 def _stream(file: OpenedFile) -> Any:
@@ -37,44 +41,83 @@ def recognises(file: OpenedFile) -> bool:
 
 
 def _load_header(file: OpenedFile) -> Any:
+    """Without its extensions, which may be of any length."""
     import nibabel
 
-    kind = nibabel.Nifti1Image if _version(file) == 1 else nibabel.Nifti2Image
-    return kind.from_stream(_stream(file))
+    kind = nibabel.Nifti1Header if _version(file) == 1 else nibabel.Nifti2Header
+    return kind(_stream(file).read(kind.sizeof_hdr))
 
 
-def _load_samples(file: OpenedFile) -> NDArray[Any]:
-    """In the order T, Z, Y, X, C. NIfTI has X, Y, Z, T, and then the parts of a vector."""
-    image = _load_header(file)
-    samples = np.asarray(image.dataobj)
-    image.file_map["image"].fileobj.read(1)  # gzip checks its sum only at the end
-    samples = samples.reshape((*samples.shape, 1, 1, 1)[:4] + samples.shape[4:])
-    if samples.dtype.names:
-        samples = structured_to_unstructured(samples)
-    return samples.reshape((*samples.shape[:4], -1)).transpose(3, 2, 1, 0, 4)
+class _Samples:
+    """The stored samples, loaded once by whichever thread first needs them."""
+
+    def __init__(self, file: OpenedFile, header: Any) -> None:
+        self._file, self._header = file, header
+        self._locks: dict[int, threading.Lock] = {}  # by process, since a fork may leave one held
+        self._loaded: NDArray[Any] | None = None
+
+    def slice_at(self, z: int, t: int) -> NDArray[Any]:
+        with self._locks.setdefault(os.getpid(), threading.Lock()):
+            if self._loaded is None:
+                self._loaded = self._load()
+        samples = self._loaded[:, t, z]
+        if samples.dtype.names:
+            return structured_to_unstructured(samples).transpose(1, 2, 0, 3)
+        slope, intercept = _scaling(self._header)
+        samples = samples.transpose(1, 2, 0)
+        return samples if (slope, intercept) == (1, 0) else samples * np.float64(slope) + intercept
+
+    def _load(self) -> NDArray[Any]:
+        """In the order of the file: the parts of a vector, T, Z, Y, X."""
+        shape, dtype = self._header.get_data_shape(), self._header.get_data_dtype()
+        stream = _stream(self._file)
+        stream.seek(max(self._header.get_data_offset(), self._header.sizeof_hdr + 4))
+        # Its pages cost nothing until they are filled, so a file that lies takes no memory.
+        stored = np.empty(math.prod(shape) * dtype.itemsize, np.uint8)
+        for start in range(0, len(stored), _PIECE_BYTES):
+            piece = stored[start : start + _PIECE_BYTES]
+            if stream.readinto(piece) < len(piece):
+                raise ValueError("the file ends before its samples do; is it cut short?")
+        while isinstance(stream, gzip.GzipFile) and stream.read(_PIECE_BYTES):
+            pass  # gzip checks its sum only at the end
+        (width, height, depth, duration), vector = (*shape, 1, 1, 1)[:4], shape[4:]
+        samples = stored.view(dtype).reshape(*vector[::-1], duration, depth, height, width)
+        parts = len(vector)
+        in_order = samples.transpose(*reversed(range(parts)), *range(parts, parts + 4))
+        return in_order.reshape(-1, duration, depth, height, width)
+
+
+def _scaling(header: Any) -> tuple[float, float]:
+    slope, intercept = header.get_slope_inter()
+    return 1 if slope is None else slope, intercept or 0
 
 
 def open_slide(file: OpenedFile) -> Slide:
     try:
-        image = _load_header(file)
-        length_unit, time_unit = image.header.get_xyzt_units()
+        header = _load_header(file)
+        length_unit, time_unit = header.get_xyzt_units()
+        shape, dtype, affine = (
+            header.get_data_shape(),
+            header.get_data_dtype(),
+            header.get_best_affine(),
+        )
+        is_scaled = _scaling(header) != (1, 0)
     except Exception as error:  # nibabel's errors have no common base
         raise ValueError(f"{file.name}: damaged NIfTI header: {error}") from None
-    width, height, depth, duration = (*image.shape, 1, 1, 1)[:4]
-    dtype, samples = image.get_data_dtype(), int(np.prod(image.shape[4:]))
+    (width, height, depth, duration), samples = (*shape, 1, 1, 1, 1)[:4], math.prod(shape[4:])
     if dtype.names:  # RGB or RGBA
         samples *= len(dtype.names)
         dtype = np.dtype(np.uint8)
-    elif (image.dataobj.slope, image.dataobj.inter) != (1, 0):
+    elif is_scaled:
         dtype = np.result_type(dtype, np.float64)
     stack = volume_stack(
-        file, (duration, depth, height, width, samples), dtype, lambda: _load_samples(file)
+        file, (duration, depth, height, width, samples), dtype, _Samples(file, header).slice_at
     )
 
     millimetres = _MILLIMETRES_IN_UNIT.get(length_unit, 1.0)
     scales = [(millimetres, "millimeter")] * 3 + [(_SECONDS_IN_UNIT.get(time_unit, 0.0), "second")]
-    steps = zip("XYZT", image.header.get_zooms(), scales, strict=False)
-    axes = np.nan_to_num(image.affine[:3, :3])
+    steps = zip("XYZT", header.get_zooms(), scales, strict=False)
+    axes = np.nan_to_num(affine[:3, :3])
     lengths = np.linalg.norm(axes, axis=0)
     return Slide(
         format="nifti",
@@ -87,9 +130,9 @@ def open_slide(file: OpenedFile) -> Slide:
         },
         placement=Placement(
             "RAS",
-            (np.nan_to_num(image.affine[:3, 3]) * millimetres).tolist(),
+            (np.nan_to_num(affine[:3, 3]) * millimetres).tolist(),
             (axes / np.where(lengths > 0, lengths, 1)).tolist(),
         ),
-        raw_metadata=image.header["descrip"].item().decode(errors="replace"),
-        sections={"nifti": {"affine": np.nan_to_num(image.affine).tolist()}},
+        raw_metadata=header["descrip"].item().decode(errors="replace"),
+        sections={"nifti": {"affine": np.nan_to_num(affine).tolist()}},
     )

@@ -3,25 +3,50 @@
 import bisect
 import functools
 import math
+import re
+from dataclasses import replace
 from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
+from cucim import _native
 from cucim._native import Directory, Level
-from cucim._slides.description import Spacing
+from cucim._slides.description import Colour, Spacing
 from cucim._slides.formats.safe_xml import parse_xml
-from cucim._slides.formats.tiff_tags import Tag, describe_channels, size_of, text, tiff_slide
-from cucim._slides.slide import Slide, Stack, positive_number
+from cucim._slides.formats.tiff_tags import (
+    Layout,
+    Tag,
+    describe_channels,
+    find_layouts,
+    size_of,
+    text,
+    tiff_slide,
+)
+from cucim._slides.slide import Scenes, Slide, Stack, colour_of, positive_number
 from cucim._slides.stores.opened_file import OpenedFile
 
 _MICRONS_IN_UNIT = {"m": 1e6, "cm": 1e4, "mm": 1e3, "nm": 1e-3, "pm": 1e-6, "Å": 1e-4, "in": 25400}
 _MICRONS_IN_UNIT |= dict.fromkeys(["µm", "μm", "um", "\ufffdm"], 1)
 _SIDE_IMAGES = {"label": "label", "macro": "macro", "overview": "macro", "thumbnail": "thumbnail"}
+_SIDE_IMAGE_NAME = re.compile(rf"({'|'.join(_SIDE_IMAGES)})(?:[ _]image)?\W*$", re.IGNORECASE)
 _MOST_CHANNELS = 4096
 _MOST_COMPANION_BYTES = 65 << 20
 
 
 def recognises(file: OpenedFile) -> bool:
     return file.directories[0].text(Tag.DESCRIPTION).rstrip().endswith(b"OME>")
+
+
+def side_image_name(image_name: str) -> str | None:
+    """For an image whose name says that it is no scene, such as "slide.svs [macro image]"."""
+    found = _SIDE_IMAGE_NAME.search(image_name)
+    return _SIDE_IMAGES[found[1].lower()] if found else None
+
+
+def _colour(channel: Element) -> Colour | None:
+    """OME has red, green, blue and alpha in a signed integer, and white unless it is given."""
+    stored = channel.get("Color", "-1").strip()
+    is_given = stored != "-1" and re.fullmatch(r"-?[0-9]{1,10}", stored)
+    return colour_of(f"{int(stored) % 2**32 >> 8:06x}") if is_given else None
 
 
 class _Run(NamedTuple):
@@ -33,11 +58,51 @@ class _Run(NamedTuple):
     file_name: str  # empty for the file that was opened
 
 
+class _Files:
+    """The files of one OME data set."""
+
+    def __init__(self, main: OpenedFile) -> None:
+        self.main, self._opened = main, {"": main}
+        self._claimed: set[int] = (
+            set()
+        )  # the offsets of the main file's directories that are planes
+
+    def named(self, name: str) -> OpenedFile:
+        if name not in self._opened:
+            self._opened[name] = self.main.sibling(name)
+        return self._opened[name]
+
+    def note(self, images: "list[_Image]") -> None:
+        pages, names = self.main.directories, set()
+        is_claimed = bytearray(len(pages))
+        for image in images:
+            for run in image.runs:
+                names.add(run.file_name)
+                end = min(run.first_directory + min(run.plane_count, image.plane_count), len(pages))
+                if not run.file_name and run.first_directory < end:
+                    is_claimed[run.first_directory : end] = b"\1" * (end - run.first_directory)
+        self._claimed = {page.offset for page, it in zip(pages, is_claimed, strict=True) if it}
+        for name in sorted(names - {""}):
+            self.main.may_read_sibling(name)
+
+    @functools.cached_property
+    def _layouts(self) -> dict[int, Layout]:
+        return {layout.levels[0].offset: layout for layout in find_layouts(self.main)}
+
+    def levels_in_main_chain(self, page: Directory) -> list[Directory]:
+        """Some writers put them there. A plane of any image is not one of them."""
+        layout = self._layouts.get(page.offset)
+        found = layout.levels[1:] if layout else []
+        return [page, *(it for it in found if it.offset not in self._claimed)]
+
+
 class _Image:
     """One Image element. A plane is the channels that are stored together, at one Z and T."""
 
-    def __init__(self, element: Element, file: OpenedFile, own_uuid: str | None) -> None:
-        self.element, self._files = element, {"": file}
+    def __init__(
+        self, element: Element, file: OpenedFile, own_uuid: str | None, files: "_Files"
+    ) -> None:
+        self.element, self._files, self.name = element, files, element.get("Name", "")
         pixels = element.find("Pixels")
         if pixels is None or sorted(pixels.get("DimensionOrder", "")) != sorted("XYZCT"):
             raise ValueError(f"{file.name}: an OME image has no Pixels with a DimensionOrder")
@@ -49,14 +114,14 @@ class _Image:
         self._strides = {
             it: math.prod(map(self.lengths.__getitem__, order[:n])) for n, it in enumerate(order)
         }
-        self._runs = sorted(
+        self.runs = sorted(
             self._run(it, own_uuid) for it in pixels.findall("TiffData") or [Element("")]
         )
 
     def _count(self, element: Element, name: str, unless_given: int) -> int:
         value = element.get(name, str(unless_given)).strip()
         if not (value.isdecimal() and len(value) < 11):
-            raise ValueError(f"{self._files[''].name}: OME {name} is {value[:40]!r}, and no count")
+            raise ValueError(f"{self._files.main.name}: OME {name} is {value[:40]!r}, and no count")
         return int(value)
 
     def _run(self, data: Element, own_uuid: str | None) -> _Run:
@@ -69,24 +134,24 @@ class _Image:
 
     def pyramid(self, c: int, z: int, t: int) -> list[Directory]:
         plane = c * self._strides["C"] + z * self._strides["Z"] + t * self._strides["T"]
-        run = self._runs[
-            max(0, bisect.bisect(self._runs, plane, key=lambda it: it.first_plane) - 1)
-        ]
-        if run.file_name not in self._files:
-            self._files[run.file_name] = self._files[""].sibling(run.file_name)
-        file, offset = self._files[run.file_name], plane - run.first_plane
+        run = self.runs[max(0, bisect.bisect(self.runs, plane, key=lambda it: it.first_plane) - 1)]
+        file, offset = self._files.named(run.file_name), plane - run.first_plane
         if not (
             0 <= offset < run.plane_count and run.first_directory + offset < len(file.directories)
         ):
             raise ValueError(f"{file.name}: the plane at C={c}, Z={z}, T={t} is missing")
         page = file.directories[run.first_directory + offset]
-        if (
-            len(file.directories) > 1
-            and math.prod(self.lengths[it] for it in "CZT") == 1
-            and run.first_directory == 0
-        ):
-            return file.tiff.find_layout().levels  # some writers put levels in the main chain
-        return [page, *sorted(file.tiff.sub_directories(page), key=size_of, reverse=True)]
+        if Tag.SUB_DIRECTORIES in page or self.plane_count > 1 or run.file_name:
+            below = {size_of(it): it for it in file.tiff.sub_directories(page)}
+            return [
+                page,
+                *(below[size] for size in sorted(below, reverse=True) if size < size_of(page)),
+            ]
+        return self._files.levels_in_main_chain(page)
+
+    @property
+    def plane_count(self) -> int:
+        return math.prod(self.lengths[axis] for axis in "CZT")
 
     def levels_at(self, z: int, t: int) -> list[Level]:
         first = self.pyramid(0, z, t)
@@ -95,9 +160,11 @@ class _Image:
         count = 1 if is_whole else self.lengths["C"]
         if count > _MOST_CHANNELS:
             raise ValueError(
-                f"{self._files[''].name}: {count} channels; the limit is {_MOST_CHANNELS}"
+                f"{self._files.main.name}: {count} channels; the limit is {_MOST_CHANNELS}"
             )
-        return describe_channels([first, *(self.pyramid(c, z, t) for c in range(1, count))])
+        pyramids = [first, *(self.pyramid(c, z, t) for c in range(1, count))]
+        # The XML says what the channels are, so a palette is only the colour to show one in.
+        return describe_channels(pyramids, ignores_palette=True, has_rgb_under_33003=True)
 
     def first_level(self) -> Level:
         return self.levels_at(0, 0)[0]
@@ -119,41 +186,54 @@ def _metadata(file: OpenedFile) -> tuple[Element, str | None]:
     if pointer is None:
         return root, root.get("UUID")
     companion = file.sibling(pointer.get("MetadataFile", ""))
-    if companion.path.endswith(".ome"):
+    if not _native.TiffFile.recognises(companion.source):
         described = companion.source.read(0, _MOST_COMPANION_BYTES).decode(errors="replace")
     else:
         described = text(companion.directories[0], Tag.DESCRIPTION)
     return parse_xml(described, companion.name), root.get("UUID")
 
 
-def _magnification(root: Element, image: Element) -> float | None:
+def magnification_of(root: Element, image: Element) -> float | None:
     objectives = root.findall("Instrument/Objective")
     settings = image.find("ObjectiveSettings")
     used = [it for it in objectives if settings is None or it.get("ID") == settings.get("ID")]
     return positive_number(used[0].get("NominalMagnification")) if len(used) == 1 else None
 
 
-def open_slide(file: OpenedFile) -> Slide:
-    root, own_uuid = _metadata(file)
-    images = [_Image(element, file, own_uuid) for element in root.iterfind("Image")]
-    if not images:
-        raise ValueError(f"{file.name}: the OME XML lists no image")
-    main = max(images, key=lambda image: image.lengths["X"] * image.lengths["Y"])
+def _open_image(file: OpenedFile, root: Element, image: _Image, others: list[_Image]) -> Slide:
     side_images = {
-        name: image.first_level
-        for image in images
+        name: other.first_level
+        for other in others
         for word, name in _SIDE_IMAGES.items()
-        if image is not main and word in image.element.get("Name", "").lower()
+        if other is not image and word in other.name.lower()
     }
-    stack = Stack(main.lengths["Z"], main.lengths["T"], functools.lru_cache(64)(main.levels_at))
-    return tiff_slide(
-        file.directories[0],
+    stack = Stack(image.lengths["Z"], image.lengths["T"], functools.lru_cache(64)(image.levels_at))
+    slide = tiff_slide(
+        file,
+        image.pyramid(0, 0, 0),
         format="ome-tiff",
         levels=stack.levels_at(0, 0),
         stack=stack if stack.lengths() else None,
         associated_images=side_images,
-        channel_names=[it.get("Name") or f"C{n}" for n, it in enumerate(main.channels)],
-        spacings=main.spacings(),
-        magnification=_magnification(root, main.element),
-        sections={"ome": {**main.element.attrib, **main.pixels.attrib}},
+        channel_names=[it.get("Name") or f"C{n}" for n, it in enumerate(image.channels)],
+        channel_colours=[*map(_colour, image.channels)],
+        spacings=image.spacings(),
+        magnification=magnification_of(root, image.element),
+        sections={"ome": {**image.element.attrib, **image.pixels.attrib}},
+    )
+    return replace(slide, raw_metadata=text(file.directories[0], Tag.DESCRIPTION))
+
+
+def open_slide(file: OpenedFile) -> Scenes:
+    (root, own_uuid), files = _metadata(file), _Files(file)
+    images = [_Image(element, file, own_uuid, files) for element in root.iterfind("Image")]
+    if not images:
+        raise ValueError(f"{file.name}: the OME XML lists no image")
+    files.note(images)
+    largest = max(images, key=lambda image: image.lengths["X"] * image.lengths["Y"])
+    scenes = [it for it in images if it is largest or not side_image_name(it.name)]
+    return Scenes(
+        [image.name for image in scenes],
+        lambda number: _open_image(file, root, scenes[number], images),
+        scenes.index(largest),
     )

@@ -1,7 +1,8 @@
-"""Whatever else OpenSlide opens: MRXS, Leica, Ventana and more. It decodes them, on the CPU."""
+"""Whatever else OpenSlide opens: MRXS, Ventana and more. It decodes them, on the CPU."""
 
 import functools
 import os
+import re
 from importlib.util import find_spec
 from typing import Any
 
@@ -15,10 +16,10 @@ from cucim._slides.slide import Slide, pixel_spacings, positive_number
 from cucim._slides.stores.opened_file import OpenedFile
 
 _TILE = (256, 256)
+_MOST_INDEX_BYTES = 1 << 20
 _EXTRA = "install anycim with its extra `openslide`, as in pip install '.[openslide]'"
 # TIFF files that would open as generic pyramids, but with their pixels in the wrong places.
 _TIFF_SIGNS = {
-    "Leica": (Tag.DESCRIPTION, b"leica-microsystems.com/scn"),
     "Ventana": (Tag.XMP, b"<iScan"),
     "Trestle": (Tag.SOFTWARE, b"MedScan"),
     "Argos": (65000, b"Argos.Scan.Metadata"),
@@ -40,7 +41,7 @@ def _tiff_vendor(file: OpenedFile) -> str | None:
 def recognises(file: OpenedFile) -> bool:
     if _native.TiffFile.recognises(file.source):
         return _tiff_vendor(file) is not None
-    if file.remote or not find_spec("openslide"):
+    if file.is_remote or not find_spec("openslide"):
         return False
     import openslide
 
@@ -84,11 +85,29 @@ def _on_background(picture: Any, colour: str) -> NDArray[np.uint8]:
     ]
 
 
+def _note_companions(file: OpenedFile, vendor: str) -> None:
+    """The other files that OpenSlide reads, which no output may replace."""
+    folder, name = os.path.split(file.path)
+    stem = os.path.splitext(name)[0]
+    if vendor == "mirax":
+        names = [stem]
+    elif vendor == "hamamatsu":
+        index = os.fsdecode(file.source.read(0, _MOST_INDEX_BYTES))
+        names = [it.strip() for it in re.findall(r"^\w*(?:File|Image)[^=\n]*=(.+)", index, re.M)]
+    elif vendor == "trestle":
+        names = [it for it in os.listdir(folder) if it.startswith((f"{stem}.Full", f"{name}-"))]
+    else:
+        names = []
+    for it in names:
+        file.may_read_sibling(it)
+
+
 def open_slide(file: OpenedFile) -> Slide:
-    if file.remote:
-        raise ValueError(f"{file.name}: {_tiff_vendor(file)} slides are read from local files only")
+    vendor = (_native.TiffFile.recognises(file.source) and _tiff_vendor(file)) or "these"
+    if file.is_remote:
+        raise ValueError(f"{file.name}: {vendor} slides are read from local files only")
     if not find_spec("openslide"):
-        raise ValueError(f"{file.name}: to read {_tiff_vendor(file)} slides, {_EXTRA}")
+        raise ValueError(f"{file.name}: to read {vendor} slides, {_EXTRA}")
     import openslide
 
     handle = _Handle(file.path)
@@ -133,9 +152,11 @@ def open_slide(file: OpenedFile) -> Slide:
         section, _, name = key.partition(".")
         sections.setdefault(section, {})[name] = value
     sections.pop("cucim", None)
+    _note_companions(file, properties["openslide.vendor"])
     return Slide(
         format=properties["openslide.vendor"],
         levels=[describe(level) for level in range(len(sizes))],
+        downsamples=downsamples,
         associated_images={
             name: functools.partial(side_image, name) for name in slide.associated_images
         },
@@ -146,4 +167,5 @@ def open_slide(file: OpenedFile) -> Slide:
         icc_profile=icc_profile,
         raw_metadata=properties.get("openslide.comment", ""),
         sections=sections,
+        is_read_by_openslide=True,
     )

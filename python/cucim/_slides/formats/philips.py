@@ -18,6 +18,7 @@ from cucim._slides.slide import Slide, pixel_spacings, positive_number
 from cucim._slides.stores.opened_file import OpenedFile
 
 _SIDE_IMAGES = {"LABELIMAGE": "label", "MACROIMAGE": "macro"}
+_MOST_DEPTH = 16
 _LEVELS = "Attribute[@Name='PIIM_PIXEL_DATA_REPRESENTATION_SEQUENCE']/Array/DataObject"
 
 
@@ -48,6 +49,21 @@ def _value(attribute: Element) -> Any:
 def _attributes(holder: Element) -> dict[str, Any]:
     leaves = (it for it in holder.iterfind("Attribute") if it.get("PMSVR") != "IDataObjectArray")
     return {it.get("Name", ""): _value(it) for it in leaves}
+
+
+def _all_fields(holder: Element, prefix: str = "philips.") -> dict[str, str]:
+    fields: dict[str, str] = {}
+    for attribute in holder.iterfind("Attribute"):
+        name, items = attribute.get("Name", ""), attribute.findall("Array/DataObject")
+        if name == "PIM_DP_SCANNED_IMAGES":
+            for image in (it for it in items if _attributes(it).get("PIM_DP_IMAGE_TYPE") == "WSI"):
+                fields |= _all_fields(image, prefix)
+        elif items and prefix.count("[") < _MOST_DEPTH:
+            for number, item in enumerate(items):
+                fields |= _all_fields(item, f"{prefix}{name}[{number}].")
+        elif attribute.text and not len(attribute):
+            fields[prefix + name] = attribute.text
+    return fields
 
 
 def _spacing(holder: Element) -> tuple[float | None, float | None]:
@@ -106,11 +122,13 @@ def open_slide(file: OpenedFile) -> Slide:
         pixel_spacings(*_spacing(it), scale=1000) for it in (*wsi.findall(_LEVELS)[:1], wsi)
     ]
     return tiff_slide(
-        base,
+        file,
+        [base],
         format="philips",
         levels=_without_padding(levels, wsi),
         associated_images=side_images,
         spacings=spacings[0] or spacings[-1],
         magnification=positive_number(lens[1]) if lens else None,
+        all_fields=partial(_all_fields, root),
         sections={"philips": section},
     )

@@ -6,7 +6,7 @@ from functools import partial
 from cucim._native import Directory
 from cucim._slides.formats.safe_xml import parse_xml
 from cucim._slides.formats.tiff_tags import BLACK, Tag, describe_channels, size_of, text, tiff_slide
-from cucim._slides.slide import Slide, positive_number
+from cucim._slides.slide import Slide, colour_of, positive_number
 from cucim._slides.stores.opened_file import OpenedFile
 
 _SIDE_IMAGES = {"Thumbnail": "thumbnail", "Overview": "macro", "Label": "label"}
@@ -18,7 +18,9 @@ def recognises(file: OpenedFile) -> bool:
 
 def _fields(page: Directory, file: OpenedFile) -> dict[str, str]:
     root = parse_xml(text(page, Tag.DESCRIPTION), file.name)
-    return {field.tag: field.text or "" for field in root if len(field) == 0}
+    fields = {field.tag: field.text or "" for field in root if len(field) == 0}
+    nested = root.findtext("Biomarker/Name")  # as later software writes it
+    return fields | ({"Biomarker": nested} if nested else {})
 
 
 def open_slide(file: OpenedFile) -> Slide:
@@ -37,11 +39,14 @@ def open_slide(file: OpenedFile) -> Slide:
     whole_levels = [pages for pages in levels if len(pages) == len(levels[0])]
     channels = [_fields(page, file) for page in levels[0]]
     return tiff_slide(
-        levels[0][0],
+        file,
+        [pages[0] for pages in whole_levels],
         format="qptiff",
-        levels=describe_channels(list(zip(*whole_levels, strict=True))),
+        levels=describe_channels(list(zip(*whole_levels, strict=True)), ignores_palette=True),
         associated_images=side_images,
         channel_names=[channel.get("Name") for channel in channels],
+        channel_colours=[colour_of(channel.get("Color")) for channel in channels],
+        channel_aliases=[channel.get("Biomarker") for channel in channels],
         magnification=positive_number(channels[0].get("Objective", "").lower().removesuffix("x")),
         sections={"qptiff": {"channels": channels}},
     )

@@ -1,8 +1,13 @@
 """XML from files that cannot be trusted."""
 
+import re
 from xml.etree.ElementTree import Element
 
 _MOST_CHARACTERS = 64 << 20
+# Both would be copied into every element, so that a small text could take any amount of memory.
+_DEFAULTS_OR_LONG_NAMESPACE = re.compile(
+    r"""<!ATTLIST|xmlns[^\s=]{0,999}\s*=\s*(?:"[^"]{999}|'[^']{999})|xmlns[^\s=]{999}"""
+)
 
 
 def parse_xml(text: str, name: str) -> Element:
@@ -11,6 +16,10 @@ def parse_xml(text: str, name: str) -> Element:
 
     if len(text) > _MOST_CHARACTERS:
         raise ValueError(f"{name}: its XML is longer than the limit of {_MOST_CHARACTERS}")
+    if _DEFAULTS_OR_LONG_NAMESPACE.search(text):
+        raise ValueError(
+            f"{name}: its XML cannot be read: it declares attributes, or a huge namespace"
+        )
     try:
         root: Element = ElementTree.fromstring(text.strip())
     except (ElementTree.ParseError, ValueError) as error:

@@ -1,13 +1,17 @@
 """What every format that is built on TIFF takes from its tags."""
 
 import enum
-from collections.abc import Sequence
+import itertools
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from cucim._native import Directory, Level
 from cucim._slides.description import Spacing
+from cucim._slides.formats.scales import with_true_scales
 from cucim._slides.slide import Slide, pixel_spacings, positive_number
+from cucim._slides.stores.opened_file import OpenedFile
+from cucim._warnings import warn
 
 
 class Tag(enum.IntEnum):
@@ -15,15 +19,21 @@ class Tag(enum.IntEnum):
     WIDTH = 256
     HEIGHT = 257
     BITS_PER_SAMPLE = 258
+    PHOTOMETRIC = 262
     DESCRIPTION = 270
+    MAKE = 271
     MODEL = 272
+    ORIENTATION = 274
     SAMPLES_PER_PIXEL = 277
     X_RESOLUTION = 282
     Y_RESOLUTION = 283
     RESOLUTION_UNIT = 296
     SOFTWARE = 305
+    COLOUR_MAP = 320
     TILE_WIDTH = 322
+    SUB_DIRECTORIES = 330
     XMP = 700
+    IMAGE_DEPTH = 32997
     ICC_PROFILE = 34675
 
 
@@ -43,24 +53,86 @@ def size_of(directory: Directory) -> tuple[int, int]:
     return directory.integer(Tag.WIDTH) or 0, directory.integer(Tag.HEIGHT) or 0
 
 
-def describe_levels(pyramid: Sequence[Directory], fill: int) -> list[Level]:
-    return [page.describe(f"level {number}", fill) for number, page in enumerate(pyramid)]
+def describe_levels(pyramid: Sequence[Directory], fill: int, **interpretation: Any) -> list[Level]:
+    return [page.describe(f"level {n}", fill, **interpretation) for n, page in enumerate(pyramid)]
 
 
-def describe_channels(pyramids: Sequence[Sequence[Directory]]) -> list[Level]:
+def describe_channels(
+    pyramids: Sequence[Sequence[Directory]], **interpretation: Any
+) -> list[Level]:
     """The levels of an image that has one pyramid for each channel, or for each group of them."""
-    levels = zip(*(describe_levels(pyramid, BLACK) for pyramid in pyramids), strict=False)
-    return [Level.join_channels(parts) for parts in levels]
+    channels = (describe_levels(pyramid, BLACK, **interpretation) for pyramid in pyramids)
+    return [Level.join_channels(parts) for parts in zip(*channels, strict=False)]
+
+
+class Layout(NamedTuple):
+    """The core's `SlideLayout`, whose attributes are copied at each use."""
+
+    format: str
+    fill: int
+    levels: list[Directory]
+    planes: list[list[Directory]]  # for each level, every directory of its size
+    associated_images: dict[str, Directory]
+
+
+def find_layouts(file: OpenedFile) -> list[Layout]:
+    found = file.tiff.find_layouts()
+    return [Layout(*(getattr(it, name) for name in Layout._fields)) for it in found]
+
+
+def side_images(layout: Layout) -> dict[str, Callable[[], Level]]:
+    named = layout.associated_images.items()
+    return {name: partial(page.describe, name, layout.fill) for name, page in named}
+
+
+def pyramid_of_plane(file: OpenedFile, layout: Layout, number: int) -> list[Directory]:
+    """The directories of one of a layout's planes, as far as the file has levels for it."""
+    planes = layout.planes
+    page = planes[0][number]
+    if Tag.SUB_DIRECTORIES in page:
+        below = {size_of(it): it for it in reversed(file.tiff.sub_directories(page))}
+        found = [page, *(below.get(size_of(copies[0])) for copies in planes[1:])]
+    else:
+        # Where a level has fewer planes than level 0, only the first is known for what it is.
+        found = [it[number] if len(it) >= len(planes[0]) or not number else None for it in planes]
+    return [it for it in itertools.takewhile(lambda it: it is not None, found) if it is not None]
+
+
+def stacked_depth(directory: Directory) -> int:
+    """The number of planes that one directory holds."""
+    return directory.integer(Tag.IMAGE_DEPTH) or 1
+
+
+def plane_levels(file: OpenedFile, layout: Layout, z: int, **interpretation: Any) -> list[Level]:
+    """The levels of a focal plane, in a directory of its own or stacked with others."""
+    depth = stacked_depth(layout.levels[0])
+    pyramid = pyramid_of_plane(file, layout, z // depth)
+    if z % depth:
+        pyramid = list(itertools.takewhile(lambda it: stacked_depth(it) == depth, pyramid))
+    return describe_levels(pyramid, layout.fill, slice=z % depth, **interpretation)
+
+
+def _stated_downsamples(pyramid: Sequence[Directory]) -> list[float | None]:
+    base, *others = (positive_number(page.real(Tag.X_RESOLUTION)) for page in pyramid)
+    return [None, *(base and it and base / it for it in others)]
 
 
 def tiff_slide(
-    base: Directory,
+    file: OpenedFile,
+    pyramid: Sequence[Directory],
     *,
+    stated: Sequence[float | None] | None = None,
     spacings: dict[str, Spacing] | None = None,
     sections: dict[str, dict[str, Any]] | None = None,
     **fields: Any,
 ) -> Slide:
-    """A slide with what the tags of `base` say, and what the format knows better."""
+    """A slide with what the tags of its levels say, and what the format knows better."""
+    base = pyramid[0]
+    if (orientation := base.integer(Tag.ORIENTATION) or 1) != 1:
+        warn(
+            f"{file.name} has Orientation {orientation}, which is not applied: pixels come as they "
+            "are stored, and are mirrored or turned against the intended picture"
+        )
     unit = _UNIT_NAMES.get(base.integer(Tag.RESOLUTION_UNIT), "")
     x, y = (positive_number(base.real(tag)) for tag in (Tag.X_RESOLUTION, Tag.Y_RESOLUTION))
     tagged = pixel_spacings(1 / x, 1 / y, scale=_MICRONS_IN_UNIT[unit]) if unit and x and y else {}
@@ -74,7 +146,7 @@ def tiff_slide(
         "x_resolution": x or 1.0,
         "y_resolution": y or 1.0,
     }
-    return Slide(
+    slide = Slide(
         spacings={**tagged, **(spacings or {})},
         is_spacing_measured=is_measured,
         icc_profile=partial(_icc_profile, base),
@@ -82,6 +154,7 @@ def tiff_slide(
         sections={"tiff": section, **(sections or {})},
         **fields,
     )
+    return with_true_scales(slide, stated or _stated_downsamples(pyramid), file.name)
 
 
 def _icc_profile(directory: Directory) -> bytes | None:

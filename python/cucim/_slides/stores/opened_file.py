@@ -1,12 +1,16 @@
-"""A file whose format is not yet known."""
+"""The files of one slide, whose format is not yet known."""
 
+import contextlib
 import io
 import os
 from functools import cached_property
 from typing import IO, Any
 
 from cucim import _native
-from cucim._slides.stores.remote import FILE_OBJECT, RemoteFile, is_url
+from cucim._slides.stores.address import FileState
+from cucim._slides.stores.remote import FILE_OBJECT, RemoteFile, Server, is_url
+
+_MOST_HELD_FILES = 16  # any more are opened for each read, so that no slide runs out of descriptors
 
 
 class _SourceReader(io.RawIOBase):
@@ -46,13 +50,87 @@ class _BoundedReader(io.BufferedReader):
         return super().read(size and min(size, self._size))
 
 
+def stream_of(source: _native.Source) -> io.BufferedReader:
+    return _BoundedReader(source)
+
+
+class FileSet:
+    """Opens a slide's files, and remembers which. `location` is the path or URL that was named."""
+
+    def __init__(self, where: str | IO[bytes], takes_whole_series: bool = False) -> None:
+        self.takes_whole_series = takes_whole_series  # one DICOM file then stands for its slide
+        self.name = where if isinstance(where, str) else FILE_OBJECT
+        self.location, self.server = self.name, None
+        self.states: list[FileState] = []
+        self.others: list[str] = []  # local files and folders that are opened only when needed
+        self.remote_versions: list[str] = []
+        if not isinstance(where, str):
+            self.server = Server(where)
+            with contextlib.suppress(AttributeError, OSError):  # it need not be a real file
+                self.states.append(FileState.of("", os.fstat(where.fileno())))
+        elif is_url(where) and not where.startswith("file://"):
+            self._connect(where)
+        else:
+            path = where.removeprefix("file://") if is_url(where) else where
+            # Not normalised, since ".." after a link leads elsewhere than it seems to.
+            self.location = (
+                path if os.path.isabs(path) or not path else os.path.join(os.getcwd(), path)
+            )
+
+    def _connect(self, url: str) -> None:
+        try:
+            self.server = Server(url)
+        except ImportError:
+            raise
+        except Exception as error:  # each file system has errors of its own
+            raise ValueError(f"cannot open {printable_name(url)}: {error}") from error
+        # A chain of URLs may end in a local file, such as an archive.
+        last = url.rpartition("::")[2]
+        if "::" in url and os.path.exists(local := os.path.abspath(last.removeprefix("file://"))):
+            self.location = f"{url.removesuffix(last)}file://{local}"
+            self.others.append(local)
+
+    def open(self, path: str, name: str) -> "OpenedFile":
+        """`path` is absolute, or the server's. `name` is for messages."""
+        name = printable_name(name)
+        source = self._open_remote(path, name) if self.server else self._open_local(path, name)
+        return OpenedFile(self, path, name, source)
+
+    def _open_local(self, path: str, name: str) -> _native.Source:
+        is_held = len(self.states) < _MOST_HELD_FILES
+        # Messages name a file as it was opened, so the one that the user named keeps that name.
+        as_given = self.name if path == self.location and not is_url(self.name) else path
+        source = None if is_held else _native.refer_to_file(os.fsencode(path))
+        source = source or _native.open_file(os.fsencode(as_given))
+        self.note(path)
+        return source
+
+    def note(self, path: str) -> None:
+        self.states.append(FileState.of(path, os.stat(path)))
+
+    def _open_remote(self, path: str, name: str) -> _native.Source:
+        assert self.server
+        remote = RemoteFile(self.server, path, name)
+        try:
+            self.server.fetch_all([remote.first_block()])
+        except OSError as error:
+            cause = str(error).removeprefix(f"cannot read {name} at byte 0: ")
+            raise ValueError(f"cannot open {name}: {cause}") from error
+        self.remote_versions.append(f"{remote.size} {remote.version}")
+        return remote.source()
+
+
+def printable_name(path: str) -> str:
+    return path.encode(errors="backslashreplace").decode()
+
+
 class OpenedFile:
-    def __init__(self, where: str | IO[bytes]) -> None:
-        self.path = path = where if isinstance(where, str) else FILE_OBJECT
-        self.name = path.encode(errors="backslashreplace").decode()  # for messages
-        is_local = isinstance(where, str) and not is_url(where)
-        self.remote = None if is_local else RemoteFile(where, self.name)
-        self.source = self.remote.source() if self.remote else _native.open_file(os.fsencode(path))
+    def __init__(self, files: FileSet, path: str, name: str, source: _native.Source) -> None:
+        self.files, self.path, self.name, self.source = files, path, name, source
+
+    @property
+    def is_remote(self) -> bool:
+        return self.files.server is not None
 
     @cached_property
     def tiff(self) -> _native.TiffFile:
@@ -63,13 +141,25 @@ class OpenedFile:
         return self.tiff.directories()
 
     def stream(self) -> io.BufferedReader:
-        return _BoundedReader(self.source)
+        return stream_of(self.source)
+
+    def sibling_path(self, name: str) -> str:
+        """In the same folder, whatever folders `name` has in it."""
+        name = name.replace("\\", "/").rpartition("/")[2]
+        if not self.files.server:
+            return os.path.join(os.path.dirname(self.path), name)
+        path, mark, query = self.path.partition("?")
+        try:
+            return self.files.server.state.connection.join(
+                path.rpartition("/")[0] + mark + query, name
+            )
+        except ValueError as error:
+            raise ValueError(f"{self.name}: {error}") from None
 
     def sibling(self, name: str) -> "OpenedFile":
-        """Another file in the same folder, whatever folders `name` has in it."""
-        # With "::", a name would be a chain of URLs, and could lead anywhere.
-        if self.remote and (self.path == FILE_OBJECT or "::" in name):
-            raise ValueError(
-                f"{self.name}: part of the image is in {name!r}, which is out of reach"
-            )
-        return OpenedFile(os.path.join(os.path.dirname(self.path), os.path.basename(name)))
+        path = self.sibling_path(name)
+        return self.files.open(path, path)
+
+    def may_read_sibling(self, name: str) -> None:
+        if not self.is_remote:
+            self.files.others.append(self.sibling_path(name))

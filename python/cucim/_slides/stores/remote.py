@@ -1,179 +1,135 @@
-"""Bytes from an fsspec URL or a file object, fetched in blocks so that small reads are merged."""
+"""Files behind a URL or a file object."""
 
-import contextlib
 import io
-import itertools
 import os
 import re
-import threading
-import time
 import uuid
-from collections import OrderedDict
-from collections.abc import Iterator
-from concurrent.futures import Future
-from typing import IO, Any
+from typing import IO, NamedTuple
 
 from cucim import _native
+from cucim._slides.stores.connections import Connection, FileObject, connect
+from cucim._slides.stores.fetcher import Fetcher, Part, RecentParts
 
 FILE_OBJECT = "<file object>"  # stands for the path of a slide that has none
 
 _BLOCK_BYTES = 256 << 10
-_MOST_BLOCKS = 128
-_RETRY_SECONDS = (0.05, 0.25)
 
 
 def is_url(path: str) -> bool:
-    return bool(re.match(r"(\w+::)*[a-zA-Z][\w+.-]*://", path)) and not os.path.exists(path)
+    return bool(re.match(r"(\w+::)+\S|[a-zA-Z][\w+.-]*://", path)) and not os.path.exists(path)
 
 
-class _OneFile:
-    """A file object has one position, so threads take turns."""
-
-    def __init__(self, file: IO[bytes]) -> None:
-        self._file, self._lock = file, threading.Lock()
-        file.seek(0, os.SEEK_END)
-        self.size = file.tell()
-
-    def after_fork(self) -> "_OneFile":
-        if not isinstance(self._file, io.BytesIO):
-            raise RuntimeError("a file object cannot be shared with a forked process")
-        return _OneFile(self._file)
-
-    @contextlib.contextmanager
-    def lend(self) -> Iterator[IO[bytes]]:
-        with self._lock:
-            yield self._file
+class _InProcess(NamedTuple):
+    process: int
+    connection: Connection
+    recent: RecentParts
+    for_headers: Fetcher  # and for all else that is not a planned tile
 
 
-class _Url:
-    """Each thread gets a file object of its own, so that requests overlap."""
+class Server:
+    """The way to one slide's remote files. `path` is that of the one that was named."""
 
-    def __init__(self, url: str) -> None:
+    def __init__(self, where: str | IO[bytes]) -> None:
+        self._where = where
+        self._state, self.path = self._connect()
+        self.last_failure = ""
+
+    def _connect(self) -> tuple[_InProcess, str]:
+        where, recent = self._where, RecentParts()
+        connection, path = connect(where) if isinstance(where, str) else (FileObject(where), "")
+        fetcher = Fetcher(recent, connection.most_requests)
+        return _InProcess(os.getpid(), connection, recent, fetcher), path
+
+    @property
+    def state(self) -> _InProcess:
+        if self._state.process != os.getpid():
+            if not isinstance(self._where, str | io.BytesIO):
+                raise RuntimeError("a file object cannot be shared with a forked process")
+            self._state, _ = self._connect()
+        return self._state
+
+    def fetch_all(self, parts: list[Part]) -> list[bytes]:
+        fetcher = self.state.for_headers
+        fetcher.expect(parts)
         try:
-            import fsspec
-        except ImportError as error:
-            raise ImportError(
-                "URLs need the extra `remote`: pip install 'anycim[remote]'"
-            ) from error
-        self._url = url
-        self._system, self._path = fsspec.url_to_fs(url)
-        first = self._open()
-        if not first.seekable() or getattr(first, "size", 0) is None:
-            first.close()
-            raise OSError("the server does not give the size, or does not serve byte ranges")
-        # Other kinds of file may share their position between openings.
-        is_independent = isinstance(first, fsspec.spec.AbstractBufferedFile)
-        self._shared = None if is_independent else _OneFile(first)
-        self._idle = [first]
-        self.size: int = self._shared.size if self._shared else first.size
-
-    def _open(self) -> Any:
-        return self._system.open(self._path, "rb", cache_type="none")
-
-    def after_fork(self) -> "_Url":
-        return _Url(self._url)
-
-    @contextlib.contextmanager
-    def lend(self) -> Iterator[IO[bytes]]:
-        if self._shared:
-            with self._shared.lend() as file:
-                yield file
-            return
-        try:
-            file = self._idle.pop()
-        except IndexError:
-            file = self._open()
-        try:
-            yield file
-        finally:
-            self._idle.append(file)
-
-
-class _Blocks:
-    """The blocks that one process used last. Threads that want the same one share its request."""
-
-    def __init__(self, files: _OneFile | _Url) -> None:
-        self.files, self.process = files, os.getpid()
-        self._lock = threading.Lock()
-        self._blocks: OrderedDict[int, Future[bytes]] = OrderedDict()
-
-    def read(self, offset: int, count: int) -> bytes:
-        first, skipped = divmod(offset, _BLOCK_BYTES)
-        numbers = range(first, (offset + count - 1) // _BLOCK_BYTES + 1)
-        with self._lock:
-            missing: dict[int, Future[bytes]] = {
-                n: Future() for n in numbers if n not in self._blocks
-            }
-            self._blocks.update(missing)
-            wanted = [self._blocks[n] for n in numbers]
-            for number in numbers:
-                self._blocks.move_to_end(number)
-            while len(self._blocks) > _MOST_BLOCKS:
-                self._blocks.popitem(last=False)
-        self._fill(missing)
-        return b"".join(block.result() for block in wanted)[skipped : skipped + count]
-
-    def _fill(self, missing: dict[int, Future[bytes]]) -> None:
-        try:
-            for _, pairs in itertools.groupby(enumerate(missing), lambda it: it[1] - it[0]):
-                run = [number for _, number in pairs]
-                end = min((run[-1] + 1) * _BLOCK_BYTES, self.files.size)
-                fetched = self._fetch(run[0] * _BLOCK_BYTES, end)
-                for n, number in enumerate(run):
-                    missing[number].set_result(fetched[n * _BLOCK_BYTES : (n + 1) * _BLOCK_BYTES])
-        except BaseException as error:
-            with self._lock:
-                for number, block in missing.items():
-                    if not block.done():
-                        self._blocks.pop(number, None)
-                        block.set_exception(error)
+            return [fetcher.take(part) for part in parts]
+        except OSError as error:
+            self.last_failure = str(error)
             raise
 
-    def _fetch(self, start: int, end: int) -> bytes:
-        for seconds in _RETRY_SECONDS:
-            with contextlib.suppress(Exception):  # each file system has errors of its own
-                return self._fetch_once(start, end)
-            time.sleep(seconds)
-        return self._fetch_once(start, end)
+    def forget_failure(self) -> None:
+        """For when the failure only showed that a guess was wrong."""
+        self.last_failure = ""
+        self.begin_read()
 
-    def _fetch_once(self, start: int, end: int) -> bytes:
-        parts = []
-        with self.files.lend() as file:
-            while start < end:
-                file.seek(start)
-                parts.append(part := file.read(end - start))
-                if not 0 < len(part) <= end - start:
-                    raise OSError(f"{len(part)} bytes came, where {end - start} were asked for")
-                start += len(part)
-        return b"".join(parts)
+    def begin_read(self) -> None:
+        """Each read asks the server anew, even if the one before gave up."""
+        if self._state.process == os.getpid():
+            self._state.for_headers.forget_outage()
 
 
 class RemoteFile:
-    def __init__(self, where: str | IO[bytes], name: str) -> None:
-        if isinstance(where, io.TextIOBase):
-            raise ValueError("a file object must be opened in binary mode")
+    """If there is no such file, it holds `if_missing`; without that, reading it fails."""
+
+    def __init__(
+        self, server: Server, path: str, name: str, if_missing: bytes | None = None
+    ) -> None:
+        self.server, self.path, self.name, self._if_missing = server, path, name, if_missing
+        self.size: int | None = None
+        self.version = ""
+        self.is_missing = False
+
+    def make_fetcher(self) -> Fetcher:
+        state = self.server.state
+        return Fetcher(state.recent, state.connection.most_requests)
+
+    def fetch(self, start: int, end: int | None) -> bytes:
+        """The bytes that there are up to `end`. A short reply is continued."""
         try:
-            self._blocks = _Blocks(_Url(where) if isinstance(where, str) else _OneFile(where))
-        except OSError as error:
-            raise ValueError(f"cannot open {name}: {_cause(error.__cause__ or error)}") from error
-        self._name = name
-        self.failure: str | None = None  # the latest
+            content = self._fetch(start, end)
+            if end is None and not content:  # which would pass for one that is missing
+                raise OSError("the file is empty")
+            return content
+        except Exception as error:
+            if (
+                isinstance(error, FileNotFoundError)
+                and self.size is None
+                and self._if_missing is not None
+            ):
+                self.is_missing = True
+                return self._if_missing
+            cause = f"{type(error).__name__}: {error}".removeprefix("OSError: ")
+            raise OSError(f"cannot read {self.name} at byte {start}: {cause}") from error
+
+    def _fetch(self, start: int, end: int | None) -> bytes:
+        pieces = []
+        while True:
+            content, size, version = self.server.state.connection.get(self.path, start, end)
+            if self.size is None:
+                self.size, self.version = size, version
+            if size != self.size or (version and self.version and version != self.version):
+                raise OSError("the file has changed on the server; open it again")
+            missing = min(end or size, size) - start
+            if len(content) > missing or (missing and not content):
+                raise OSError(f"{len(content)} bytes came, where {missing} were asked for")
+            pieces.append(content)
+            start += len(content)
+            if len(content) == missing:
+                return b"".join(pieces)
+
+    def first_block(self) -> Part:
+        """Fetching it tells the size of the file, and whether it is there."""
+        return Part(self, 0, _BLOCK_BYTES)
 
     def source(self) -> _native.Source:
-        size = self._blocks.files.size
-        return _native.callback_source(self._name, size, uuid.uuid4().hex, self._read)
+        """Unless the size is known by now, only a fetcher can read it, and only whole."""
+        return _native.callback_source(
+            self.name, self.size or 0, uuid.uuid4().hex, self._read, self
+        )
 
     def _read(self, offset: int, count: int) -> bytes:
-        try:
-            if self._blocks.process != os.getpid():
-                self._blocks = _Blocks(self._blocks.files.after_fork())
-            return self._blocks.read(offset, count)
-        except MemoryError:
-            raise
-        except Exception as error:
-            self.failure = f"cannot read {self._name} at byte {offset}: {_cause(error)}"
-            raise OSError(self.failure) from error
-
-
-def _cause(error: BaseException) -> str:
-    return f"{type(error).__name__}: {error}"
+        """In whole blocks, so that small reads share a request."""
+        first, skipped = divmod(offset, _BLOCK_BYTES)
+        starts = range(first * _BLOCK_BYTES, offset + count, _BLOCK_BYTES)
+        blocks = self.server.fetch_all([Part(self, start, _BLOCK_BYTES) for start in starts])
+        return b"".join(blocks)[skipped : skipped + count]

@@ -1,5 +1,6 @@
 """cuCIM's converter, by its name and arguments."""
 
+import contextlib
 import os
 import warnings
 from collections.abc import Callable
@@ -16,7 +17,7 @@ _QUALITY = 95
 
 
 def svs2tif(
-    input_file: str | os.PathLike[str],
+    input_file: str | os.PathLike[str] | CuImage,
     output_folder: str | os.PathLike[str],
     tile_size: int,
     overlap: int,
@@ -33,7 +34,11 @@ def svs2tif(
     no effect. `progress` is called with the fraction that is done.
     """
     as_count("overlap", overlap)
-    with CuImage(input_file) as slide:
+    with (
+        contextlib.nullcontext(input_file)
+        if isinstance(input_file, CuImage)
+        else CuImage(input_file) as slide
+    ):
         channel_names = description_of(slide).stored_channel_names
         if str(compression).lower() == "jpeg" and not fits_jpeg(slide.typestr, channel_names):
             warnings.warn(

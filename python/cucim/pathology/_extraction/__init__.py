@@ -20,6 +20,8 @@ def extract(
     *,
     mpp: float | None = None,
     slide_mpp: float | None = None,
+    override_mpp: float | None = None,
+    series: int | str | None = None,
     overlap: int = 0,
     mask: Named = "tissue",
     min_tissue: float = 0.25,
@@ -43,6 +45,8 @@ def extract(
         Paths of slides, of folders that hold slides, or of CSV lists.
     size, mpp, slide_mpp, overlap, min_tissue
         As in `patch_grid`.
+    override_mpp, series
+        The true size of a level-0 pixel, and the scene to read, as in ``CuImage``.
     mask
         ``"tissue"``, ``"none"``, a GeoJSON file, or a folder with ``NAME.geojson`` for each slide.
     format, shard_size, jpeg_quality
@@ -65,6 +69,8 @@ def extract(
         size=size,
         mpp=mpp,
         slide_mpp=slide_mpp,
+        override_mpp=override_mpp,
+        series=series,
         overlap=overlap,
         mask=os.fspath(mask),
         min_tissue=min_tissue,
@@ -73,6 +79,6 @@ def extract(
         jpeg_quality=jpeg_quality,
     )
     listed = [slides] if isinstance(slides, str | os.PathLike) else slides
-    entries = find_slides((os.fspath(it) for it in listed), parameters.mask)
+    entries = find_slides((os.fspath(it) for it in listed), parameters.mask, series, override_mpp)
     task = Extraction(parameters, skip_damaged)
     return run_task(task, entries, Path(output), device, workers, scheduler, progress)

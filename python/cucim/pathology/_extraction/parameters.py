@@ -4,6 +4,7 @@ import os
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+from cucim._slides.slide import pixel_sides
 from cucim.pathology._grid import Layout
 from cucim.pathology._runner.lists import BUILT_IN_MASKS
 from cucim.pathology._slides import Sampling
@@ -20,6 +21,8 @@ class Parameters:
     format: str
     shard_size: int | None
     jpeg_quality: int | None
+    series: int | str | None
+    override_mpp: float | None
 
     @classmethod
     def from_options(cls, mask: str, **options: Any) -> Self:
@@ -28,6 +31,8 @@ class Parameters:
         elif not os.path.exists(mask := os.path.abspath(mask)):
             raise ValueError(f"--mask must be tissue, none, a file or a folder; there is no {mask}")
         parameters = cls(mask=mask, **options)
+        if parameters.override_mpp is not None:
+            pixel_sides(parameters.override_mpp)
         parameters.layout()  # checks the numbers
         if parameters.format not in ("hdf5", "webdataset"):
             raise ValueError(f"format must be hdf5 or webdataset, not {parameters.format!r}")
@@ -52,5 +57,5 @@ class Parameters:
             f"--{name.replace('_', '-')} {'not given' if was is None else was} (now {now})"
             for name, now in vars(self).items()
             # A slide that needs --slide-mpp has no results from a run without it.
-            if (was := earlier[name]) != now and (name, was) != ("slide_mpp", None)
+            if (was := earlier.get(name)) != now and (name, was) != ("slide_mpp", None)
         ]

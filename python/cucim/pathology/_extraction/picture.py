@@ -20,7 +20,9 @@ def write_picture(
     footprint: NDArray[Any],
 ) -> None:
     """Shade what the mask leaves out, and outline the patches, given in shares of the slide."""
-    picture = Image.fromarray(np.ascontiguousarray(thumbnail))
+    picture = Image.fromarray(
+        np.ascontiguousarray(np.broadcast_to(thumbnail, (*thumbnail.shape[:2], 3)))
+    )
     if mask is not None:
         shaded = picture.point(lambda value: int(value * _SHADE))
         picture = Image.composite(picture, shaded, Image.fromarray(mask).resize(picture.size))

@@ -4,11 +4,13 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from cucim._slides.display import displayable
+from cucim.clara._image import description_of
 from cucim.pathology._grid import mask_array
 from cucim.pathology._runner.task import Assignment, Result
 from cucim.pathology._runs import Run, read_runs
-from cucim.pathology._slides import as_rgb_slide
-from cucim.pathology._tissue import find_tissue, overview
+from cucim.pathology._slides import RGB, PixelKind, as_rgb_slide
+from cucim.pathology._tissue import find_tissue, overview, thumbnail_of
 
 from .parameters import Parameters
 from .picture import write_picture
@@ -32,17 +34,33 @@ class Extraction:
         return self.parameters.differences(earlier)
 
     def do(self, assignment: Assignment) -> Result:
-        entry, folder, name, gpu, threads, show = assignment
-        slide, layout = as_rgb_slide(entry.path), self.parameters.layout()
+        slide, entry, folder, name, gpu, threads, show = assignment
+        layout, kind = self.parameters.layout(), PixelKind.of(slide)
+        if self.parameters.jpeg_quality and kind != RGB:
+            raise ValueError(f"{slide.path} has {kind}, which JPEG cannot hold")
         footprint = layout.sampling.footprint(slide)
-        thumbnail = overview(slide, past_damage=self.skips_damage)
+        if entry.mask == "tissue":
+            thumbnail = overview(as_rgb_slide(slide), past_damage=self.skips_damage)
+        else:
+            thumbnail = displayable(
+                thumbnail_of(slide, past_damage=self.skips_damage), description_of(slide)
+            )
         mask: Any = None if entry.mask == "none" else entry.mask
         mask = find_tissue(thumbnail) if mask == "tissue" else mask_array(mask, slide, footprint)
         locations = layout.grid(slide, mask).locations()
         skipped: list[list[int]] = []
 
         def sound_runs() -> Iterator[Run]:
-            batch_size, done = max(1, _BYTES_IN_BATCH // (3 * self.parameters.size**2)), 0
+            if not len(locations):
+                return
+            batch_size, done = (
+                max(
+                    1,
+                    _BYTES_IN_BATCH
+                    // (kind.channels * kind.dtype.itemsize * self.parameters.size**2),
+                ),
+                0,
+            )
             reader = layout.sampling.reader(slide, locations, gpu, batch_size, threads)
             for run in read_runs(reader, 0, locations, None):
                 if not run.damage:

@@ -21,6 +21,7 @@ from cucim._text import printable
 from cucim.clara import CuImage
 from cucim.pathology._runner.task import FORMAT_VERSION
 from cucim.pathology._runs import Run
+from cucim.pathology._slides import RGB, PixelKind
 
 from .parameters import Parameters
 
@@ -45,14 +46,17 @@ def write_hdf5(folder: Path, cut: Cut, runs: Iterator[Run]) -> list[Path]:
         # With a chunk cache, HDF5 crashes when the disk is full.
         h5py.File(stream, "w", rdcc_nbytes=0) as file,
     ):
-        patch = (size, size, 3)
+        dtype, channels = kind = PixelKind.of(cut.slide)
+        patch = (size, size, channels)
         patches = file.create_dataset(
-            "imgs", (0, *patch), np.uint8, chunks=(1, *patch), maxshape=(None, *patch)
+            "imgs", (0, *patch), dtype, chunks=(1, *patch), maxshape=(None, *patch)
         )
+        if kind != RGB:
+            patches.attrs["channel_names"] = [*map(printable, cut.slide.channel_names)]
         locations = [np.empty((0, 2), np.int64)]
         for run in runs:
             patches.resize(len(patches) + len(run), axis=0)
-            patches[-len(run) :] = run.on_host()
+            patches[-len(run) :] = run.on_host(channels)
             locations.append(run.locations)
         coords = file.create_dataset("coords", data=np.concatenate(locations))
         coords.attrs.update(_as_clam_describes(cut))
@@ -97,25 +101,28 @@ def write_shards(folder: Path, cut: Cut, runs: Iterator[Run]) -> list[Path]:
 
 
 def _samples(cut: Cut, runs: Iterator[Run]) -> Generator[dict[str, bytes], None, None]:
-    quality = cut.parameters.jpeg_quality
+    quality, kind = cut.parameters.jpeg_quality, PixelKind.of(cut.slide)
+    suffix = "npy" if kind != RGB else "jpg" if quality else "png"
 
     def sample(pixels: NDArray[np.uint8], location: list[int]) -> dict[str, bytes]:
-        picture, stream = Image.fromarray(np.ascontiguousarray(pixels)), io.BytesIO()
-        if quality:
-            picture.save(stream, "JPEG", quality=quality, subsampling=0)
+        pixels, stream = np.ascontiguousarray(pixels), io.BytesIO()
+        if kind != RGB:
+            np.save(stream, pixels)
+        elif quality:
+            Image.fromarray(pixels).save(stream, "JPEG", quality=quality, subsampling=0)
         else:
-            picture.save(stream, "PNG", compress_level=1)
+            Image.fromarray(pixels).save(stream, "PNG", compress_level=1)
         x, y = location
         facts = {"slide": cut.name, "x": x, "y": y, "format_version": FORMAT_VERSION}
         key = f"{cut.name}/{x}_{y}"  # WebDataset allows dots only before the last slash
         return {
-            f"{key}.{'jpg' if quality else 'png'}": stream.getvalue(),
+            f"{key}.{suffix}": stream.getvalue(),
             f"{key}.json": json.dumps(facts).encode(),
         }
 
     with ThreadPoolExecutor(cut.threads or len(os.sched_getaffinity(0))) as pool:
         for run in runs:
-            yield from pool.map(sample, run.on_host(), run.locations.tolist())
+            yield from pool.map(sample, run.on_host(kind.channels), run.locations.tolist())
 
 
 WRITERS: dict[str, Callable[[Path, Cut, Iterator[Run]], list[Path]]] = {

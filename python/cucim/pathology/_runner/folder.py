@@ -3,7 +3,10 @@
 import contextlib
 import csv
 import fcntl
+import functools
+import glob
 import hashlib
+import itertools
 import json
 import os
 from collections import Counter
@@ -16,6 +19,8 @@ from cucim._files import atomic_path
 from cucim._text import printable
 
 from .inputs import Entry
+from .recognition import is_url
+from .sources import is_same_slide
 from .task import FORMAT_VERSION, Task
 
 _MANIFEST = "manifest.csv"
@@ -32,6 +37,7 @@ class Record:
     skipped: list[list[int]] = field(default_factory=list)
     error: str = ""
     format_version: int = FORMAT_VERSION
+    warnings: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -55,6 +61,7 @@ class Folder:
             except OSError:
                 pass  # some clusters' file systems have no locks
             names = self._earlier_names()
+            self._follow_moves(names, entries)
             _add_names(names, entries)
             state = {"format_version": FORMAT_VERSION, "parameters": self.task.stored_parameters()}
             _write_json(self.path / self.task.state_file, {**state, "names": names})
@@ -68,7 +75,7 @@ class Folder:
 
     def record_of(self, name: str) -> Record | None:
         try:
-            return Record(**json.loads(self._record_path(name).read_bytes()))
+            return Record(**json.loads(self.record_path(name).read_bytes()))
         except (FileNotFoundError, TypeError, ValueError):
             return None
 
@@ -79,9 +86,9 @@ class Folder:
         )
 
     def save(self, name: str, record: Record) -> None:
-        _write_json(self._record_path(name), asdict(record))
+        _write_json(self.record_path(name), asdict(record))
 
-    def _record_path(self, name: str) -> Path:
+    def record_path(self, name: str) -> Path:
         return self.path / "records" / f"{name}.json"
 
     def _earlier_names(self) -> dict[str, str]:
@@ -110,6 +117,29 @@ class Folder:
             )
         return names
 
+    def _follow_moves(self, names: dict[str, str], entries: Sequence[Entry]) -> None:
+        """A slide that is gone from its place hands its name to the same slide at another."""
+        listed = {entry.identity for entry in entries}
+        gone: dict[str, list[str]] = {}
+        for path in names:
+            if path not in listed and not os.path.exists(path):
+                gone.setdefault(_last_part(path), []).append(path)
+        for entry in (it for it in entries if it.identity not in names):
+            candidates = gone.get(_last_part(entry.identity), [])
+            # The one whose folders are most alike is the likeliest.
+            candidates.sort(key=functools.partial(_shared_ending, entry.identity), reverse=True)
+            if old := next((it for it in candidates if self._may_be(entry, names[it])), None):
+                candidates.remove(old)
+                names[entry.identity] = names.pop(old)
+
+    def _may_be(self, entry: Entry, name: str) -> bool:
+        record = self.record_of(name)
+        if record and record.sources:
+            return is_same_slide(entry, record.sources)
+        # It has no results to lose, unless some are left from before a failure.
+        pattern = f"{glob.escape(name)}[.-]*"
+        return not any(any((self.path / it).glob(pattern)) for it in self.task.result_folders)
+
     def _tidy(self, names: dict[str, str]) -> None:
         """Remove what a kill left half-written, and bring the manifest up to date."""
         for part in self._parts:
@@ -121,16 +151,35 @@ class Folder:
         ):
             table = csv.writer(file)
             table.writerow(
-                ["name", "slide", "status", "patches", "skipped", "error", "format_version"]
+                [
+                    "name",
+                    "slide",
+                    "status",
+                    "patches",
+                    "skipped",
+                    "error",
+                    "format_version",
+                    "warnings",
+                ]
             )
             for slide, name in names.items():
                 record = self.record_of(name)
-                cells: list[object] = [name, slide, "pending", "", "", "", FORMAT_VERSION]
+                cells: list[object] = [name, slide, "pending", "", "", "", FORMAT_VERSION, ""]
                 if record and record.error:
                     cells[2], cells[5] = "failed", record.error
                 elif record and self.is_whole(record):
                     cells[2:5] = "done", record.patches, len(record.skipped)
+                    cells[-1] = "; ".join(record.warnings)
                 table.writerow(map(_as_text, cells))
+
+
+def _shared_ending(one: str, other: str) -> int:
+    pairs = zip(reversed(one.split("/")), reversed(other.split("/")), strict=False)
+    return len(list(itertools.takewhile(lambda pair: pair[0] == pair[1], pairs)))
+
+
+def _last_part(path: str) -> str:
+    return os.path.basename(path.partition("?")[0].rstrip("/") if is_url(path) else path)
 
 
 def _add_names(names: dict[str, str], entries: Sequence[Entry]) -> None:

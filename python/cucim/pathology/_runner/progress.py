@@ -6,6 +6,7 @@ from typing import Self
 from tqdm import tqdm
 
 from cucim._text import printable
+from cucim._warnings import warn
 
 from .folder import Record
 
@@ -43,6 +44,11 @@ class Progress:
         if record.skipped:
             outcome += f", and {len(record.skipped):,} left out as damaged"
         self.say(f"[{self._ended}/{self._slides}] {name}: {outcome}")
+        for warning in record.warnings:
+            if self._is_shown:
+                self.say(f"Warning: {warning}")
+            else:
+                warn(warning)
 
     def __enter__(self) -> Self:
         return self

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
+from cucim.clara import CuImage
+
 from .inputs import Entry
 
 FORMAT_VERSION = 1  # of an output folder, and of every file in it
@@ -15,6 +17,7 @@ ShowProgress = Callable[[int, int], None]  # given the patches that are done, an
 class Assignment(NamedTuple):
     """One slide, where its results go, and what may be used to make them."""
 
+    slide: CuImage
     entry: Entry
     folder: Path
     name: str

@@ -1,68 +1,132 @@
-"""A DICOM slide: instances of one series, each a level or a side image."""
+"""One DICOM slide, from the tilings of its levels, optical paths and focal planes."""
 
 import functools
+import itertools
+from collections.abc import Mapping
+from typing import NamedTuple
 
 from cucim._native import Level
-from cucim._slides.formats.dicom.instance import Instance
+from cucim._slides.formats.dicom.instance import Instance, blaming, first_item, sides_of
 from cucim._slides.formats.dicom.tiling import Tiling
+from cucim._slides.formats.scales import with_true_scales
 from cucim._slides.slide import Slide, Stack, pixel_spacings, positive_number
+from cucim._warnings import warn
 
-_SIDE_IMAGES = {"LABEL": "label", "OVERVIEW": "macro", "THUMBNAIL": "thumbnail"}
+
+class _Plane(NamedTuple):
+    """One focal plane of one optical path."""
+
+    tiling: Tiling
+    path: int
+    z: int
+
+    @property
+    def height(self) -> float | None:
+        return self.tiling.heights[self.z]
 
 
-def _level(tilings: list[Tiling], label: str, z: int) -> Level:
-    """Each optical path gives channels. One that several instances have is taken from the first."""
-    first = tilings[0]
-    fill = 255 if first.first.header.SamplesPerPixel == 3 else 0
-    paths = {name: (it, n) for it in reversed(tilings) for n, name in enumerate(it.paths)}
-    planes = [paths[name][0].plane(paths[name][1], z, fill) for name in _path_names(tilings)]
+_Paths = dict[str | None, list[_Plane]]  # the planes of a level, from the lowest up
+
+
+def pixel_size(tiling: Tiling) -> tuple[float | None, float | None]:
+    """In millimetres."""
+    return sides_of(tiling.first.measures().get("PixelSpacing"))
+
+
+def _planes_by_path(tilings: list[Tiling]) -> _Paths:
+    """Files of one path and one height are copies, of which the longest is whole if any is."""
+    kept: dict[str | None, dict[float | None, Tiling]] = {}
+    for tiling in tilings:
+        for name in tiling.paths:
+            by_height = kept.setdefault(name, {})
+            other = by_height.setdefault(tiling.heights[0], tiling)
+            taken = by_height[tiling.heights[0]] = max(other, tiling, key=lambda it: it.byte_count)
+            if len({it.first.header.get("SOPInstanceUID") for it in (other, tiling)}) > 1:
+                warn(
+                    f"{other.first.file.name} and {tiling.first.file.name} claim the same level, "
+                    f"optical path and focal plane; only {taken.first.file.name} is read"
+                )
+    return {
+        name: [
+            _Plane(tiling, tiling.paths.index(name), z)
+            for _, tiling in sorted(by_height.items(), key=lambda it: it[0] or 0)
+            for z in range(tiling.depth)
+        ]
+        for name, by_height in kept.items()
+    }
+
+
+def _level(planes: list[_Plane], label: str) -> Level:
+    first = planes[0].tiling
+    if any(it.tiling.first.frame_size != first.first.frame_size for it in planes):
+        raise ValueError(f"{first.first.file.name}: the optical paths differ in their tiles")
+    fill = 255 if first.first.samples == 3 else 0
+    stored = [tiling.plane(path, z, fill) for tiling, path, z in planes]
     return Level(
-        f"{first.first.file.name}, {label}", first.size, first.first.frame_size, fill, planes
+        f"{first.first.file.name}, {label}", first.size, first.first.frame_size, fill, stored
     )
 
 
-def _path_names(tilings: list[Tiling]) -> list[str | None]:
-    return list(dict.fromkeys(name for tiling in tilings for name in tiling.paths))
+def _same_plane(planes: list[_Plane], in_base: list[_Plane], z: int) -> _Plane | None:
+    """Smaller levels often have fewer focal planes than level 0."""
+    if z >= len(in_base):
+        return None
+    if len(planes) == len(in_base):
+        return planes[z]
+    if in_base[z].height is None or planes[0].height is None:
+        return None if z else planes[0]
+    return next((it for it in planes if it.height == in_base[z].height), None)
 
 
 def _side_image(instance: Instance, name: str) -> Level:
-    return _level([Tiling([instance])], name, 0)
+    with blaming(instance.file.name):
+        return _level(
+            [planes[0] for planes in _planes_by_path([Tiling([instance])]).values()], name
+        )
 
 
-def open_whole_slide(instances: list[Instance]) -> Slide:
-    concatenations: dict[object, list[Instance]] = {}
-    side_images = {}
-    for instance in instances:
-        name = _SIDE_IMAGES.get(instance.header.ImageType[2])
-        if name and len(instances) > 1:
-            side_images[name] = functools.partial(_side_image, instance, name)
+def open_whole_slide(tilings: list[Tiling], side_images: Mapping[str, Instance]) -> Slide:
+    """`tilings` run from the largest to the smallest."""
+    pyramid = [
+        _planes_by_path([*same]) for _, same in itertools.groupby(tilings, lambda it: it.size)
+    ]
+    base, name = pyramid[0], tilings[0].first.file.name
+    for paths in [it for it in pyramid if not it.keys() >= base.keys()]:
+        first = next(iter(paths.values()))[0].tiling.first
+        if len(paths) == len(base) == 1:  # one path, whose name need not be the same
+            paths.update(dict.fromkeys(base, next(iter(paths.values()))))
         else:
-            concatenations.setdefault(
-                instance.header.get("ConcatenationUID") or instance, []
-            ).append(instance)
-    by_size: dict[tuple[int, int], list[Tiling]] = {}
-    for tiling in map(Tiling, concatenations.values()):
-        by_size.setdefault(tiling.size, []).append(tiling)
-    if not by_size:
-        raise ValueError(f"{instances[0].file.name}: the slide has side images, but no level")
-    pyramid = [by_size[size] for size in sorted(by_size, reverse=True)]
-    base = pyramid[0][0]
+            warn(f"{first.file.name}: its level lacks some of the optical paths, and is left out")
+            pyramid.remove(paths)
 
-    @functools.cache
+    @functools.lru_cache(64)
     def levels_at(z: int, t: int) -> list[Level]:
-        # Smaller levels often have one focal plane alone.
-        return [_level(it, f"level {n}", min(z, it[0].depth - 1)) for n, it in enumerate(pyramid)]
+        found = ([_same_plane(paths[it], base[it], z) for it in base] for paths in pyramid)
+        whole = [[it for it in planes if it] for planes in itertools.takewhile(all, found)]
+        if not whole:
+            raise ValueError(f"{name}: not every optical path has a plane at Z={z}")
+        return [_level(planes, f"level {n}") for n, planes in enumerate(whole)]
 
-    optics = (base.first.header.get("OpticalPathSequence") or [{}])[0]
-    y, x = base.first.measures().get("PixelSpacing") or (None, None)
-    return Slide(
+    depth = max(map(len, base.values()))
+    # With no Z named, a level that lacks the first plane shows the one that it has.
+    usual = [[paths[it][0] for it in base] for paths in pyramid]
+    levels = list(levels_at(0, 0))
+    levels += [_level(usual[n], f"level {n}") for n in range(len(levels), len(usual))]
+    tiling, steps = usual[0][0].tiling, [pixel_size(planes[0].tiling)[0] for planes in usual]
+    optics = first_item(tiling.first.header, "OpticalPathSequence")
+    slide = Slide(
         format="dicom",
-        levels=levels_at(0, 0),
-        stack=Stack(base.depth, 1, levels_at) if base.depth > 1 else None,
-        associated_images=side_images,
-        channel_names=_path_names(pyramid[0]),
-        spacings=pixel_spacings(x, y, scale=1000),
+        levels=levels,
+        stack=Stack(depth, 1, levels_at) if depth > 1 else None,
+        associated_images={
+            key: functools.partial(_side_image, instance, key)
+            for key, instance in side_images.items()
+        },
+        channel_names=list(base),
+        spacings=pixel_spacings(*pixel_size(tiling), scale=1000),
         magnification=positive_number(optics.get("ObjectiveLensPower")),
         icc_profile=lambda: optics.get("ICCProfile"),
-        sections={"dicom": base.first.section()},
+        all_fields=tiling.first.all_fields,
+        sections={"dicom": tiling.first.section()},
     )
+    return with_true_scales(slide, [steps[0] and it and it / steps[0] for it in steps], name)
