@@ -17,10 +17,10 @@ import cucim
 
 FOLDER = Path(__file__).resolve().parents[1] / "docs" / "api"
 NOTICE = "<!-- scripts/api_reference.py writes this page from the docstrings. -->"
-PACKAGES = ("clara", "pathology", "skimage", "core", "time")
+PACKAGES = ("clara", "openslide", "pathology", "skimage", "core", "time")
 WIDTH = 100
-# The first has its own --help, and the second only repeats other modules.
-LEFT_OUT = ("cucim.clara.cli", "cucim.core.operations.expose")
+# The first has its own --help, and the others only repeat other modules.
+LEFT_OUT = ("cucim.clara.cli", "cucim.core.operations.expose", "cucim.openslide.lowlevel")
 
 
 class Spelled(str):
@@ -76,6 +76,9 @@ def describe_class(name: str, member: type) -> Iterator[str]:
     if issubclass(member, enum.Enum):
         yield f"{prose(member)} Its members: {', '.join(f'`{it.name}`' for it in member)}."
         return
+    if issubclass(member, Exception):
+        yield prose(member)
+        return
     yield call_text(name, member)
     yield prose(member)
     inherited = {it for base in member.__mro__ if not is_ours(base) for it in vars(base)}
@@ -100,7 +103,8 @@ def describe_module(module: ModuleType) -> Iterator[str]:
     ours = {name: it for name, it in members.items() if callable(it) and is_ours(it)}
     yield from (f"## {module.__name__}", prose(module))
     if others := [f"`{name}`" for name in members if name not in ours]:
-        yield f"As in scikit-image, whose manual describes them: {', '.join(others)}."
+        model = "OpenSlide" if module.__name__ == "cucim.openslide" else "scikit-image"
+        yield f"As in {model}, whose manual describes them: {', '.join(others)}."
     for name, member in ours.items():
         yield f"### {name}"
         if inspect.isclass(member):

@@ -1,4 +1,4 @@
-from . import clara, core, pathology, skimage, time
+from . import clara, core, openslide, pathology, skimage, time
 from ._about import __git_commit__, __version__, is_available
 from .clara import CuImage, cli
 
@@ -10,6 +10,7 @@ __all__ = [
     "cli",
     "core",
     "is_available",
+    "openslide",
     "pathology",
     "skimage",
     "time",
