@@ -1,82 +1,170 @@
-"""Times ``cucim convert`` on the rgb workload, and cuCIM's converter if it is given.
+"""Times ``cucim convert`` and ``cucim extract`` on the rgb workload, and the GPU's JPEG encoder.
 
-Each runs in a process of its own, start-up included, and its output is checked with OpenSlide.
+Each command runs in a process of its own, start-up included, and its output is read back and
+checked against OpenSlide. libvips is timed too if `vips` is installed.
 """
 
-import argparse
 import io
 import os
+import shutil
+import statistics
 import subprocess
 import sys
+import tarfile
 import tempfile
 import time
+import timeit
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from typing import Any
 
+import click
+import h5py
 import numpy as np
 import openslide
 from PIL import Image
 
 import workloads
+from cucim import CuImage, _native
+from cucim._writing.encoders import JpegEncoder
 
-COMMAND = "from cucim.clara.cli import main; main()"
+CUCIM = [sys.executable, "-c", "from cucim.clara.cli import main; main()"]
 TILE = 256
-MOST_MEAN_ERROR = 0.5  # grey levels
+MOST_MEAN_ERROR = 0.5  # grey levels, between two JPEG encodings of one quality
+
+Check = Callable[[Any, Path], bool]  # given the source in OpenSlide, and the output's folder
 
 
-def convert(python: str, path: str | None, slide: Path, folder: Path) -> tuple[float, ...]:
+def as_jpeg(picture: Image.Image, quality: int, subsampling: str) -> Any:
+    picture.save(stream := io.BytesIO(), "JPEG", quality=quality, subsampling=subsampling)
+    return Image.open(stream)
+
+
+def is_pyramid(pattern: str, qualities: list[int | None], source: Any, folder: Path) -> bool:
+    """Seeded tiles of each level must be exact, or like Pillow's JPEG of the level's quality."""
+    converted, rng = CuImage(next(folder.glob(pattern))), np.random.default_rng(0)
+    tile = converted.resolutions["level_tile_sizes"][0][0]
+    for level, quality in [*enumerate(qualities)] * 8:
+        side = tile * 2**level
+        corner = (rng.integers(np.array(source.dimensions) // side) * side).tolist()
+        expected = source.read_region(corner, 0, (side, side)).convert("RGB")
+        for _ in range(level):
+            expected = expected.reduce(2)
+        got = np.asarray(converted.read_region(corner, (tile, tile), level), int)
+        error = np.abs(got - (as_jpeg(expected, quality, "4:2:0") if quality else expected)).mean()
+        if error > (MOST_MEAN_ERROR if quality else 0):
+            return False
+    return bool(converted.size("XY") == list(source.dimensions))
+
+
+def patch_at(source: Any, corner: Any) -> Any:
+    return source.read_region(tuple(map(int, corner)), 0, (TILE, TILE)).convert("RGB")
+
+
+def is_hdf5(source: Any, folder: Path) -> bool:
+    with h5py.File(next(folder.glob("patches/*.h5"))) as file:
+        chosen = range(0, len(file["imgs"]), 997)
+        return all(
+            np.array_equal(file["imgs"][n], patch_at(source, file["coords"][n])) for n in chosen
+        )
+
+
+def are_shards(source: Any, folder: Path) -> bool:
+    with tarfile.open(max(folder.glob("patches/*.tar"))) as shard:
+        for member in shard.getmembers()[::100]:
+            expected = as_jpeg(patch_at(source, Path(member.name).stem.split("_")), 90, "4:4:4")
+            stream = shard.extractfile(member)
+            if not stream or not np.array_equal(np.asarray(Image.open(stream)), expected):
+                return False
+    return True
+
+
+CONVERT, EXTRACT = "convert SLIDE FOLDER", "extract SLIDE -o FOLDER --mask none"
+JOBS: dict[str, tuple[str, Check]] = {
+    "convert": (CONVERT, partial(is_pyramid, "*.tif", [95] * 3)),
+    "copy": (f"{CONVERT} --compression copy", partial(is_pyramid, "*.tif", [None, 95, 95])),
+    "zstd": (f"{CONVERT} --compression zstd", partial(is_pyramid, "*.tif", [None] * 3)),
+    "dicom": (f"{CONVERT} --format dicom", partial(is_pyramid, "rgb*", [90] * 3)),
+    "ome-zarr": (f"{CONVERT} --format ome-zarr", partial(is_pyramid, "*.zarr", [None] * 3)),
+    "webdataset": (f"{EXTRACT} --format webdataset --jpeg-quality 90", are_shards),
+    "hdf5": (EXTRACT, is_hdf5),
+    "vips": (
+        "tiffsave SLIDE FOLDER/a.tif --tile --tile-width 256 --tile-height 256 --pyramid --bigtiff"
+        " --compression jpeg --Q 89",  # from 90 on, it stops subsampling
+        partial(is_pyramid, "*.tif", [89]),
+    ),
+}
+
+
+def run(command: list[str], environment: dict[str, str]) -> tuple[float, float, float]:
     """The seconds, the CPU seconds of it and its children, and the largest process's peak MiB."""
-    environment = os.environ | ({"PYTHONPATH": path} if path else {})
+    os.sync()
     start = time.perf_counter()
-    process = subprocess.Popen([python, "-c", COMMAND, "convert", slide, folder], env=environment)
+    process = subprocess.Popen(command, env=os.environ | environment, stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     if status:
-        raise SystemExit("the conversion failed")
+        raise click.ClickException(f"{command} failed")
     return time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
 
 
-def worst_error(source: Path, result: Path) -> float:
-    """The largest mean error among seeded tiles of three levels, against Pillow's own JPEG."""
-    original, converted = openslide.OpenSlide(source), openslide.OpenSlide(result)
-    if converted.dimensions != original.dimensions:
-        raise SystemExit(f"{result} is of the wrong size")
-    rng, errors = np.random.default_rng(0), []
-    for level in [0, 1, 2] * 16:
-        side = TILE * 2**level
-        corner = (rng.integers(np.array(original.dimensions) // side) * side).tolist()
-        expected = original.read_region(corner, 0, (side, side)).convert("RGB")
-        for _ in range(level):
-            expected = expected.reduce(2)
-        expected.save(stream := io.BytesIO(), "JPEG", quality=95, subsampling="4:2:0")
-        got = converted.read_region(corner, level, (TILE, TILE)).convert("RGB")
-        errors.append(np.abs(np.asarray(got, int) - np.asarray(Image.open(stream))).mean())
-    return max(errors)
+def disk_rate(folder: Path) -> float:
+    """In GB/s, for 2 GiB that are written in order and flushed."""
+    piece = np.random.default_rng(0).bytes(16 << 20)
+    with tempfile.TemporaryFile(dir=folder, buffering=0) as file:
+        start = time.perf_counter()
+        count = sum(file.write(piece) for _ in range(128))
+        os.fsync(file.fileno())
+        return count / (time.perf_counter() - start) / 1e9
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("source", type=Path, help="CMU-1-Small-Region.svs")
-    parser.add_argument("--folder", type=Path, default=Path(tempfile.gettempdir(), "workloads"))
-    parser.add_argument("--tiles", type=int, default=workloads.TILES_ON_A_SIDE, help="on a side")
-    parser.add_argument("--peer", metavar="DIR", help="the PYTHONPATH of cuCIM and OpenCV")
-    parser.add_argument("--peer-python", default=sys.executable)
-    options = parser.parse_args()
-    is_usual = options.tiles == workloads.TILES_ON_A_SIDE
-    workloads.TILES_ON_A_SIDE = options.tiles
-    folder = options.folder if is_usual else options.folder / f"{options.tiles}-tiles"
-    slide = workloads.build("rgb", options.source, folder)
+def encoder_rate(slide: Path, halves_chroma: bool) -> float:
+    """In Gpx/s, from 4,096 tiles on the GPU to Python's bytes, some of which are checked."""
+    region = np.asarray(CuImage(slide).read_region((0, 0), (64 * TILE, 64 * TILE)))
+    pixels = _native.Pixels(region[None]).copy_to(0)
+    encoder = JpegEncoder((TILE, TILE), True, 90, halves_chroma)
+    for n, stream in list(enumerate(encoder.encode_on_gpu(pixels)))[::37]:
+        if stream != encoder.encode(region[n // 64 * TILE :, n % 64 * TILE :][:TILE, :TILE]):
+            raise click.ClickException("the GPU's bytes are not libjpeg-turbo's")
+    seconds = timeit.repeat(lambda: encoder.encode_on_gpu(pixels), repeat=9, number=1)
+    return (64 * TILE) ** 2 / statistics.median(seconds) / 1e9
 
-    converters = {"anyCIM": (sys.executable, None)}
-    if options.peer:
-        converters["cuCIM"] = (options.peer_python, options.peer)
-    print(f"{openslide.OpenSlide(slide).dimensions} px, {len(os.sched_getaffinity(0))} cores")
-    for name, (python, path) in converters.items():
-        with tempfile.TemporaryDirectory(dir=folder) as output:
-            seconds, busy, memory = convert(python, path, slide, Path(output))
-            error = worst_error(slide, Path(output, "image.tif"))
-        cost = f"{seconds:7.1f} s {busy:7.1f} CPU s {memory:7.0f} MiB"
-        print(f"{name:<7} {cost}   error {error:.2f}", flush=True)
-        if error > MOST_MEAN_ERROR:
-            raise SystemExit(f"the pixels of {name} are wrong")
+
+@click.command(help=__doc__)
+@click.argument("source", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.option(
+    "--data",
+    type=click.Path(path_type=Path),
+    default=Path(__file__).parent / "data",
+    help="For the slide, and outputs of up to 8 GB.",
+)
+@click.option("--job", "chosen", type=click.Choice([*JOBS, "encoder"]), multiple=True)
+@click.option(
+    "--peer", metavar="DIR", help="The PYTHONPATH of cuCIM and OpenCV, to time its convert."
+)
+def main(source: Path, data: Path, chosen: tuple[str, ...], peer: str | None) -> None:
+    slide = workloads.build("rgb", source, data)
+    print(f"{len(os.sched_getaffinity(0))} cores; the disk writes {disk_rate(data):.2f} GB/s")
+    if "encoder" in chosen:
+        rates = encoder_rate(slide, True), encoder_rate(slide, False)
+        print("The encoder gives {:.1f} Gpx/s at 4:2:0, and {:.1f} at 4:4:4".format(*rates))
+    jobs: list[tuple[str, dict[str, str]]] = [
+        (it, {}) for it in chosen or JOBS if it in JOBS and (it != "vips" or shutil.which(it))
+    ]
+    print("| Job | Seconds | CPU seconds | Peak MiB | GB written |\n|---|---|---|---|---|")
+    for name, environment in [*jobs, *([("convert", {"PYTHONPATH": peer})] if peer else [])]:
+        arguments, check = JOBS[name]
+        with tempfile.TemporaryDirectory(dir=data) as output:
+            words = [
+                it.replace("FOLDER", output).replace("SLIDE", str(slide))
+                for it in arguments.split()
+            ]
+            costs = run([*(["vips"] if name == "vips" else CUCIM), *words], environment)
+            if not check(openslide.OpenSlide(slide), Path(output)):
+                raise click.ClickException(f"the pixels of {name} are wrong")
+            size = sum(it.stat().st_size for it in Path(output).rglob("*")) / 1e9
+        label = f"cuCIM's {name}" if environment else name
+        print("| {} | {:.1f} | {:.1f} | {:,.0f} | {:.2f} |".format(label, *costs, size), flush=True)
 
 
 if __name__ == "__main__":

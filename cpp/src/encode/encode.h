@@ -1,4 +1,4 @@
-// What a pyramid needs so that its pixels never leave the GPU.
+// What a pyramid needs for each pixel. With these, its pixels need never leave the GPU.
 #pragma once
 
 #include <functional>
@@ -22,5 +22,9 @@ void encode_jpeg(const Pixels& pixels, Bytes model, const RoomForTiles& room_for
 // Writes the means of 2 by 2 pixels into `target` from row `top` on, as far as they reach in it.
 // Both are one image of 8-bit samples on the same GPU.
 void halve(const Pixels& source, const Pixels& target, std::int64_t top);
+
+// The same on the host, for one row of the target and the two rows that it is made of.
+void halve_row(const std::uint8_t* upper, const std::uint8_t* lower, int channels,
+               MutableBytes target);
 
 }  // namespace cucim

@@ -1,3 +1,6 @@
+#include <cstring>
+#include <vector>
+
 #include "encode/encode.h"
 #include "gpu/workspace_pool.h"
 
@@ -23,6 +26,25 @@ void halve(const Pixels& source, const Pixels& target, std::int64_t top) {
                     target.data.get() + top * target.row_bytes(), target.size.width, rows,
                     source.channels);
   workspace->wait();
+}
+
+void halve_row(const std::uint8_t* upper, const std::uint8_t* lower, int channels,
+               MutableBytes target) {
+  // A mean at every pixel makes a loop that compilers vectorise. Every other pixel is then kept.
+  thread_local std::vector<std::uint8_t> scratch;
+  const std::size_t step = channels, count = 2 * target.size() - step;
+  scratch.resize(count);
+  std::uint8_t* const means = scratch.data();
+  for (std::size_t i = 0; i < count; ++i) {
+    means[i] = std::uint8_t((upper[i] + upper[i + step] + lower[i] + lower[i + step] + 2) >> 2);
+  }
+  const auto keep = [&](auto bytes) {
+    for (std::size_t i = 0; i < target.size(); i += bytes)
+      std::memcpy(&target[i], means + 2 * i, bytes);
+  };
+  if (step == 1) return keep(std::integral_constant<std::size_t, 1>());
+  if (step == 3) return keep(std::integral_constant<std::size_t, 3>());
+  keep(step);
 }
 
 }  // namespace cucim

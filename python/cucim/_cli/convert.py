@@ -2,14 +2,21 @@
 
 import sys
 import warnings
+from dataclasses import fields
 from pathlib import Path
+from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from cucim._cli.options import SLIDE, opening_options
+from cucim._cli.output import report_outcomes
 from cucim._text import printable
 
 _STEPS = 100
+_FORMATS = ["tiff", "ome-tiff", "ome-zarr", "ome-zarr-0.4", "dicom"]
+_COMPRESSIONS = ["jpeg", "deflate", "zstd", "raw", "none", "auto", "copy"]
+_USUAL_QUALITY = 90
 
 
 def _check_tile_size(context: click.Context, parameter: click.Parameter, size: int) -> int:
@@ -18,50 +25,135 @@ def _check_tile_size(context: click.Context, parameter: click.Parameter, size: i
     return size
 
 
+def _parse_fields(
+    context: click.Context, parameter: click.Parameter, pairs: tuple[str, ...]
+) -> dict[str, str]:
+    if any("=" not in pair for pair in pairs):
+        raise click.BadParameter("give each as KEYWORD=VALUE, such as PatientID=A17")
+    return dict(pair.split("=", 1) for pair in pairs)
+
+
 @click.command(context_settings={"show_default": True})
-@click.argument("src_file", type=SLIDE)
+@click.argument("src_file", type=SLIDE, metavar="SLIDES")
 @click.argument(
-    "dest_folder", type=click.Path(exists=True, file_okay=False, path_type=Path), default="."
+    "dest_folder", type=click.Path(file_okay=False, path_type=Path), default=".", metavar="[FOLDER]"
 )
-@click.option("--tile-size", type=click.IntRange(min=16), default=256, callback=_check_tile_size)
+@click.option(
+    "--format",
+    type=click.Choice(_FORMATS, case_sensitive=False),
+    help="Convert each slide to this format, under its own name. Run again to go on after a stop.",
+)
+@click.option(
+    "--tile-size",
+    type=click.IntRange(min=16),
+    default=256,
+    callback=_check_tile_size,
+    help="The side of a tile, in pixels.",
+)
 @click.option("--overlap", type=click.IntRange(min=0), default=0, help="Has no effect.")
-@click.option("--num-workers", type=click.IntRange(min=0), default=0, help="0 uses every core.")
+@click.option(
+    "--num-workers",
+    type=click.IntRange(min=0),
+    default=0,
+    help="The number of threads, without --format. 0 uses every core.",
+)
 @click.option(
     "--compression",
-    type=click.Choice(["jpeg", "deflate", "zstd", "raw", "none"], case_sensitive=False),
+    type=click.Choice(_COMPRESSIONS, case_sensitive=False),
     default="jpeg",
+    show_default="jpeg; auto with --format",
+    help="auto is JPEG for 8-bit RGB, and lossless for all else. copy keeps the slide's own tiles.",
 )
-@click.option("--output-filename", default="image.tif", help="NAME.ome.tif gives OME-TIFF.")
+@click.option(
+    "--quality",
+    type=click.IntRange(1, 100),
+    show_default=f"95; {_USUAL_QUALITY} with --format",
+    help="The quality of JPEG.",
+)
+@click.option(
+    "--output-filename",
+    default="image.tif",
+    help="The output's name, without --format. NAME.ome.tif gives OME-TIFF.",
+)
+@click.option(
+    "--keep-associated",
+    is_flag=True,
+    help="Copy the label, macro and thumbnail images, which can show a patient's name.",
+)
+@click.option(
+    "--dicom-field",
+    "dicom_fields",
+    multiple=True,
+    metavar="KEYWORD=VALUE",
+    callback=_parse_fields,
+    help="Fill a DICOM field in every output, such as PatientID=A17. It can be repeated.",
+)
 @opening_options
-def convert(
-    src_file: str,
-    dest_folder: Path,
-    tile_size: int,
-    overlap: int,
-    num_workers: int,
-    compression: str,
-    output_filename: str,
-    series: int | str | None,
-    override_mpp: float | None,
-) -> None:
-    """Convert a slide to a tiled pyramidal TIFF."""
-    from cucim.clara import CuImage
-    from cucim.clara.converter.tiff import svs2tif
+@click.option("--device", default="auto", help="Where JPEG is made: auto, cpu, cuda or cuda:N.")
+@click.option(
+    "--workers",
+    type=click.IntRange(min=1),
+    help="With --format, convert so many slides at once on local Dask workers.",
+)
+@click.option(
+    "--scheduler", metavar="ADDRESS", help="With --format, use the Dask cluster at this address."
+)
+@click.pass_context
+def convert(context: click.Context, /, src_file: str, dest_folder: Path, **options: Any) -> None:
+    """Convert slides to tiled pyramids in FOLDER.
 
-    label = printable(f"Converting {src_file}")
+    With --format, SLIDES is a slide, a folder of slides or a CSV list. Without it, SLIDES is one
+    slide, which becomes a TIFF file.
+    """
+    given = {it for it in options if context.get_parameter_source(it) != ParameterSource.DEFAULT}
+    is_many = bool(options["format"])
+    if misplaced := given & (
+        {"output_filename", "num_workers"} if is_many else {"workers", "scheduler"}
+    ):
+        flag = min(misplaced).replace("_", "-")
+        raise click.UsageError(f"--{flag} {'cannot be used with' if is_many else 'needs'} --format")
+    if options["dicom_fields"] and options["format"] != "dicom":
+        raise click.UsageError("--dicom-field needs --format dicom")
+    if options["workers"] and options["scheduler"]:
+        raise click.UsageError("give either --workers or --scheduler")
+    if is_many:
+        compression = options["compression"] if "compression" in given else "auto"
+        _convert_many(src_file, dest_folder, options | {"compression": compression})
+    elif dest_folder.is_dir():
+        _convert_one(src_file, dest_folder / options["output_filename"], options)
+    else:
+        raise click.UsageError(f"the folder {dest_folder} does not exist")
+
+
+def _convert_many(slides: str, folder: Path, options: dict[str, Any]) -> None:
+    from cucim.pathology._conversion import Conversion
+
+    options["quality"] = options["quality"] or _USUAL_QUALITY
+    task = Conversion(**{it.name: options[it.name] for it in fields(Conversion)})
+    outcomes = task.run(
+        [slides], folder, options["device"], options["workers"], options["scheduler"]
+    )
+    report_outcomes(outcomes, folder)
+
+
+def _convert_one(source: str, path: Path, options: dict[str, Any]) -> None:
+    from cucim.clara import CuImage, write_pyramid
+    from cucim.clara.converter.tiff import QUALITY, possible_compression
+
     with (
         warnings.catch_warnings(record=True) as notes,
-        click.progressbar(length=_STEPS, label=label, file=sys.stderr) as bar,
+        click.progressbar(
+            length=_STEPS, label=printable(f"Converting {source}"), file=sys.stderr
+        ) as bar,
     ):
-        svs2tif(
-            CuImage(src_file, series=series, mpp=override_mpp),
-            dest_folder,
-            tile_size,
-            overlap,
-            num_workers,
-            compression,
-            output_filename,
+        slide = CuImage(source, series=options["series"], mpp=options["override_mpp"])
+        write_pyramid(
+            path,
+            slide,
+            compression=possible_compression(slide, options["compression"]),
+            quality=options["quality"] or QUALITY,
             progress=lambda fraction: bar.update(int(fraction * _STEPS) - bar.pos),
+            **{it: options[it] for it in ("tile_size", "keep_associated", "device", "num_workers")},
         )
     for note in notes:
         click.echo(printable(f"Note: {note.message}"), err=True)

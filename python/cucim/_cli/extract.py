@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from cucim._cli.options import POSITIVE, opening_options
-from cucim._text import printable
+from cucim._cli.output import report_outcomes
 
 
 @click.command(context_settings={"show_default": True})
@@ -54,11 +54,4 @@ def extract(slides: tuple[str, ...], output: Path, **options: Any) -> None:
     if options["workers"] and options["scheduler"]:
         raise click.UsageError("give either --workers or --scheduler")
     outcomes = pathology.extract(slides, output, progress=True, **options)
-    failures = {it.slide: it.error for it in outcomes if it.error}
-    done = len(outcomes) - len(failures)
-    click.echo(printable(f"{done} of {len(outcomes)} slides are in {output}"))
-    if failures:
-        click.echo(f"{len(failures)} failed, and another run will try again:", err=True)
-        for path, error in failures.items():
-            click.echo(printable(f"  {error}" if path in error else f"  {path}: {error}"), err=True)
-        raise click.exceptions.Exit(1)
+    report_outcomes(outcomes, output)

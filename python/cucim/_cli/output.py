@@ -1,6 +1,6 @@
 """What the commands print and save."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,18 @@ def print_table(rows: Mapping[str, object]) -> None:
     width = max(map(len, rows))
     for name, value in rows.items():
         click.echo(printable(f"{name:<{width}}  {value}"))
+
+
+def report_outcomes(outcomes: Sequence[Any], output: Path) -> None:
+    """Of a job over many slides. The command fails if any slide did."""
+    failures = {it.slide: it.error for it in outcomes if it.error}
+    done = len(outcomes) - len(failures)
+    click.echo(printable(f"{done} of {len(outcomes)} slides are in {output}"))
+    if failures:
+        click.echo(f"{len(failures)} failed, and another run will try again:", err=True)
+        for path, error in failures.items():
+            click.echo(printable(f"  {error}" if path in error else f"  {path}: {error}"), err=True)
+        raise click.exceptions.Exit(1)
 
 
 def _write_png(path: Path, pixels: NDArray[Any]) -> None:

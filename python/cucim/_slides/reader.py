@@ -114,7 +114,7 @@ class SlideReader:
                 "a colour profile is for all the channels; give either channels or color_space"
             )
         self._begin_read()
-        slide, described, levels = self.slide, self.described, self._levels_at(indices)
+        slide, described, levels = self.slide, self.described, self.levels_at(indices)
         scale = None if mpp is None else scale_for(mpp, described)
         number = level if scale is None else min(level_for(scale, described), len(levels) - 1)
         view = View.of_level(slide, described, levels, number, gpu)
@@ -140,7 +140,7 @@ class SlideReader:
         if self.server:
             self.server.begin_read()
 
-    def _levels_at(self, indices: Mapping[str, int]) -> Sequence[_native.Level]:
+    def levels_at(self, indices: Mapping[str, int]) -> Sequence[_native.Level]:
         stack = self.slide.stack
         if not (stack and indices):
             return self.slide.levels

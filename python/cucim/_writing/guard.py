@@ -1,4 +1,4 @@
-"""Keeps an output from replacing the file behind an array."""
+"""Keeps an output from replacing the files that it is made from."""
 
 import os
 from dataclasses import replace
@@ -7,8 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from cucim._slides.stores.address import watching_reads
-from cucim._writing.picture import Picture, Rows
+from cucim import _native
+from cucim._slides.stores.address import Address, watching_reads
+from cucim._writing.picture import Picture
+
+
+def refuse_to_replace(slide: Address | None, output: Path) -> None:
+    if not slide:
+        return
+    slide.refuse_as_output(output)
+    for path in filter(None, [*(it.path for it in slide.files), *slide.others]):
+        if output.resolve() in Path(path).resolve().parents:
+            raise ValueError(f"{output} holds the slide itself; choose another output")
 
 
 def _file_behind(array: Any) -> object:
@@ -28,11 +38,11 @@ def guarding(output: Path, array: Any, picture: Picture) -> Picture:
     if hasattr(array, "__dlpack__"):  # it is in memory
         return picture
 
-    def read(*arguments: Any) -> Rows:
+    def read(*arguments: Any) -> _native.Pixels:
         with watching_reads() as slides:
             rows = picture.read(*arguments)
         for slide in slides.copy():
-            slide.refuse_as_output(output)
+            refuse_to_replace(slide, output)
         return rows
 
     return replace(picture, read=read)

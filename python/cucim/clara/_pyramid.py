@@ -1,26 +1,27 @@
 """``write_pyramid``."""
 
-import operator
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from cucim._slides.arguments import as_count
+from cucim._slides.devices import Device, best_gpu
 from cucim._slides.slide import pixel_sides
-from cucim._writing.guard import guarding
+from cucim._writing import write
+from cucim._writing.containers import choose_container
+from cucim._writing.guard import guarding, refuse_to_replace
 from cucim._writing.picture import Picture, of_array, of_slide
-from cucim._writing.tiff import write_tiff
+from cucim._writing.settings import Settings
 from cucim.clara._image import CuImage, address_of, reader_of
-
-_LARGEST_TILE = 8192
 
 
 def write_pyramid(
     path: str | os.PathLike[str],
     image: Any,
     *,
+    format: str | None = None,
     tile_size: int = 256,
     compression: str | None = "auto",
     quality: int = 90,
@@ -28,18 +29,23 @@ def write_pyramid(
     mpp: float | tuple[float, float] | None = None,
     icc_profile: bytes | None = None,
     channel_names: Sequence[str] | None = None,
+    keep_associated: bool = False,
+    dicom_fields: Mapping[str, Any] | None = None,
+    device: Device | str = "cpu",
     num_workers: int = 0,
     progress: Callable[[float], object] | None = None,
     **plane: int,
 ) -> None:
     """Write an array or a slide as a tiled pyramid, holding only a few rows of tiles in memory.
 
-    The file appears under its name only once it is complete.
+    The output appears under its name only once it is complete.
 
     Parameters
     ----------
-    path
-        A name that ends in ``.ome.tif`` or ``.ome.tiff`` gives OME-TIFF; any other, plain BigTIFF.
+    path, format
+        The format is ``"tiff"``, ``"ome-tiff"``, ``"ome-zarr"`` (version 0.5), ``"ome-zarr-0.4"``
+        or ``"dicom"``, which is a folder. Without one, a name that ends in ``.ome.tif`` gives
+        OME-TIFF, one that ends in ``.zarr`` gives OME-Zarr, and others give plain BigTIFF.
     image
         A ``CuImage`` or its path; or an array of (height, width) or (height, width, channels)
         that can be sliced, such as NumPy's, CuPy's or Dask's.
@@ -47,37 +53,55 @@ def write_pyramid(
         A multiple of 16. Levels halve until one would be smaller than a tile.
     compression, quality
         ``"jpeg"`` at `quality`, ``"deflate"``, ``"zstd"`` or None. ``"auto"`` is JPEG for 8-bit
-        RGB, and Deflate for all else.
+        RGB and Deflate for all else, but Zstandard in OME-Zarr. ``"copy"`` keeps a slide's own
+        JPEG or JPEG 2000 tiles, and makes only the levels that it lacks.
     labels
         Whether smaller levels pick the nearest pixel, instead of averaging. Booleans always do.
     mpp, icc_profile, channel_names
-        The pixel size in micrometres, the colour profile and, for OME-TIFF, a name for each
+        The pixel size in micrometres, the colour profile and, for the OME formats, a name for each
         channel. A slide's own are kept unless these are given.
+    keep_associated
+        Whether to copy the label, the macro and the thumbnail, which can show a patient's name.
+    dicom_fields
+        Values by DICOM keyword, such as ``{"PatientID": "A17"}``.
+    device
+        Where JPEG is made: ``"cpu"``, ``"cuda"``, ``"cuda:N"``, or ``"auto"`` for a GPU if there
+        is one. The output is the same on each.
     num_workers
         The threads that encode. With 0, as many as the machine allows.
     progress
         Called now and then with the fraction that is done.
     **plane
-        ``Z`` and ``T`` choose a focal plane and a time point of a slide.
+        ``Z`` and ``T`` choose a focal plane and a time point of a slide. Without them, the OME
+        formats keep every one, and DICOM every focal plane.
     """
-    if operator.index(tile_size) % 16 or not 0 < tile_size <= _LARGEST_TILE:
-        raise ValueError(
-            f"the tile size must be a multiple of 16 up to {_LARGEST_TILE}, not {tile_size}"
-        )
     path, workers = Path(path), as_count("num_workers", num_workers)
+    if dicom_fields and str(format).lower() != "dicom":
+        raise ValueError("dicom_fields are only for format='dicom'")
     if isinstance(image, str | bytes | os.PathLike):
         image = CuImage(image)
     if isinstance(image, CuImage):
-        if address := address_of(image):
-            address.refuse_as_output(path)
-        picture = of_slide(reader_of(image), workers, plane)
+        refuse_to_replace(address_of(image), path)
+    container = choose_container(path, format)
+    if isinstance(image, CuImage):
+        picture = of_slide(reader_of(image), workers, plane, container.axes)
     elif plane:
         raise ValueError(f"there is no argument {next(iter(plane))!r} for an array")
     else:
         picture = guarding(path, image, of_array(image))
-        labels = labels or picture.is_boolean
-    picture = _overridden(picture, mpp, icc_profile, channel_names)
-    write_tiff(path, picture, tile_size, compression, quality, labels, workers, progress)
+    settings = Settings(
+        tile_size,
+        compression,
+        quality,
+        labels or picture.is_boolean,
+        keep_associated,
+        dicom_fields or {},
+        best_gpu(device),
+        workers,
+    )
+    write(
+        path, _overridden(picture, mpp, icc_profile, channel_names), container, settings, progress
+    )
 
 
 def _overridden(

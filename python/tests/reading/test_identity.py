@@ -109,8 +109,8 @@ def test_no_route_replaces_the_input(here, source, output):
 
 
 def test_other_inputs_are_kept_too(here):
-    with h5py.File("a.h5", "w") as file, pytest.raises(ValueError, match="another output"):
-        write_pyramid("a.h5", file.create_dataset("a", data=PICTURE))
+    with h5py.File("a.data", "w") as file, pytest.raises(ValueError, match="another output"):
+        write_pyramid("a.data", file.create_dataset("a", data=PICTURE))
     with pytest.raises(ValueError, match="another output"):
         CuImage("a.tif").read_region().save("a.tif")
     os.mkdir("dicom")

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from cucim import _native
 from cucim._slides.exchange import to_numpy
-from cucim._writing.jpeg import JpegEncoder
-from cucim._writing.levels import halve_by_averaging
+from cucim._writing.encoders.jpeg import JpegEncoder
+from cucim._writing.halving import halve_by_averaging
 from synthetic_slides import tissue
 
 KINDS = {"grey": (False, False), "444": (True, False), "420": (True, True)}

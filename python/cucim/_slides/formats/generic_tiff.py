@@ -14,15 +14,20 @@ from cucim._slides.formats.tiff_tags import (
     text,
     tiff_slide,
 )
-from cucim._slides.slide import Scenes, Slide, Stack
+from cucim._slides.slide import Scenes, Slide, Stack, positive_number
 from cucim._slides.stores.opened_file import OpenedFile
 from cucim._warnings import warn
 
 _PAGE_NAME, _OLYMPUS_TAG = 285, 33560
+_OWN_DESCRIPTION = "anyCIM description 1\nmagnification="  # TIFF has no tag for it
 
 
 def recognises(file: OpenedFile) -> bool:
     return True
+
+
+def description_with(magnification: float) -> str:
+    return f"{_OWN_DESCRIPTION}{magnification:g}"
 
 
 def _check_is_no_preview(file: OpenedFile) -> None:
@@ -59,6 +64,7 @@ def _open_image(file: OpenedFile, layout: Layout) -> Slide:
         stack=stack if stack.lengths() else None,
         associated_images=side_images(layout),
         spacings=imagej.spacings_of(base, fields),
+        magnification=positive_number(text(base, Tag.DESCRIPTION).partition(_OWN_DESCRIPTION)[2]),
     )
 
 

@@ -2,18 +2,26 @@
 
 import contextlib
 import os
-import warnings
 from collections.abc import Callable
 from pathlib import Path
 
 from cucim._slides.arguments import as_count
+from cucim._warnings import warn
 from cucim._writing.picture import fits_jpeg
 from cucim.clara._image import CuImage, description_of
 from cucim.clara._pyramid import write_pyramid
 
 __all__ = ["svs2tif"]
 
-_QUALITY = 95
+QUALITY = 95
+
+
+def possible_compression(slide: CuImage, wanted: str | None) -> str | None:
+    channel_names = description_of(slide).stored_channel_names
+    if str(wanted).lower() != "jpeg" or fits_jpeg(slide.typestr, channel_names):
+        return wanted
+    warn(f"JPEG cannot hold the pixels of {slide.path}; using Deflate")
+    return "deflate"
 
 
 def svs2tif(
@@ -25,13 +33,14 @@ def svs2tif(
     compression: str | None = "jpeg",
     output_filename: str = "image.tif",
     *,
+    device: str = "cpu",
     progress: Callable[[float], object] | None = None,
 ) -> None:
     """Convert a slide of any format to a tiled pyramidal BigTIFF in `output_folder`.
 
     `compression` is ``"jpeg"`` (at quality 95), ``"deflate"``, ``"zstd"`` or None. Pixels that JPEG
     cannot hold get Deflate instead, with a warning. Tiles in a TIFF never overlap, so `overlap` has
-    no effect. `progress` is called with the fraction that is done.
+    no effect. `device` and `progress` are as in `write_pyramid`.
     """
     as_count("overlap", overlap)
     with (
@@ -39,18 +48,13 @@ def svs2tif(
         if isinstance(input_file, CuImage)
         else CuImage(input_file) as slide
     ):
-        channel_names = description_of(slide).stored_channel_names
-        if str(compression).lower() == "jpeg" and not fits_jpeg(slide.typestr, channel_names):
-            warnings.warn(
-                f"JPEG cannot hold the pixels of {slide.path}; using Deflate", stacklevel=2
-            )
-            compression = "deflate"
         write_pyramid(
             Path(output_folder, output_filename),
             slide,
             tile_size=tile_size,
-            compression=compression,
-            quality=_QUALITY,
+            compression=possible_compression(slide, compression),
+            quality=QUALITY,
+            device=device,
             num_workers=num_workers or 0,
             progress=progress,
         )

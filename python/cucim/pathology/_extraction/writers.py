@@ -18,12 +18,17 @@ from PIL import Image
 
 from cucim._files import atomic_path
 from cucim._text import printable
+from cucim._writing.ahead import ahead
+from cucim._writing.encoders import JpegEncoder
 from cucim.clara import CuImage
 from cucim.pathology._runner.task import FORMAT_VERSION
 from cucim.pathology._runs import Run
 from cucim.pathology._slides import RGB, PixelKind
 
 from .parameters import Parameters
+
+_RUNS_AHEAD = 2
+_BUFFER_BYTES = 1 << 20
 
 
 class Cut(NamedTuple):
@@ -54,10 +59,13 @@ def write_hdf5(folder: Path, cut: Cut, runs: Iterator[Run]) -> list[Path]:
         if kind != RGB:
             patches.attrs["channel_names"] = [*map(printable, cut.slide.channel_names)]
         locations = [np.empty((0, 2), np.int64)]
-        for run in runs:
-            patches.resize(len(patches) + len(run), axis=0)
-            patches[-len(run) :] = run.on_host(channels)
-            locations.append(run.locations)
+        on_host = ((run.locations, run.on_host(channels)) for run in runs)
+        with contextlib.closing(ahead(on_host, _RUNS_AHEAD)) as batches:
+            for own_locations, pixels in batches:
+                patches.resize((first := len(patches)) + len(pixels), axis=0)
+                for number, patch_pixels in enumerate(np.ascontiguousarray(pixels), first):
+                    patches.id.write_direct_chunk((number, 0, 0, 0), patch_pixels)
+                locations.append(own_locations)
         coords = file.create_dataset("coords", data=np.concatenate(locations))
         coords.attrs.update(_as_clam_describes(cut))
         described = {**asdict(cut.parameters), "mask": cut.mask, "slide": cut.slide.path}
@@ -89,40 +97,56 @@ def write_shards(folder: Path, cut: Cut, runs: Iterator[Run]) -> list[Path]:
     with contextlib.ExitStack() as drafts, contextlib.closing(_samples(cut, runs)) as samples:
         for first in samples:
             paths.append(next(names))
-            with tarfile.open(drafts.enter_context(atomic_path(paths[-1])), "w") as shard:
+            with drafts.enter_context(atomic_path(paths[-1])).open("wb", _BUFFER_BYTES) as shard:
                 for sample in itertools.chain([first], itertools.islice(samples, more)):
                     for name, content in sample.items():
-                        member = tarfile.TarInfo(name)
-                        member.size = len(content)
-                        shard.addfile(member, io.BytesIO(content))
+                        padding = bytes(-len(content) % tarfile.BLOCKSIZE)
+                        shard.writelines([_tar_header(name, len(content)), content, padding])
+                shard.write(bytes(2 * tarfile.BLOCKSIZE))
+                shard.write(bytes(-shard.tell() % tarfile.RECORDSIZE))
     for left_over in itertools.takewhile(Path.exists, names):  # from before the slide changed
         left_over.unlink()
     return paths
 
 
-def _samples(cut: Cut, runs: Iterator[Run]) -> Generator[dict[str, bytes], None, None]:
-    quality, kind = cut.parameters.jpeg_quality, PixelKind.of(cut.slide)
-    suffix = "npy" if kind != RGB else "jpg" if quality else "png"
+def _tar_header(name: str, size: int) -> bytes:
+    """`TarFile.addfile` takes several times as long as a GPU does to encode the patch."""
+    member = tarfile.TarInfo(name)
+    member.size = size
+    is_simple = name.isascii() and len(name) <= tarfile.LENGTH_NAME
+    return member.tobuf(tarfile.USTAR_FORMAT if is_simple else tarfile.PAX_FORMAT)
 
-    def sample(pixels: NDArray[np.uint8], location: list[int]) -> dict[str, bytes]:
+
+def _samples(cut: Cut, runs: Iterator[Run]) -> Generator[dict[str, bytes], None, None]:
+    quality, kind, size = cut.parameters.jpeg_quality, PixelKind.of(cut.slide), cut.parameters.size
+    suffix = "npy" if kind != RGB else "jpg" if quality else "png"
+    jpeg = JpegEncoder((size, size), True, quality, halves_chroma=False) if quality else None
+
+    def encode(pixels: NDArray[np.uint8]) -> bytes:
+        if jpeg:
+            return jpeg.encode(pixels)
         pixels, stream = np.ascontiguousarray(pixels), io.BytesIO()
         if kind != RGB:
             np.save(stream, pixels)
-        elif quality:
-            Image.fromarray(pixels).save(stream, "JPEG", quality=quality, subsampling=0)
         else:
             Image.fromarray(pixels).save(stream, "PNG", compress_level=1)
-        x, y = location
-        facts = {"slide": cut.name, "x": x, "y": y, "format_version": FORMAT_VERSION}
-        key = f"{cut.name}/{x}_{y}"  # WebDataset allows dots only before the last slash
-        return {
-            f"{key}.{suffix}": stream.getvalue(),
-            f"{key}.json": json.dumps(facts).encode(),
-        }
+        return stream.getvalue()
 
-    with ThreadPoolExecutor(cut.threads or len(os.sched_getaffinity(0))) as pool:
-        for run in runs:
-            yield from pool.map(sample, run.on_host(kind.channels), run.locations.tolist())
+    def encode_run(run: Run) -> list[tuple[list[int], bytes]]:
+        if jpeg and jpeg.suits_gpu and run.pixels and run.pixels.device is not None:
+            streams = jpeg.encode_on_gpu(run.pixels)[run.start : run.start + len(run)]
+        else:
+            streams = list(pool.map(encode, run.on_host(kind.channels)))
+        return list(zip(run.locations.tolist(), streams, strict=True))
+
+    with (
+        ThreadPoolExecutor(cut.threads or len(os.sched_getaffinity(0))) as pool,
+        contextlib.closing(ahead(map(encode_run, runs), _RUNS_AHEAD)) as batches,
+    ):
+        for (x, y), stream in itertools.chain.from_iterable(batches):
+            facts = {"slide": cut.name, "x": x, "y": y, "format_version": FORMAT_VERSION}
+            key = f"{cut.name}/{x}_{y}"  # WebDataset allows dots only before the last slash
+            yield {f"{key}.{suffix}": stream, f"{key}.json": json.dumps(facts).encode()}
 
 
 WRITERS: dict[str, Callable[[Path, Cut, Iterator[Run]], list[Path]]] = {

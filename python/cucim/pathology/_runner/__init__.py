@@ -32,6 +32,7 @@ def run_task(
     workers: int | None,
     scheduler: str | None,
     shows_progress: bool,
+    unit: str = "patches",
 ) -> list[Outcome]:
     """Do what `output` still lacks. A slide that fails does not stop the others."""
     if workers and scheduler:
@@ -43,7 +44,7 @@ def run_task(
         jobs = [Job(folder, *pair, device) for pair in zip(names, entries, strict=True)]
         records = {job.name: record for job in jobs if (record := job.finished())}
         left = [job for job in jobs if job.name not in records]
-        with Progress(len(jobs), len(left), shows_progress) as progress:
+        with Progress(len(jobs), len(left), shows_progress, unit) as progress:
             if left and (workers or scheduler):
                 ended = run_on_cluster(left, workers, scheduler, progress.say)
             else:

@@ -9,6 +9,7 @@ import hashlib
 import itertools
 import json
 import os
+import shutil
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field
@@ -110,7 +111,8 @@ class Folder:
         except (KeyError, RecursionError, TypeError, ValueError) as error:
             raise ValueError(f"{path} cannot be used: {error}") from None
         has_results = any(any(self.path.glob(f"{it}/[!.]*")) for it in self.task.result_folders)
-        if differences and has_results:
+        records = filter(None, map(self.record_of, names.values()))
+        if differences and (has_results or any(map(self.is_whole, records))):
             raise ValueError(
                 f"{self.path} holds results made with other parameters: "
                 f"{'; '.join(differences)}. Use those, or another folder"
@@ -142,9 +144,10 @@ class Folder:
 
     def _tidy(self, names: dict[str, str]) -> None:
         """Remove what a kill left half-written, and bring the manifest up to date."""
-        for part in self._parts:
+        # A task with no folders of its own puts its results at the top.
+        for part in (*(self.task.result_folders or (".",)), "records"):
             for draft in (self.path / part).glob(".*.partial"):
-                draft.unlink(missing_ok=True)
+                shutil.rmtree(draft) if draft.is_dir() else draft.unlink(missing_ok=True)
         with (
             atomic_path(self.path / _MANIFEST) as draft,
             draft.open("w", encoding="utf-8", newline="") as file,

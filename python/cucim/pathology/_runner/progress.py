@@ -14,9 +14,9 @@ _BAR = "{percentage:3.0f}%|{bar}| {elapsed} gone, {remaining} left"
 
 
 class Progress:
-    def __init__(self, slides: int, left: int, is_shown: bool) -> None:
+    def __init__(self, slides: int, left: int, is_shown: bool, unit: str) -> None:
         self._slides, self._ended = slides, slides - left
-        self._is_shown = is_shown
+        self._is_shown, self._unit = is_shown, unit
         self._bar = tqdm(
             total=slides,
             initial=self._ended,
@@ -40,7 +40,7 @@ class Progress:
     def show_slide(self, name: str, record: Record) -> None:
         self._ended += 1
         self.show_patches(0, 1)
-        outcome = f"failed: {record.error}" if record.error else f"{record.patches:,} patches"
+        outcome = f"failed: {record.error}" if record.error else f"{record.patches:,} {self._unit}"
         if record.skipped:
             outcome += f", and {len(record.skipped):,} left out as damaged"
         self.say(f"[{self._ended}/{self._slides}] {name}: {outcome}")

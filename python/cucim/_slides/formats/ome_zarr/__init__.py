@@ -145,7 +145,7 @@ def _open_root(root: Group) -> Scenes:
                 associated_images={
                     name: functools.partial(first_level, it) for it, name in sides.items()
                 },
-                magnification=None
+                magnification=image.magnification
                 if xml is None or element is None
                 else magnification_of(xml, element),
             )

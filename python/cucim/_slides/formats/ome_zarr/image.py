@@ -77,6 +77,13 @@ class Image:
     def base(self) -> Chunks:
         return self._chunks(self._datasets[0])
 
+    @property
+    def magnification(self) -> float | None:
+        """OME-Zarr has no field for it, so this is where our own writer puts it."""
+        notes = self._multiscale.get("metadata")
+        own = notes.get("anycim", {}) if isinstance(notes, dict) else {}
+        return positive_number(own.get("magnification"))
+
     def _along(self, holder: Json, kind: str = "scale") -> dict[str, float]:
         return dict(
             zip(self._letters, _transform(holder, kind, len(self._letters)).tolist(), strict=True)

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from cucim import _native
 from cucim._slides.description import Size
+from cucim._writing.encoders.coding import Coding
 
 
 @dataclass(frozen=True)
@@ -20,12 +21,18 @@ class JpegEncoder:
     halves_chroma: bool
 
     @property
+    def coding(self) -> Coding:
+        if not self.is_rgb:
+            return Coding("jpeg")
+        return Coding("jpeg", "ycbcr", (2, 2) if self.halves_chroma else (1, 1))
+
+    @property
     def suits_gpu(self) -> bool:
         return self.size[0] * self.size[1] <= _native.most_encoded_pixels
 
     def encode(self, tile: NDArray[Any]) -> bytes:
         """One tile of shape (height, width, channels), by libjpeg-turbo."""
-        subsampling = None if not self.is_rgb else (2, 2) if self.halves_chroma else (1, 1)
+        subsampling = self.coding.subsampling
         stream: bytes = imagecodecs.jpeg8_encode(
             tile.copy(), self.quality, subsampling=subsampling, optimize=False
         )

@@ -1,0 +1,142 @@
+"""The levels and pages of an output, and where each one's tiles come from."""
+
+import contextlib
+import heapq
+import itertools
+from collections.abc import Generator, Iterable, Iterator
+from concurrent.futures import Executor
+from typing import NamedTuple
+
+from cucim._slides.description import Size
+from cucim._writing.ahead import ahead
+from cucim._writing.copying import copied_levels
+from cucim._writing.encoders import Coding, JpegEncoder, choose_encoder
+from cucim._writing.halving import halve_by_averaging, halve_by_picking
+from cucim._writing.picture import Band, Page, Picture, Rows
+from cucim._writing.settings import Rules, Settings
+from cucim._writing.tilers import GpuTiler, HostMethod, HostTiler
+
+_BYTES_IN_GPU_BAND = 160 << 20  # enough tiles to fill the GPU
+_RUNS_AHEAD = 3
+
+
+class Layout(NamedTuple):
+    """One level."""
+
+    size: Size
+    tile: Size
+    coding: Coding
+    downsample: float
+
+    @property
+    def grid(self) -> Size:
+        """The tiles across and down."""
+        return -(-self.size[0] // self.tile[0]), -(-self.size[1] // self.tile[1])
+
+
+class Run(NamedTuple):
+    """The next whole rows of tiles of a page in a level."""
+
+    done: float  # the share of the work
+    level: int
+    page: int
+    tiles: Iterable[bytes]  # iterating waits for the threads that encode them
+
+
+def _halvings(size: Size, tile: int) -> list[Size]:
+    """Each is half the one before, until one would be smaller than a tile."""
+    half = max(1, round(size[0] / 2)), max(1, round(size[1] / 2))
+    return [size, *(_halvings(half, tile) if max(half) >= tile else ())]
+
+
+class Pyramid:
+    def __init__(self, picture: Picture, rules: Rules, settings: Settings) -> None:
+        self.picture, self.settings = picture, settings
+        count = len(picture.channel_names)
+        channels = range(count) if rules.has_page_for_each_channel else [None]
+        planes = itertools.product(range(picture.duration), range(picture.depth), channels)
+        self.pages = [Page(*it) for it in planes]
+        # The colours of RGB are stored together, so they are read together and then parted.
+        self._parts = count if rules.has_page_for_each_channel and picture.is_rgb else 1
+
+        is_copy = str(settings.compression).lower() == "copy"
+        if is_copy and "jpeg" not in rules.codecs:
+            raise ValueError(
+                f"{rules.name} cannot hold JPEG or JPEG 2000 tiles, so none are copied"
+            )
+        self._copied = copied_levels(picture, self.pages) if is_copy else []
+        self.levels = [Layout(it.size, it.tile, it.coding, it.downsample) for it in self._copied]
+
+        # The other levels are made from the smallest that is there.
+        base, tile = self.levels[-1] if is_copy else None, settings.tile_size
+        self._tile = base.tile[0] if base and base.tile[0] % 16 == 0 else tile
+        self._encoder = choose_encoder(picture, rules, settings, self._tile)
+        self._sizes = _halvings(base.size if base else picture.size, self._tile)
+        self._base = max(0, len(self.levels) - 1)
+        downsample = base.downsample if base else 1
+        self.levels += [
+            Layout(size, (self._tile, self._tile), self._encoder.coding, downsample * 2**n)
+            for n, size in enumerate(self._sizes)
+        ][is_copy:]
+
+    def tiles(self, pool: Executor) -> Generator[Run, None, None]:
+        """Copying, reading and encoding go on while the caller writes."""
+        with (
+            contextlib.closing(ahead(self._copied_tiles(), _RUNS_AHEAD)) as copied,
+            contextlib.closing(ahead(self._made_tiles(pool), _RUNS_AHEAD)) as made,
+        ):
+            yield from heapq.merge(copied, made, key=lambda run: run.done)
+
+    def _copied_tiles(self) -> Iterator[Run]:
+        layouts = self.levels[: len(self._copied)]
+        done, total = 0, len(self.pages) * sum(it.grid[0] * it.grid[1] for it in layouts)
+        for (number, level), page in itertools.product(
+            enumerate(self._copied), range(len(self.pages))
+        ):
+            for tiles in level.rows(page):
+                done += len(tiles)
+                yield Run(done / total, number, page, tiles)
+
+    def _made_tiles(self, pool: Executor) -> Iterator[Run]:
+        if len(self.levels) == len(self._copied):
+            return
+        parts = self._parts
+        for first in range(0, len(self.pages), parts):
+            page = self.pages[first]._replace(channel=None) if parts > 1 else self.pages[first]
+            for share, level, tiles in self._tiles_of_page(page, pool):
+                done = (first + parts * share) / len(self.pages)
+                for part, all_parts in enumerate(itertools.tee(tiles, parts)):
+                    own = itertools.islice(all_parts, part, None, parts)
+                    yield Run(done, level, first + part, own)
+
+    def _tiles_of_page(
+        self, page: Page, pool: Executor
+    ) -> Iterator[tuple[float, int, Iterable[bytes]]]:
+        (tiler, gpu, rows), height = self._tiler(pool), self._sizes[0][1]
+        tops = range(0, height, rows)
+        bands = (Band(page, self._base, top, min(rows, height - top)) for top in tops)
+        with contextlib.closing(ahead(self.picture.read(it, gpu) for it in bands)) as read:
+            for top, pixels in zip(tops, read, strict=True):
+                for level, tiles in tiler.add(pixels):
+                    yield min(1, (top + rows) / height), level, tiles
+
+    def _tiler(self, pool: Executor) -> tuple[GpuTiler | HostTiler, int | None, int]:
+        """With the device and the height of the bands that it takes."""
+        encoder, gpu, is_copied = self._encoder, self.settings.gpu, bool(self._copied)
+        if gpu is not None and isinstance(encoder, JpegEncoder) and encoder.suits_gpu:
+            row_bytes = self._sizes[0][0] * len(self.picture.channel_names)
+            rows = self._tile * max(1, _BYTES_IN_GPU_BAND // (self._tile * row_bytes))
+            return (
+                GpuTiler(self._sizes, encoder.encode_on_gpu, self._base, rows, is_copied),
+                gpu,
+                rows,
+            )
+
+        def encode(tile: Rows) -> list[bytes]:
+            parts = [tile[..., n] for n in range(self._parts)] if self._parts > 1 else [tile]
+            return [encoder.encode(it) for it in parts]
+
+        halve = halve_by_picking if self.settings.labels else halve_by_averaging
+        method = HostMethod(self._tile, encode, halve, pool)
+        rows = self._copied[-1].tile[1] if is_copied else self.picture.band_rows
+        return HostTiler(self._sizes, method, self._base, is_copied), None, rows
