@@ -145,9 +145,6 @@ def encoder_rate(slide: Path, halves_chroma: bool) -> float:
 def main(source: Path, data: Path, chosen: tuple[str, ...], peer: str | None) -> None:
     slide = workloads.build("rgb", source, data)
     print(f"{len(os.sched_getaffinity(0))} cores; the disk writes {disk_rate(data):.2f} GB/s")
-    if "encoder" in chosen:
-        rates = encoder_rate(slide, True), encoder_rate(slide, False)
-        print("The encoder gives {:.1f} Gpx/s at 4:2:0, and {:.1f} at 4:4:4".format(*rates))
     jobs: list[tuple[str, dict[str, str]]] = [
         (it, {}) for it in chosen or JOBS if it in JOBS and (it != "vips" or shutil.which(it))
     ]
@@ -165,6 +162,9 @@ def main(source: Path, data: Path, chosen: tuple[str, ...], peer: str | None) ->
             size = sum(it.stat().st_size for it in Path(output).rglob("*")) / 1e9
         label = f"cuCIM's {name}" if environment else name
         print("| {} | {:.1f} | {:.1f} | {:,.0f} | {:.2f} |".format(label, *costs, size), flush=True)
+    if "encoder" in chosen:  # last, or its memory would count as every command's
+        rates = encoder_rate(slide, True), encoder_rate(slide, False)
+        print("The encoder gives {:.1f} Gpx/s at 4:2:0, and {:.1f} at 4:4:4".format(*rates))
 
 
 if __name__ == "__main__":

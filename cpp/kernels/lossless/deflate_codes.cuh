@@ -240,7 +240,7 @@ class BlockCodes {
   }
 
   HuffmanCode<kLiteralSymbols, 11> literals_;
-  HuffmanCode<kDistanceSymbols, 8> distances_;
+  HuffmanCode<kDistanceSymbols, 9> distances_;
   u8 lengths_[kLiteralSymbols + kDistanceSymbols];
   u32 end_;
 };

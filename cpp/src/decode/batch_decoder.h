@@ -38,7 +38,7 @@ struct BatchDecoder {
   void (*enqueue)(TileBatch&);
   // Whether it reads the tiles that the device's cache keeps compressed.
   bool reads_cache = false;
-  Feeding (*feeding)(const Encoding&) = [](const Encoding&) { return Feeding{}; };
+  Feeding (*feeding)(const Level&) = [](const Level&) { return Feeding{}; };
 };
 
 }  // namespace cucim

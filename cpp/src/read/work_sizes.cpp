@@ -39,9 +39,7 @@ std::size_t decoded_tile_bytes(const Level& level) {
 WorkSizes::WorkSizes(const ReadRequest& request, const Destination& destination,
                      std::span<const BatchDecoder* const> decoders, bool is_remote) {
   const bool is_decoded_on_gpu = !decoders.empty();
-  const Feeding feeding = is_decoded_on_gpu
-                              ? decoders.front()->feeding(request.level->planes.front().encoding)
-                              : Feeding{};
+  const Feeding feeding = is_decoded_on_gpu ? decoders.front()->feeding(*request.level) : Feeding{};
   const std::size_t tile_bytes = decoded_tile_bytes(*request.level);
   const ChunkBytes chunk = is_decoded_on_gpu ? ChunkBytes{kLeastForGpuDecoders, feeding.chunk_bytes}
                            : request.device.is_gpu() ? kForUpload

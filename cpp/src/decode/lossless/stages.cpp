@@ -210,11 +210,17 @@ bool takes_lossless(const Encoding& encoding) {
 
 // Reading the file is the host's whole work, and takes more threads than JPEG's few bytes do. A GPU
 // runs about eight chunks at once, so they are as large as a workspace's memory allows.
-Feeding lossless_feeding(const Encoding& encoding) {
-  const bool needs_one_buffer = encoding.compression != Compression::zstd &&
-                                encoding.compression != Compression::blosc &&
-                                encoding.predictor != Predictor::floating_point;
-  return {std::size_t(needs_one_buffer ? 24 : 16) << 20, 12};
+Feeding lossless_feeding(const Level& level) {
+  constexpr int kThreads = 12;
+  const Encoding& encoding = level.planes.front().encoding;
+  const bool needs_more_buffers = encoding.compression == Compression::zstd ||
+                                  encoding.compression == Compression::blosc ||
+                                  encoding.predictor == Predictor::floating_point;
+  if (needs_more_buffers) return {16 << 20, kThreads};
+  // LZW can be longer than its pixels, and large tiles leave gaps in a workspace's blocks.
+  const bool packs_well =
+      encoding.compression != Compression::lzw && encoding.stream_bytes(level.grid.tile) <= 2 << 20;
+  return {std::size_t(packs_well ? 36 : 24) << 20, kThreads};
 }
 
 }  // namespace

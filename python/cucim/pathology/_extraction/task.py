@@ -39,11 +39,13 @@ class Extraction:
         if self.parameters.jpeg_quality and kind != RGB:
             raise ValueError(f"{slide.path} has {kind}, which JPEG cannot hold")
         footprint = layout.sampling.footprint(slide)
+        device = "cpu" if gpu is None else f"cuda:{gpu}"
         if entry.mask == "tissue":
-            thumbnail = overview(as_rgb_slide(slide), past_damage=self.skips_damage)
+            thumbnail = overview(as_rgb_slide(slide), device=device, past_damage=self.skips_damage)
         else:
             thumbnail = displayable(
-                thumbnail_of(slide, past_damage=self.skips_damage), description_of(slide)
+                thumbnail_of(slide, device=device, past_damage=self.skips_damage),
+                description_of(slide),
             )
         mask: Any = None if entry.mask == "none" else entry.mask
         mask = find_tissue(thumbnail) if mask == "tissue" else mask_array(mask, slide, footprint)
