@@ -186,6 +186,11 @@ def test_the_ome_formats_keep_every_plane(tmp_path, monkeypatch, stack, format, 
     np.testing.assert_array_equal(copy.read_region(T=1, Z=2), np.moveaxis(pixels[1, 2], 0, 2))
 
 
+def test_ome_zarr_says_that_it_loses_the_profile(tmp_path):
+    with pytest.warns(UserWarning, match="colour profile"):
+        write(tmp_path, "ome-zarr", PICTURE, icc_profile=b"a profile")
+
+
 def test_rgb_in_ome_zarr(tmp_path, svs):
     write_pyramid(tmp_path / "a.ome.zarr", svs.path, tile_size=64)
     np.testing.assert_array_equal(

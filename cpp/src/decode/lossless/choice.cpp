@@ -4,9 +4,9 @@
 namespace cucim {
 namespace {
 
-// The GPU wins by taking many streams at once. It expands one no faster than a core does, and a
-// read through it costs some launches more. `benchmarks/lossless.py --group crossover` measures
-// both.
+// For less than the first, Zstandard is quicker on the CPU, and the other codecs gain too little to
+// be worth compiling their kernels: see `benchmarks/lossless.py --group crossover`. The second
+// bounds scratch memory.
 constexpr std::size_t kLeastBytesForKernels = 1 << 20, kMostStreamBytesForKernels = 16 << 20;
 
 }  // namespace

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from cucim import _native
+from cucim._warnings import warn
 from cucim._writing.containers.files import AddTiles, append, atomic_folder, side_pictures
 from cucim._writing.picture import Picture
 from cucim._writing.pyramid import Layout, Pyramid
@@ -37,6 +38,8 @@ def writing(path: Path, pyramid: Pyramid, version: str) -> Iterator[AddTiles]:
     def is_store(folder: Path) -> bool:
         return any((folder / it).is_file() for it in ("zarr.json", ".zgroup"))
 
+    if pyramid.picture.icc_profile:
+        warn(f"{path}: OME-Zarr has no place for the colour profile, so it is left out")
     with atomic_folder(path, is_store) as draft:
         sides = side_pictures(pyramid)
         if sides:  # then the images are numbered, as bioformats2raw has them
