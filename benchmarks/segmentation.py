@@ -1,4 +1,4 @@
-"""Time the segmentation functions that cuCIM lacks, and the nuclei example, beside the host.
+"""Time the segmentation functions that cuCIM lacks, and the detector of nuclei, beside the host.
 
     python benchmarks/segmentation.py CMU-1-Small-Region.svs
 
@@ -10,7 +10,6 @@ import argparse
 import functools
 import multiprocessing
 import os
-import runpy
 import statistics
 import sys
 import tempfile
@@ -23,18 +22,12 @@ import cupy as cp
 import numpy as np
 
 from cucim.core.operations import morphology as distances
+from cucim.pathology._cells.nuclei import NucleusDetector
 from cucim.skimage import filters, measure, morphology, segmentation
 from imaging_jobs import read_tissue
 
 REPEATS = 7
 ALL_TISSUE = {"seed_point": (512, 512), "tolerance": 0.45}
-find_nuclei = runpy.run_path(str(Path(__file__).parents[1] / "examples" / "nuclei.py"))[
-    "find_nuclei"
-]
-
-
-def _nuclei(rgb: Any) -> Any:
-    return find_nuclei(rgb, cp.get_array_module(rgb))[0]
 
 
 def _job(*inputs: str, of: Callable[..., Any], **options: Any) -> tuple[Callable[..., Any], tuple]:
@@ -42,7 +35,7 @@ def _job(*inputs: str, of: Callable[..., Any], **options: Any) -> tuple[Callable
 
 
 JOBS = {
-    "nuclei": _job("rgb", of=_nuclei),
+    "nuclei": _job("rgb", of=NucleusDetector(mpp=0.5, channel=None, min_area=8, threshold=0.7)),
     "watershed": _job("relief", "seeds", of=segmentation.watershed),
     "watershed, lines": _job("relief", "seeds", of=segmentation.watershed, watershed_line=True),
     "watershed, compact": _job("relief", "seeds", of=segmentation.watershed, compactness=1e-3),
@@ -59,7 +52,7 @@ JOBS = {
     "geodesic_distance": _job("volume", "unseeded", of=distances.geodesic_distance, weight=0.9),
 }
 
-# The example's distances tie, and scikit-image's queue breaks some ties its own way.
+# The detector's distances tie, and scikit-image's queue breaks some ties its own way.
 SHARE_ALLOWED = {"nuclei": 0.01}
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from cucim import _native
+from cucim._cli.cells import cells
 from cucim._cli.convert import convert
 from cucim._cli.demo import demo
 from cucim._cli.doctor import doctor
@@ -51,7 +52,7 @@ class _Group(click.Group):
 
 @click.group(
     cls=_Group,
-    commands=[convert, demo, doctor, extract, info, read, thumbnail],
+    commands=[cells, convert, demo, doctor, extract, info, read, thumbnail],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(_native.version, prog_name="anyCIM")

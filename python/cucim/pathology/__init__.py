@@ -3,4 +3,7 @@
 import lazy_loader
 
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
-__all__.remove("PatchDataset")  # so that `import *` works without PyTorch
+
+# So that `import *` works without PyTorch, and without the extra `objects`.
+for _name in "Objects", "PatchDataset", "find_objects", "labels_to_polygons", "measure_objects":
+    __all__.remove(_name)

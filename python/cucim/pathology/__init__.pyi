@@ -2,15 +2,25 @@ from ._dataset import PatchDataset
 from ._extraction import extract
 from ._grid import patch_grid
 from ._heat_map import heat_map, heat_map_overlay
+from ._mapping import map_slide
+from ._objects.finding import find_objects
+from ._objects.measuring import measure_objects
+from ._objects.outlines import labels_to_polygons
+from ._objects.result import Objects
 from ._stains import StainNormalizer
 from ._tissue import tissue_mask
 
 __all__ = [
+    "Objects",
     "PatchDataset",
     "StainNormalizer",
     "extract",
+    "find_objects",
     "heat_map",
     "heat_map_overlay",
+    "labels_to_polygons",
+    "map_slide",
+    "measure_objects",
     "patch_grid",
     "tissue_mask",
 ]

@@ -15,7 +15,11 @@ def test_support_table_is_current():
 
 
 def test_examples_run():
-    examples = re.findall(r"```python\n(.*?)```", TEXT, re.DOTALL)
+    examples = re.findall(
+        r"```python\n(.*?)```",
+        TEXT + SCRIPT["PAGE"].with_name("segmentation.md").read_text("utf-8"),
+        re.DOTALL,
+    )
     assert examples
     for example in examples:
         exec(example, {})

@@ -1,0 +1,121 @@
+"""``cucim cells``."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import click
+
+from cucim._cli.options import POSITIVE, opening_options
+from cucim._cli.output import report_outcomes
+
+_NOT_NEGATIVE = click.FloatRange(min=0)
+
+
+@click.command(context_settings={"show_default": True})
+@click.argument("slides", nargs=-1, required=True)
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(file_okay=False, path_type=Path),
+    required=True,
+    help="The folder to write to. Slides that it already holds are not done again.",
+)
+@click.option(
+    "--format",
+    type=click.Choice(["parquet", "geojson", "csv"], case_sensitive=False),
+    default="parquet",
+    help="GeoParquet, GeoJSON for QuPath, or CSV without the outlines.",
+)
+@click.option(
+    "--model",
+    metavar="MODULE:FUNCTION",
+    help="Your own function from a tile's pixels to its labels, in place of the built-in detector.",
+)
+@click.option(
+    "--channel",
+    metavar="NAME|NUMBER",
+    help="The channel in which nuclei are bright, such as DAPI. Without it the slide must be H&E.",
+)
+@click.option(
+    "--min-area",
+    type=_NOT_NEGATIVE,
+    default=8.0,
+    help="The area of the smallest nucleus that the detector keeps, in square micrometres.",
+)
+@click.option(
+    "--threshold",
+    type=float,
+    help="The channel's value, or the optical density of haematoxylin, above which the detector "
+    "sees a nucleus. By default it is fitted to each slide.",
+)
+@click.option(
+    "--ring",
+    type=_NOT_NEGATIVE,
+    default=0.0,
+    help="Also measure each channel in a ring of so many micrometres around each nucleus.",
+)
+@click.option(
+    "--mask",
+    help="Where to look: tissue, none, a GeoJSON file, or a folder with NAME.geojson for each "
+    "slide. The default is tissue, or none with --channel.",
+)
+@click.option("--mpp", type=POSITIVE, help="Segment at this pixel size, instead of at level 0.")
+@click.option(
+    "--slide-mpp", type=POSITIVE, help="The pixel size of level 0, for files that do not give it."
+)
+@opening_options
+@click.option(
+    "--tile-size",
+    type=click.IntRange(min=1),
+    default=2048,
+    help="The side of the tiles that are segmented, in pixels.",
+)
+@click.option(
+    "--margin",
+    type=click.IntRange(min=1),
+    default=64,
+    help="The pixels that are added around each tile. Make it wider than a nucleus.",
+)
+@click.option("--device", default="auto", help="Where to compute: auto, cpu, cuda or cuda:N.")
+@click.option("--workers", type=click.IntRange(min=1), help="Start so many Dask workers.")
+@click.option("--scheduler", metavar="ADDRESS", help="Use the Dask cluster at this address.")
+def cells(
+    slides: tuple[str, ...],
+    output: Path,
+    device: str,
+    workers: int | None,
+    scheduler: str | None,
+    mask: str | None,
+    **options: Any,
+) -> None:
+    """Find, outline and measure the cells of whole slides.
+
+    SLIDES are files, folders, or CSV lists. Each gets a table of its cells, and a picture of the
+    outlines in one region. The built-in detector of nuclei is a classical baseline, with no claim
+    of accuracy; --model plugs in a better one.
+    """
+    from cucim._gpu.arrays import cp
+    from cucim.pathology._runner import run_task
+    from cucim.pathology._runner.inputs import find_slides
+    from cucim.pathology._runner.lists import BUILT_IN_MASKS
+
+    try:
+        from cucim.pathology._cells.task import Cells, load_model
+
+        if device.lower().startswith("cuda"):
+            cp.cuda  # noqa: B018 (reading needs no CuPy, but segmenting does)
+    except ImportError as error:
+        raise click.ClickException(str(error)) from None
+    if options["model"]:
+        if options["channel"] or options["threshold"] is not None:
+            raise click.UsageError("--channel and --threshold are for the built-in detector")
+        load_model(options["model"])  # a misspelling would fail every slide
+    mask = mask or ("none" if options["channel"] else "tissue")
+    mask = mask.lower() if mask.lower() in BUILT_IN_MASKS else os.path.abspath(mask)
+    if mask not in BUILT_IN_MASKS and not os.path.exists(mask):
+        raise click.UsageError(f"--mask must be tissue, none, a file or a folder, not {mask}")
+    entries = find_slides(slides, mask, options["series"], options["override_mpp"])
+    task = Cells(mask=mask, **options)
+    outcomes = run_task(task, entries, output, device, workers, scheduler, True, unit="cells")
+    report_outcomes(outcomes, output)

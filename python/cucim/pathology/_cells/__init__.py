@@ -1,0 +1,1 @@
+"""Finding the cells of many slides: the work of ``cucim cells``."""
