@@ -11,7 +11,7 @@ namespace {
 using Stream = std::vector<std::uint8_t>;
 
 Stream known_stream(Colour colour) {
-  const auto tiles = known_tile(colour).planes.front().tiles;
+  const auto tiles = KnownTiles{colour, 64, 1}.level().planes.front().tiles;
   Stream stream(tiles->byte_count(0));
   tiles->read(0, stream);
   return stream;

@@ -14,10 +14,11 @@ namespace cucim {
 namespace {
 
 constexpr int kAcross = 40, kMissingTile = 7;
+constexpr KnownTiles kKnown{Colour::as_stored, 64, 1};
 
 // The known RGB tile over and over, with one tile that lies beyond the end of the file.
 std::shared_ptr<const Level> repeated_tile() {
-  Level level = known_tile(Colour::as_stored);
+  Level level = kKnown.level();
   std::vector<std::uint8_t> stream(level.planes[0].tiles->byte_count(0));
   level.planes[0].tiles->read(0, stream);
   ByteRanges ranges{std::vector<std::uint64_t>(kAcross),
@@ -36,7 +37,8 @@ class ReaderTest : public testing::TestWithParam<gpu::Device> {
     ReadRequest request;
     request.level = level_;
     for (int n = 0; n < kAcross; ++n)
-      request.origins.push_back({n * kKnownTileSide + n % 4 * kKnownSquareSide, 0});
+      request.origins.push_back(
+          {n * kKnown.side + kKnown.probe_in(n % 4).x, kKnown.probe_in(n % 4).y});
     request.size = {1, 1};
     request.device = GetParam();
     request.batch_size = batch_size;
@@ -52,9 +54,7 @@ class ReaderTest : public testing::TestWithParam<gpu::Device> {
         continue;
       }
       const Pixels pixels = copy_to(reader.next().value(), {});
-      EXPECT_TRUE(
-          std::ranges::equal(Bytes(pixels.data.get(), 3), known_rgb(Colour::as_stored, n % 4)))
-          << n;
+      EXPECT_TRUE(std::ranges::equal(Bytes(pixels.data.get(), 3), kKnown.rgb_at_probe(n % 4))) << n;
     }
     EXPECT_FALSE(reader.next());
   }
