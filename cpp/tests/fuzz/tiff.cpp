@@ -16,9 +16,10 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
       find_layout(tiff::File(std::make_shared<MemorySource>(Bytes(data, size))));
   const tiff::Directory& directory = layout.levels.back();
   directory.real(tiff::Tag::width);
-  const auto describe_level =
-      directory.has(tiff::Tag::ndpi_version) ? describe_by_restart_intervals : describe;
-  read_region(describe_level(directory, "level", layout.fill), {-1, 3, 20, 20});
+  const Level level = directory.has(tiff::Tag::ndpi_version)
+                          ? describe_by_restart_intervals(directory, "level", layout.fill)
+                          : describe(directory, "level", layout.fill);
+  read_region(level, {-1, 3, 20, 20});
   return 0;
 } catch (const FormatError&) {
   return 0;
