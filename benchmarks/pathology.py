@@ -13,22 +13,34 @@ import time
 import traceback
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import click
 import numpy as np
 import openslide
+import shapely
 import torch
 
 import workloads
-from cucim.pathology import PatchDataset
+from cucim.pathology import Annotations, PatchDataset
 
 SIZE, MODEL_CORES, BATCHES_TO_A_SAMPLE = 224, 4, 16
 MEAN, STD = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
 # In 8-bit values: half a unit in the last place of the largest normalised value.
 ROUNDING = {torch.float16: 0.06, torch.bfloat16: 0.46}
+
+
+@cache
+def outlines() -> Annotations:
+    """900 wavy regions of 500 corners each, which cover half of the workload."""
+    angles = np.linspace(0, 2 * np.pi, 500, endpoint=False)
+    ring = (640 + 100 * np.sin(9 * angles))[:, None] * np.stack([np.cos(angles), np.sin(angles)], 1)
+    centres = np.indices((30, 30)).reshape(2, -1).T * 1600 + 800
+    return Annotations(shapely.polygons(centres[:, None] + ring), np.full(900, "tumour", object))
+
+
 WAYS: dict[str, dict[str, Any]] = {
     "in order": {},
     "in order, Macenko": {"stain": "macenko"},
@@ -36,9 +48,23 @@ WAYS: dict[str, dict[str, Any]] = {
     "shuffled, Macenko": {"shuffle": True, "stain": "macenko"},
     "shuffled, 8 unequal slides": {"shuffle": True, "shares": [n / 36 for n in range(1, 9)]},
     "shuffled, preloaded": {"shuffle": True, "preload": True},
+    "shuffled, with masks": {"shuffle": True, "annotations": lambda path: outlines()},
+    "shuffled, with masks, moved and turned": {
+        "shuffle": True,
+        "annotations": lambda path: outlines(),
+        "jitter": 32,
+        "flips": True,
+    },
 }
 
 Step = Callable[[Any], object]
+
+
+def expected_mask(location: list[int]) -> Any:
+    x, y = np.meshgrid(*(np.arange(SIZE) + 0.5 + it for it in location))
+    square = shapely.box(*location, *np.add(location, SIZE))
+    near = shapely.union_all(outlines().polygons[shapely.intersects(outlines().polygons, square)])
+    return shapely.contains_xy(near, x, y)
 
 
 @dataclass
@@ -63,23 +89,32 @@ class Bench:
     def rate(self, dataset: PatchDataset, step: Step = id, steps: int | None = None) -> float:
         """Patches a second, from the start of an epoch to its end or for so many `steps`."""
         start, count, samples = self.now(), 0, []
-        for number, (pixels, slides, locations) in enumerate(itertools.islice(dataset, steps)):
+        for number, batch in enumerate(itertools.islice(dataset, steps)):
+            pixels, slides, locations = batch[:3]
             step(pixels)
             count += len(pixels)
             if number % BATCHES_TO_A_SAMPLE == 0:
                 at = number * 7 % len(pixels)
-                samples.append((pixels[at].clone(), int(slides[at]), locations[at].tolist()))
+                masks = getattr(batch, "masks", None)
+                mask = None if masks is None else masks[at].clone()
+                samples.append((pixels[at].clone(), mask, int(slides[at]), locations[at].tolist()))
         seconds = self.now() - start
         assert steps or count == sum(dataset.patch_counts), f"the epoch had {count} patches"
         assert samples, "there are no patches"
         oracle = openslide.OpenSlide(self.path)
-        for patch, slide, location in samples:
+        for patch, mask, slide, location in samples:
             expected = np.asarray(oracle.read_region(location, 0, (SIZE, SIZE)))[..., :3]
             tolerance = ROUNDING[patch.dtype]
             if restaining := dataset._cohort._plans[slide][1]:
                 expected, tolerance = restaining.on_host(expected), tolerance + 1
             got = (patch.permute(1, 2, 0).float().cpu().numpy() * STD + MEAN) * 255
-            error = np.abs(got - expected).max()
+            if mask is not None:  # as a fourth channel, in which any difference is too much
+                got = np.dstack([got, mask.cpu().numpy() * 255])
+                expected = np.dstack([expected, expected_mask(location) * 255])
+            ways = [np.rot90(it, n) for it in (expected, expected[::-1]) for n in range(4)]
+            error = min(
+                np.abs(got - it).max() for it in ways[: 8 if dataset._training.flips else 1]
+            )
             assert error <= tolerance, f"the patch at {location} is off by {error}"
         return count / seconds
 
@@ -164,7 +199,8 @@ JOBS: dict[str, Callable[[Bench], Iterator[str]]] = {
     "inference": partial(
         Bench.model, trains=False, steps=80, ways=["in order", "shuffled", "shuffled, preloaded"]
     ),
-    "training": partial(Bench.model, trains=True, steps=24, ways=["shuffled"]),
+    "inference with masks": partial(Bench.model, trains=False, steps=80, ways=[*WAYS][-2:]),
+    "training": partial(Bench.model, trains=True, steps=24, ways=["shuffled", *[*WAYS][-2:]]),
 }
 
 

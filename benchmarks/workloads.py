@@ -60,7 +60,7 @@ def build(name: str, source: Path, folder: Path) -> Path:
         pool = _stored_tiles(source, page, int(np.median(page.databytecounts)))
         _write(path, pool, TILES_ON_A_SIDE // 4, page.tilewidth, compression=page.compression)
     elif name == "rgb":
-        pool = _stored_tiles(source, page, LEAST_BYTES_OF_TISSUE)
+        pool = tissue_tiles(source)
         tags = {"compressionargs": {"outcolorspace": "rgb"}, "jpegtables": page.jpegtables}
         _write(path, pool, TILES_ON_A_SIDE, 240, compression="jpeg", subsampling=(1, 1), **tags)
     elif name == "ycc":
@@ -71,6 +71,19 @@ def build(name: str, source: Path, folder: Path) -> Path:
         pool = _encode(_crops(source, 240, 64), format="JPEG2000", **settings)
         _write(path, pool, TILES_ON_A_SIDE // 4, 240, compression=33005)
     return path
+
+
+def tissue_tiles(source: Path) -> list[bytes]:
+    return _stored_tiles(source, tifffile.TiffFile(source).pages.first, LEAST_BYTES_OF_TISSUE)
+
+
+def glass_tile(source: Path) -> bytes:
+    """The stored tile with the fewest bytes, among those that lie wholly in the slide."""
+    page = tifffile.TiffFile(source).pages.first
+    offsets, counts = (
+        np.reshape(it, page.chunked[:2])[:-1, :-1] for it in (page.dataoffsets, page.databytecounts)
+    )
+    return source.read_bytes()[offsets.flat[counts.argmin()] :][: counts.min()]
 
 
 def _as_dicom(slide: Path) -> Path:

@@ -14,7 +14,7 @@ from cucim._slides.slide import Slide, pixel_sides
 from cucim._slides.stores.address import Address
 from cucim._slides.stores.opened_file import FileSet
 from cucim._slides.stores.remote import FILE_OBJECT, Server
-from cucim._slides.view import Channels, Pair, View, level_for, scale_for
+from cucim._slides.view import Channels, Pair, View, filter_called, level_for, level_near, scale_for
 from cucim._warnings import collecting_warnings
 
 Where = str | bytes | os.PathLike[str] | IO[bytes]
@@ -106,6 +106,8 @@ class SlideReader:
         mpp: float | Pair | None = None,
         channels: Channels | None = None,
         color_space: str | None = None,
+        mpp_tolerance: float = 0,
+        resample: str = "bilinear",
     ) -> View:
         if mpp is not None and level != 0:
             raise ValueError("give either a level or mpp, which chooses the level itself")
@@ -116,18 +118,22 @@ class SlideReader:
         self._begin_read()
         slide, described, levels = self.slide, self.described, self.levels_at(indices)
         scale = None if mpp is None else scale_for(mpp, described)
+        filter_called(resample)
+        near = scale and level_near(scale, mpp_tolerance, described)
+        if isinstance(near, int) and near < len(levels):
+            level, scale = near, None
         number = level if scale is None else min(level_for(scale, described), len(levels) - 1)
         view = View.of_level(slide, described, levels, number, gpu)
         if scale is not None:
-            view = view.scaled_to(scale)
+            view = view.scaled_to(scale, resample)
         if channels is not None:
             view = view.with_channels(channels, described)
         return view if color_space is None else view.in_color_space(color_space, slide)
 
-    def view_at_scale(self, scale: Pair, gpu: int | None) -> View:
+    def view_at_scale(self, scale: Pair, gpu: int | None, resample: str = "bilinear") -> View:
         """The usual plane, with `scale` level-0 pixels in each of the result's."""
         view = self.view({}, gpu, level_for(scale, self.described))
-        return view if scale == (1, 1) else view.scaled_to(scale)
+        return view if scale == (1, 1) else view.scaled_to(scale, resample)
 
     def preload(self, gpu: int, level: int) -> None:
         view = self.view({}, gpu, level)

@@ -76,8 +76,9 @@ class View:
         (width, height), (x, y) = self.extent, self.step
         return max(1, round(width / x)), max(1, round(height / y))
 
-    def scaled_to(self, scale: Pair) -> "View":
-        return replace(self, step=(scale[0] / self.downsample[0], scale[1] / self.downsample[1]))
+    def scaled_to(self, scale: Pair, resample: str = "bilinear") -> "View":
+        step = scale[0] / self.downsample[0], scale[1] / self.downsample[1]
+        return replace(self, step=step, filter=filter_called(resample))
 
     def with_channels(self, channels: Channels, described: Description) -> "View":
         wanted = (
@@ -170,6 +171,25 @@ def scale_for(mpp: float | Pair, described: Description) -> Pair:
         )
     warn_of_unlikely_pixel_size(described)
     return wanted[0] / own[0], wanted[1] / own[1]
+
+
+def level_near(scale: Pair, tolerance: float, described: Description) -> int | None:
+    """The level whose own pixels may stand for those of `scale`."""
+    check_tolerance(tolerance)
+    errors = [max(abs(it / side - 1) for side in scale) for it in described.downsamples]
+    return errors.index(min(errors)) if tolerance and min(errors) <= tolerance + 1e-12 else None
+
+
+def check_tolerance(tolerance: float) -> None:
+    if not 0 <= tolerance < 1:
+        raise ValueError(f"mpp_tolerance must be at least 0 and less than 1, not {tolerance}")
+
+
+def filter_called(name: str) -> _native.Filter:
+    if name not in ("bilinear", "nearest", "lanczos"):
+        raise ValueError(f"resample must be 'bilinear', 'nearest' or 'lanczos', not {name!r}")
+    found: _native.Filter = getattr(_native.Filter, name.upper())
+    return found
 
 
 def level_for(scale: Pair, described: Description) -> int:

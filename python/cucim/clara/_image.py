@@ -82,6 +82,8 @@ class CuImage(Properties, SharedState):
         shm_name: str = "",
         *,
         mpp: float | tuple[float, float] | None = None,
+        mpp_tolerance: float = 0,
+        resample: str = "bilinear",
         channels: Channels | None = None,
         color_space: str | None = None,
         **kwargs: int,
@@ -115,6 +117,11 @@ class CuImage(Properties, SharedState):
         mpp
             The pixel size to read at, in micrometres. It chooses the level and resamples it with
             antialiasing, and `size` is then in the result's pixels.
+        mpp_tolerance
+            A level whose pixel size is within this share of `mpp` is read as it is. With 0.05, a
+            slide scanned at 0.499 micrometres keeps its fine detail when 0.5 is asked for.
+        resample
+            ``"bilinear"``, the sharper ``"lanczos"``, or ``"nearest"`` for pictures of labels.
         channels
             The stored channels to read, by number or by name.
         color_space
@@ -141,6 +148,8 @@ class CuImage(Properties, SharedState):
             gpu=gpu,
             level=level,
             mpp=mpp,
+            mpp_tolerance=mpp_tolerance,
+            resample=resample,
             channels=channels,
             color_space=color_space,
         )

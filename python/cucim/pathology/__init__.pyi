@@ -1,7 +1,9 @@
+from ._annotations import Annotations, read_annotations
 from ._dataset import PatchDataset
+from ._embedding import embed
 from ._extraction import extract
 from ._grid import patch_grid
-from ._heat_map import heat_map, heat_map_overlay
+from ._heat_map import heat_map, heat_map_overlay, save_scores
 from ._mapping import map_slide
 from ._objects.finding import find_objects
 from ._objects.measuring import measure_objects
@@ -11,9 +13,11 @@ from ._stains import StainNormalizer
 from ._tissue import tissue_mask
 
 __all__ = [
+    "Annotations",
     "Objects",
     "PatchDataset",
     "StainNormalizer",
+    "embed",
     "extract",
     "find_objects",
     "heat_map",
@@ -22,5 +26,7 @@ __all__ = [
     "map_slide",
     "measure_objects",
     "patch_grid",
+    "read_annotations",
+    "save_scores",
     "tissue_mask",
 ]

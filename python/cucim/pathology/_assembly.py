@@ -1,4 +1,4 @@
-"""From patches as they were read to one batch: `kernels/patches.cu`, and its twin on the host."""
+"""From patches as they were read to one batch: `patches.cu`, and its twin on the host."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple

@@ -3,7 +3,7 @@
 import itertools
 import os
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -20,7 +20,8 @@ from ._grid import Grid, Layout
 from ._runs import Run, read_runs, regroup
 from ._slides import RGB, Locations, PixelKind, SlideLike, as_rgb_slide
 from ._stains import StainTarget
-from ._tissue import find_tissue, overview, tissue_mask
+from ._tissue import overview, tissue_mask
+from ._tissue_colours import find_tissue
 
 _SLIDE_ERRORS = (OSError, RuntimeError, ValueError)
 _MOST_THREADS_FEEDING_GPU = 8
@@ -39,6 +40,13 @@ class Share(NamedTuple):
     sizes: list[int]
 
 
+class Epoch(NamedTuple):
+    """The number of patches of each slide, and where they lie."""
+
+    counts: list[int]
+    locations_of: Callable[[int], Locations]
+
+
 def share_of(
     total: int, batch_size: int, rank: int, ranks: int, worker: int = 0, workers: int = 1
 ) -> Share:
@@ -50,7 +58,7 @@ def share_of(
     return Share(own[0], np.diff(own).tolist())
 
 
-def _source_of(slide: CuImage) -> Address | CuImage:
+def source_of(slide: CuImage) -> Address | CuImage:
     """A slide's address, which holds no file open. What has none is kept as it is."""
     address = address_of(slide)
     if is_region(slide) or not address or address.location == FILE_OBJECT:
@@ -58,13 +66,17 @@ def _source_of(slide: CuImage) -> Address | CuImage:
     return address.pinned()
 
 
-def _opened(source: Address | CuImage) -> CuImage:
+def opened(source: Address | CuImage) -> CuImage:
     return source if isinstance(source, CuImage) else image_of(SlideReader.reopen(source))
 
 
 def _opened_anew(slide: SlideLike) -> CuImage:
     """The user may have closed it."""
-    return _opened(_source_of(slide)) if isinstance(slide, CuImage) else CuImage(slide)
+    return opened(source_of(slide)) if isinstance(slide, CuImage) else CuImage(slide)
+
+
+def _listed(patches: Grid | Locations) -> Locations:
+    return patches.locations() if isinstance(patches, Grid) else patches
 
 
 @dataclass
@@ -80,33 +92,34 @@ class Cohort:
     skipped: list[Skipped] = field(default_factory=list)
     counts: list[int] = field(default_factory=list)
     kind: PixelKind = RGB
-    _plans: dict[int, tuple[Grid, Restaining | None]] = field(default_factory=dict)
+    _plans: dict[int, tuple[Grid | Locations, Restaining | None]] = field(default_factory=dict)
     _preloaded: dict[int, CuImage] = field(default_factory=dict)
 
     # What each plan was made from. Those that release 0.1 pickled have only their paths.
     _sources: dict[int, Address | CuImage] | None = None
 
-    def plan(self, slides: Sequence[SlideLike], masks: Sequence[Any]) -> None:
-        """Lay out each slide's patches, and fit its stains."""
+    def plan(
+        self, slides: Sequence[SlideLike], masks: Sequence[Any], given: Sequence[Locations] = ()
+    ) -> None:
+        """Lay out each slide's patches, unless they are `given`, and fit its stains."""
         sources: dict[int, Address | CuImage] = {}
         self._sources = sources
         kinds: dict[int, PixelKind] = {}
 
         def plan_one(number: int) -> Exception | None:
             try:
-                sources[number] = _source_of(slide := _opened_anew(slides[number]))
+                sources[number] = source_of(slide := _opened_anew(slides[number]))
                 kinds[number] = PixelKind.of(as_rgb_slide(slide) if self.stain else slide)
-                mask = masks[number]
-                if self.skips and mask is tissue_mask:
-                    mask = find_tissue(overview(as_rgb_slide(slide), past_damage=True))
-                grid, restaining = self.layout.grid(slide, mask), None
-                if self.stain and len(grid):
-                    restaining = self.stain.fit_slide(slide, self.layout.sampling, grid.locations())
+                self.layout.sampling.scale(slide)  # so that a missing pixel size shows at once
+                patches = given[number] if given else self._grid(slide, masks[number])
+                restaining = None
+                if self.stain and len(patches):
+                    restaining = self.stain.fit_slide(slide, self.layout.sampling, _listed(patches))
             except _SLIDE_ERRORS as error:
                 if not self.skips:
                     raise
                 return error.with_traceback(None)
-            self._plans[number] = grid, restaining
+            self._plans[number] = patches, restaining
             return None
 
         numbers = range(len(self.paths))
@@ -122,10 +135,21 @@ class Cohort:
                 )
         self.counts = [len(self._plans[n][0]) if n in self._plans else 0 for n in numbers]
 
-    def batches(self, share: Share, seed: tuple[int, int] | None) -> Iterator[list[Run]]:
+    def _grid(self, slide: CuImage, mask: Any) -> Grid:
+        if self.skips and mask is tissue_mask:
+            mask = find_tissue(overview(as_rgb_slide(slide), past_damage=True))
+        return self.layout.grid(slide, mask)
+
+    def locations(self, number: int) -> Locations:
+        return _listed(self._plans[number][0])
+
+    def batches(
+        self, share: Share, seed: tuple[int, int] | None, epoch: Epoch | None = None
+    ) -> Iterator[list[Run]]:
         """Sound patches, shuffled if there is a `seed`. A skipped patch leaves its batch short."""
         self.skipped[:] = [entry for entry in self.skipped if entry.location is None]
-        for batch in regroup(self._runs(share, seed), share.sizes):
+        epoch = epoch or Epoch(self.counts, self.locations)
+        for batch in regroup(self._runs(share, seed, epoch), share.sizes):
             for run in batch:
                 if run.damage and not self.skips:
                     raise RuntimeError(run.damage)
@@ -135,8 +159,8 @@ class Cohort:
             if sound := [run for run in batch if not run.damage]:
                 yield sound
 
-    def _runs(self, share: Share, seed: tuple[int, int] | None) -> Iterator[Run]:
-        parts = list(self._parts(share, seed))
+    def _runs(self, share: Share, seed: tuple[int, int] | None, epoch: Epoch) -> Iterator[Run]:
+        parts = list(self._parts(share, seed, epoch.counts))
         # Groups of like size, so that the last is not left with a single slide.
         groups = -(-len(parts) // (self.open_slides if seed else 1))
         for n in range(groups):
@@ -144,16 +168,16 @@ class Cohort:
             for number in list(self._preloaded):
                 if number not in group and len(self._preloaded | group) > self.open_slides:
                     del self._preloaded[number]
-            yield from self._mix(group, share.sizes[0], seed)
+            yield from self._mix(group, share.sizes[0], seed, epoch)
 
     def _mix(
-        self, group: dict[int, range], batch_size: int, seed: tuple[int, int] | None
+        self, group: dict[int, range], batch_size: int, seed: tuple[int, int] | None, epoch: Epoch
     ) -> Iterator[Run]:
         """Each slide has its share of every batch, so that all run out together."""
         total, threads = sum(map(len, group.values())), -(-self._thread_count() // len(group))
         turns, streams = np.arange(0, total + batch_size, batch_size).clip(0, total), []
         for number, part in group.items():
-            locations = self._plans[number][0].locations()
+            locations = epoch.locations_of(number)
             if seed:
                 order = np.random.default_rng([*seed, number + 1]).permutation(len(locations))
                 locations = locations[order]
@@ -164,14 +188,16 @@ class Cohort:
         for turn in zip(*streams, strict=True):
             yield from itertools.chain(*turn)
 
-    def _parts(self, share: Share, seed: tuple[int, int] | None) -> Iterator[tuple[int, range]]:
+    def _parts(
+        self, share: Share, seed: tuple[int, int] | None, counts: list[int]
+    ) -> Iterator[tuple[int, range]]:
         """The slides in a share, and which of their patches."""
         order = np.arange(len(self.paths))
         if seed:
             np.random.default_rng(seed).shuffle(order)
         start, end = share.start, share.start + sum(share.sizes)
         for number in order.tolist():
-            count = self.counts[number]
+            count = counts[number]
             if part := range(max(start, 0), min(end, count)):
                 yield number, part
             start, end = start - count, end - count
@@ -179,7 +205,7 @@ class Cohort:
     def _read(self, number: int, locations: Locations, step: int, threads: int) -> Iterator[Run]:
         sampling = self.layout.sampling
         try:
-            slide = self._preloaded.get(number) or self._open(number)
+            slide = self._preloaded.get(number) or self.open(number)
         except _SLIDE_ERRORS as error:
             return iter([Run(number, locations, damage=str(error))])
         if self.preloads and not is_region(slide):
@@ -188,10 +214,10 @@ class Cohort:
         reader = sampling.reader(slide, locations, self.gpu, step, threads)
         return read_runs(reader, number, locations, self._plans[number][1])
 
-    def _open(self, number: int) -> CuImage:
+    def open(self, number: int) -> CuImage:
         if self._sources is None:
             return as_rgb_slide(self.paths[number])
-        return _opened(self._sources[number])
+        return opened(self._sources[number])
 
     def _thread_count(self) -> int:
         cpus = len(os.sched_getaffinity(0))

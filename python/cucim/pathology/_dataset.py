@@ -4,32 +4,26 @@ import operator
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from cucim._gpu.arrays import cp
 from cucim._slides.arguments import as_count
 from cucim._slides.devices import gpu_ordinal
 from cucim.clara import CuImage
 
-from ._assembly import C_TYPES, MOST_PATCHES, assemble_on_gpu, standardise_on_host, standardising
+from ._assembly import C_TYPES, MOST_PATCHES
 from ._cohort import Cohort, Share, Skipped, share_of
 from ._grid import Layout
-from ._runs import Run, regroup
-from ._slides import RGB, Sampling, SlideLike
+from ._slides import Sampling, SlideLike
 from ._stains import StainTarget
+from ._tensors import IMAGENET_MEAN, IMAGENET_STD, scaling_for, tensor_of, torch
 from ._tissue import tissue_mask
+from ._training.inputs import as_locations, for_each_slide, list_slides
+from ._training.plan import LabelledBatch, Training
 
-try:
-    import torch
-except ImportError as error:
-    raise ImportError("PatchDataset needs PyTorch: install torch") from error
-
-_IMAGENET_MEAN, _IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 _DTYPES = (*C_TYPES, "stored")
-_HOST_PIXELS_AT_ONCE = 1 << 20  # so that no second copy of a batch is needed
+_USUAL_SIZE, _MOST_DRAWS = 224, 10**9
 
 
 class PatchBatch(NamedTuple):
@@ -46,14 +40,37 @@ class PatchDataset(torch.utils.data.IterableDataset):
     the same number of batches. Threads read ahead, so a ``DataLoader`` is not needed; if you use
     one, give it ``batch_size=None``.
 
+    With `labels` or `annotations`, a batch is ``(pixels, slides, locations, labels, masks)``. The
+    last two are on `device`, and one that was not asked for is None.
+
     Parameters
     ----------
     slides
-        Slides, their paths, or regions. Masks are made, and stains fitted, at once, and a file
-        that changes after that is an error. Slides that are not 8-bit RGB need a `mask` other than
-        the default, and must all have the same channels.
-    size, mpp, overlap, mask, min_tissue, slide_mpp
+        Slides, their paths, regions, folders of slides or CSV lists; or a folder that `extract`
+        wrote, whose locations, `size` and `mpp` are then used. Masks are made, and stains fitted,
+        at once, and a file that changes after that is an error. Slides that are not 8-bit RGB need
+        a `mask` other than the default, and must all have the same channels.
+    size, mpp, mpp_tolerance, overlap, pad, mask, min_tissue, slide_mpp
         As in `patch_grid`. `mask` may also be a list, with one mask for each slide.
+    resample
+        How pixels are resized to `mpp`, as in ``CuImage.read_region``.
+    locations, labels, annotations
+        For each slide: the level-0 ``(x, y)`` of its patches, in place of a grid; its label, as a
+        number or a name; and its annotations or label image. Each is a list in the order of
+        `paths`, a mapping by path or name, or a function of the path. `annotations` may also be a
+        folder with a file named after each slide.
+    classes
+        The annotations' classes that become 1, 2 and so on; the rest of the slide is 0. The
+        default is all of them, in alphabetical order. A label image keeps its own numbers.
+    target
+        What `annotations` give: ``"mask"`` for int64 masks of shape (N, size, size), or ``"class"``
+        for the class that covers most of each patch, as `labels`.
+    patches_per_epoch, balance
+        Draw so many patches at random in each epoch; equally many from each ``"slide"`` or of each
+        ``"class"``, if `balance` says so.
+    jitter, flips
+        Move each patch at random by up to `jitter` of its own pixels, and flip and turn it
+        together with its mask.
     device
         ``"cpu"``, ``"cuda"`` or ``"cuda:N"``. A GPU needs CuPy.
     dtype, mean, std
@@ -78,12 +95,19 @@ class PatchDataset(torch.utils.data.IterableDataset):
     on_error
         ``"raise"``; or ``"skip"``, to leave out damaged patches and slides with a warning, and
         list them in `skipped`. A batch is then short, or missing if it has no sound patch.
+
+    Examples
+    --------
+    >>> patches = PatchDataset("slides", 256, mpp=0.5, annotations="outlines", flips=True)
+    >>> pixels, _, _, _, masks = next(iter(patches))
     """
+
+    _training = Training()  # for a dataset that release 0.1 pickled
 
     def __init__(
         self,
         slides: Iterable[SlideLike] | SlideLike,
-        size: int = 224,
+        size: int = _USUAL_SIZE,
         *,
         mpp: float | None = None,
         overlap: int = 0,
@@ -93,8 +117,8 @@ class PatchDataset(torch.utils.data.IterableDataset):
         batch_size: int = 256,
         device: str | torch.device = "cpu",
         dtype: str | torch.dtype = "float32",
-        mean: float | Sequence[float] = _IMAGENET_MEAN,
-        std: float | Sequence[float] = _IMAGENET_STD,
+        mean: float | Sequence[float] = IMAGENET_MEAN,
+        std: float | Sequence[float] = IMAGENET_STD,
         stain: str | None = None,
         stain_target: Any = None,
         shuffle: bool = False,
@@ -105,8 +129,21 @@ class PatchDataset(torch.utils.data.IterableDataset):
         threads: int = 0,
         preload: bool = False,
         on_error: str = "raise",
+        mpp_tolerance: float = 0,
+        resample: str = "bilinear",
+        pad: bool = False,
+        locations: Any = None,
+        labels: Any = None,
+        annotations: Any = None,
+        classes: Iterable[str] | None = None,
+        target: str = "mask",
+        patches_per_epoch: int | None = None,
+        balance: str | None = None,
+        jitter: int = 0,
+        flips: bool = False,
     ) -> None:
-        listed = [slides] if isinstance(slides, CuImage | str | os.PathLike) else list(slides)
+        listed, own_masks, extracted, stored = list_slides(slides)
+        sampling = Sampling(size, mpp, slide_mpp, mpp_tolerance, resample)
         self.paths = tuple(it.path if isinstance(it, CuImage) else os.fspath(it) for it in listed)
         masks = mask if isinstance(mask, list | tuple) else [mask] * len(self.paths)
         self._dtype, gpu = str(dtype).removeprefix("torch."), gpu_ordinal(str(device))
@@ -126,6 +163,23 @@ class PatchDataset(torch.utils.data.IterableDataset):
             "preload needs a GPU as the device": preload and gpu is None,
             "stain_target needs a method as stain": stain is None and stain_target is not None,
             "give both rank and world_size, or neither": (rank is None) != (world_size is None),
+            f"the extraction has a size of {stored and stored.size}, and an mpp of "
+            f"{stored and stored.mpp}": (
+                stored and (size not in (_USUAL_SIZE, stored.size) or mpp not in (None, stored.mpp))
+            ),
+            "an extraction has locations of its own": stored and locations is not None,
+            f"target must be 'mask' or 'class', not {target!r}": target not in ("mask", "class"),
+            "target='class' needs annotations, and takes the place of labels": (
+                target == "class" and (annotations is None or labels is not None)
+            ),
+            "classes needs annotations": classes is not None and annotations is None,
+            f"balance must be 'slide', 'class' or None, not {balance!r}": (
+                balance not in (None, "slide", "class")
+            ),
+            f"patches_per_epoch must be from 1 to {_MOST_DRAWS:,}, not {patches_per_epoch}": (
+                patches_per_epoch is not None
+                and not 0 < operator.index(patches_per_epoch) <= _MOST_DRAWS
+            ),
         }
         for message, applies in problems.items():
             if applies:
@@ -139,7 +193,7 @@ class PatchDataset(torch.utils.data.IterableDataset):
         self._epoch = torch.zeros((), dtype=torch.int64).share_memory_()  # persistent workers too
         self._cohort = Cohort(
             self.paths,
-            Layout(Sampling(size, mpp, slide_mpp), overlap, min_tissue),
+            Layout(stored or sampling, overlap, min_tissue, pad),
             None if stain is None else StainTarget(stain, stain_target),
             gpu,
             open_slides,
@@ -147,19 +201,39 @@ class PatchDataset(torch.utils.data.IterableDataset):
             preload,
             on_error == "skip",
         )
-        self._cohort.plan(listed, masks)
+        if locations is not None:
+            extracted = [*map(as_locations, for_each_slide("locations", locations, self.paths))]
+        masks = [own_masks.get(number, it) for number, it in enumerate(masks)]
+        self._cohort.plan(listed, masks, extracted or ())
         self._choose_scaling(mean, std)
+        self._training = Training(
+            operator.index(seed) % 2**64,
+            as_count("jitter", jitter),
+            flips,
+            axis_of_rows=1 if self._dtype in ("stored", "uint8") else 2,
+            makes_masks=target == "mask",
+        )
+        self._training.plan(self._cohort, labels, annotations, classes)
+        if patches_per_epoch or balance:
+            self._training.plan_draws(self._cohort, patches_per_epoch, balance)
 
     def _choose_scaling(self, mean: Any, std: Any) -> None:
-        stored, channels = kind = self._cohort.kind
-        if self._dtype == "uint8" and stored != np.uint8:
+        kind = self._cohort.kind
+        if self._dtype == "uint8" and kind.dtype != np.uint8:
             raise ValueError(f"the slides have {kind}; give dtype='stored', or a floating type")
-        if self._dtype == "stored" and stored == np.uint8:
+        if self._dtype == "stored" and kind.dtype == np.uint8:
             self._dtype = "uint8"
-        if kind != RGB:
-            mean, std = 0 if mean is _IMAGENET_MEAN else mean, 1 if std is _IMAGENET_STD else std
-        white = 1 if stored.kind == "f" else np.iinfo(stored).max
-        self._scaling = standardising(mean, std, channels, white)
+        self._scaling = scaling_for(kind, mean, std)
+
+    @property
+    def label_names(self) -> list[str]:
+        """The name of each number in `labels`, if the slides' labels were given as names."""
+        return list(self._training.label_names)
+
+    @property
+    def class_names(self) -> list[str]:
+        """The name of each number in the masks that annotations give."""
+        return list(self._training.class_names)
 
     @property
     def patch_counts(self) -> list[int]:
@@ -175,18 +249,20 @@ class PatchDataset(torch.utils.data.IterableDataset):
         return list(self._cohort.skipped)
 
     def set_epoch(self, epoch: int) -> None:
-        """Choose the order of the next shuffled pass. Every rank must give the same number."""
+        """Choose the order and the random draws of the next pass. All ranks must agree."""
         self._epoch.fill_(as_count("epoch", epoch))
 
     def __len__(self) -> int:
         """The number of batches for this rank."""
         return len(self._share().sizes)
 
-    def __iter__(self) -> Iterator[PatchBatch]:
+    def __iter__(self) -> Iterator[PatchBatch | LabelledBatch]:
         worker = torch.utils.data.get_worker_info()
         share = self._share(worker.id, worker.num_workers) if worker else self._share()
-        seed = None if self._seed is None else (self._seed, int(self._epoch))
-        batches = self._cohort.batches(share, seed)
+        cohort, epoch = self._cohort, int(self._epoch)
+        seed = None if self._seed is None else (self._seed, epoch)
+        batches = cohort.batches(share, seed, self._training.epoch(cohort, epoch))
+        finish = self._training.finisher(cohort, epoch, share.start)
         # Taking a batch may wait for the whole GPU, which the model's thread should never do.
         with ThreadPoolExecutor(1) as ahead:
             coming = ahead.submit(next, batches, None)
@@ -194,8 +270,8 @@ class PatchDataset(torch.utils.data.IterableDataset):
                 coming = ahead.submit(next, batches, None)
                 slides = np.repeat([run.slide for run in runs], [len(run) for run in runs])
                 locations = np.concatenate([run.locations for run in runs])
-                pixels = self._pixels_of(runs)
-                yield PatchBatch(pixels, torch.from_numpy(slides), torch.from_numpy(locations))
+                pixels = tensor_of(runs, cohort.kind, self._dtype, self._scaling)
+                yield finish(PatchBatch(pixels, *map(torch.from_numpy, (slides, locations))))
 
     def __getstate__(self) -> dict[str, Any]:
         # A spawned worker is in no process group, so it must be told.
@@ -208,41 +284,6 @@ class PatchDataset(torch.utils.data.IterableDataset):
         return self._given_place or self._last_place
 
     def _share(self, worker: int = 0, workers: int = 1) -> Share:
-        return share_of(sum(self._cohort.counts), self._batch_size, *self._place(), worker, workers)
-
-    def _channels_of(self, runs: list[Run]) -> torch.Tensor:
-        """For any pixels, by PyTorch's own operations."""
-        pixels = torch.cat(
-            [torch.from_dlpack(run.capsule())[run.start :][: len(run)] for run in runs]
-        )
-        if self._dtype in ("stored", "uint8"):
-            return pixels
-        gain, bias = torch.from_numpy(self._scaling).to(pixels.device)[..., None, None]
-        planes = pixels.permute(0, 3, 1, 2).to(torch.float32, memory_format=torch.contiguous_format)
-        return torch.addcmul(bias, planes, gain).to(getattr(torch, self._dtype)).contiguous()
-
-    def _pixels_of(self, runs: list[Run]) -> torch.Tensor:
-        if self._cohort.kind != RGB:
-            return self._channels_of(runs)
-        gpu, size, count = self._cohort.gpu, self._cohort.layout.sampling.size, sum(map(len, runs))
-        shape = (count, size, size, 3) if self._dtype == "uint8" else (count, 3, size, size)
-        device = "cpu" if gpu is None else f"cuda:{gpu}"
-        batch = torch.empty(shape, dtype=getattr(torch, self._dtype), device=device)
-        if gpu is None:
-            pieces = batch.split(max(1, _HOST_PIXELS_AT_ONCE // size**2))
-            for piece, own in zip(pieces, regroup(iter(runs), [*map(len, pieces)]), strict=True):
-                pixels = np.concatenate([run.on_host() for run in own])
-                if self._dtype != "uint8":
-                    pixels = standardise_on_host(pixels, self._scaling)
-                piece.copy_(torch.from_numpy(pixels))
-        else:
-            with cp.cuda.Device(gpu), _cupy_stream(torch.cuda.current_stream(gpu).cuda_stream):
-                sources = [run.on_gpu() for run in runs]
-                assemble_on_gpu(sources, size**2, self._dtype, self._scaling, batch.data_ptr())
-        return batch
-
-
-def _cupy_stream(handle: int) -> Any:
-    if not handle:
-        return cp.cuda.Stream.null
-    return cp.cuda.Stream.from_external(SimpleNamespace(__cuda_stream__=lambda: (0, handle)))
+        draw = self._training.draw
+        total = draw.total if draw else sum(self._cohort.counts)
+        return share_of(total, self._batch_size, *self._place(), worker, workers)

@@ -2,8 +2,6 @@
 
 import math
 import operator
-import os
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,12 +12,11 @@ from cucim._slides.view import warn_of_unlikely_pixel_size
 from cucim._warnings import warn
 from cucim.clara._image import CuImage, description_of
 
-from ._geojson import draw_polygons
-from ._slides import Locations, Sampling, SlideLike, as_slide, on_host
+from ._masks import mask_array
+from ._slides import Locations, Sampling, SlideLike, as_slide
 
 _MOST_PLACES = 10**8
 _BAND = 16  # rows of patches
-_POLYGON_PIXELS_IN_PATCH, _LONGEST_POLYGON_MASK = 32, 4096
 
 
 def patch_grid(
@@ -31,8 +28,10 @@ def patch_grid(
     mask: Any = None,
     min_tissue: float = 0.25,
     slide_mpp: float | None = None,
+    mpp_tolerance: float = 0,
+    pad: bool = False,
 ) -> Locations:
-    """The level-0 ``(x, y)`` of square patches that lie wholly in the slide, with shape (N, 2).
+    """The level-0 ``(x, y)`` of a grid of square patches, with shape (N, 2).
 
     Neighbours on the slide stay close in the order, so that a batch shares its tiles.
 
@@ -43,14 +42,23 @@ def patch_grid(
     mpp
         The size of those pixels in micrometres. The default is level 0 as it is.
     mask
-        A 2-D array of any resolution that spans the slide; GeoJSON polygons in level-0 pixels,
-        as a path or parsed; or a function that makes either from the slide, like `tissue_mask`.
+        Where patches may lie. It is a 2-D array or a label image of any resolution that spans the
+        slide; annotations, as `read_annotations` takes or gives them; or a function that makes one
+        of those from the slide, like `tissue_mask`.
     min_tissue
         The share of a patch that the mask must cover. With 0, any part will do.
     slide_mpp
         The size of a level-0 pixel in micrometres, used if the file does not say.
+    mpp_tolerance
+        A level whose pixel size is within this share of `mpp` is used as it is.
+    pad
+        Whether to cover the right and bottom edges with patches that reach over them.
+
+    Examples
+    --------
+    >>> locations = patch_grid("slide.svs", 256, mpp=0.5, mask=tissue_mask)
     """
-    layout = Layout(Sampling(size, mpp, slide_mpp), overlap, min_tissue)
+    layout = Layout(Sampling(size, mpp, slide_mpp, mpp_tolerance), overlap, min_tissue, pad)
     return layout.grid(as_slide(slide), mask).locations()
 
 
@@ -78,6 +86,7 @@ class Layout:
     sampling: Sampling
     overlap: int
     min_tissue: float
+    pads: bool = False
 
     def __post_init__(self) -> None:
         if not 0 <= operator.index(self.overlap) < self.sampling.size:
@@ -106,7 +115,9 @@ class Layout:
         step = (self.sampling.size - self.overlap) * np.array(self.sampling.scale(slide))
         if step.min() < 1:
             raise ValueError(f"the patches of {slide.path} would be less than a pixel apart")
-        across, down = (max(0, int(n)) for n in np.floor((extent - footprint) / step + 1 + 1e-9))
+        room = (extent - footprint) / step + 1
+        counts = np.ceil(room - 1e-9).clip(1) if self.pads else np.floor(room + 1e-9).clip(0)
+        across, down = map(int, counts)
         if across * down > _MOST_PLACES:
             raise ValueError(
                 f"{slide.path} has room for {across * down:,} such patches; "
@@ -120,28 +131,6 @@ class Layout:
             starts = np.floor(np.arange(count) * step[axis]) * ratio
             mask = _means_between(mask.T, starts, starts + footprint[axis] * ratio)
         return Grid((down, across), step, np.packbits(mask > max(self.min_tissue - 1e-6, 1e-9)))
-
-
-def mask_array(mask: Any, slide: CuImage, footprint: NDArray[Any]) -> NDArray[Any] | None:
-    if mask is None:
-        return None
-    width, height = extent = slide.size("XY")
-    is_features = isinstance(mask, list) and all(isinstance(item, Mapping) for item in mask)
-    if is_features or isinstance(mask, str | os.PathLike | Mapping):
-        pixel = max(
-            1, footprint.min() / _POLYGON_PIXELS_IN_PATCH, max(extent) / _LONGEST_POLYGON_MASK
-        )
-        return draw_polygons(mask, extent, (math.ceil(height / pixel), math.ceil(width / pixel)))
-    mask = on_host(mask)
-    if mask.ndim != 2 or not mask.size:
-        raise ValueError(f"a mask must be a 2-D array, and this has shape {mask.shape}")
-    rows, columns = mask.shape
-    if abs(rows * width - columns * height) > width + height + 0.02 * rows * width:
-        raise ValueError(
-            f"a mask of {rows} rows and {columns} columns does not span {slide.path}, "
-            f"which has {height} and {width}"
-        )
-    return mask != 0
 
 
 def _means_between(values: NDArray[Any], starts: NDArray[Any], ends: NDArray[Any]) -> NDArray[Any]:

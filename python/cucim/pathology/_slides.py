@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from cucim import _native
 from cucim._gpu.arrays import to_host
 from cucim._slides.slide import positive_number
-from cucim._slides.view import level_for
+from cucim._slides.view import check_tolerance, filter_called, level_for, level_near
 from cucim._warnings import warn
 from cucim.clara._image import CuImage, description_of, reader_of
 
@@ -60,6 +60,12 @@ def as_rgb_slide(slide: SlideLike) -> CuImage:
     return slide
 
 
+def scanned_origin(slide: CuImage) -> tuple[int, int]:
+    """The level-0 corner of the area that was scanned, where the format has one."""
+    properties = slide.metadata.get("openslide", {})
+    return int(properties.get("bounds-x", 0)), int(properties.get("bounds-y", 0))
+
+
 def thumbnail_sides(slide: CuImage, size: int) -> NDArray[np.int64]:
     """The width and height of ``slide.thumbnail(size)``."""
     extent = np.array(slide.size("XY"))
@@ -81,6 +87,8 @@ class Sampling:
     size: int
     mpp: float | None = None
     slide_mpp: float | None = None  # for a slide that does not say
+    mpp_tolerance: float = 0
+    resample: str = "bilinear"
 
     def __post_init__(self) -> None:
         if not 0 < operator.index(self.size) <= _LARGEST_PATCH:
@@ -88,9 +96,19 @@ class Sampling:
         for name, value in {"mpp": self.mpp, "slide_mpp": self.slide_mpp}.items():
             if value is not None and not positive_number(value):
                 raise ValueError(f"{name} must be a positive number, not {value}")
+        check_tolerance(self.mpp_tolerance)
+        filter_called(self.resample)
 
     def scale(self, slide: CuImage) -> tuple[float, float]:
         """Level-0 pixels in one pixel of a patch, along x and y."""
+        if (level := self._level_as_it_is(slide)) is None:
+            return self._wanted_scale(slide)
+        return (description_of(slide).downsamples[level],) * 2
+
+    def _level_as_it_is(self, slide: CuImage) -> int | None:
+        return level_near(self._wanted_scale(slide), self.mpp_tolerance, description_of(slide))
+
+    def _wanted_scale(self, slide: CuImage) -> tuple[float, float]:
         if self.mpp is None:
             return 1.0, 1.0
         if own := description_of(slide).pixel_size:
@@ -112,5 +130,8 @@ class Sampling:
     def reader(
         self, slide: CuImage, locations: Locations, gpu: int | None, batch_size: int, threads: int
     ) -> _native.Reader:
-        view = reader_of(slide).view_at_scale(self.scale(slide), gpu)
+        if (level := self._level_as_it_is(slide)) is None:
+            view = reader_of(slide).view_at_scale(self.scale(slide), gpu, self.resample)
+        else:
+            view = reader_of(slide).view({}, gpu, level)
         return view.reader(locations, (self.size, self.size), batch_size, threads)

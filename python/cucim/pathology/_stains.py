@@ -1,6 +1,7 @@
 """Stain normalisation that is fitted once, and then applied to any number of patches."""
 
 import os
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ from numpy.typing import NDArray
 
 from cucim._gpu.arrays import Array, contiguous, cp, is_on_gpu, to_gpu
 from cucim._slides.exchange import to_numpy
-from cucim.clara import CuImage
+from cucim.clara._image import CuImage, is_region
 from cucim.core.operations.color import stain_extraction_pca
 
 from ._assembly import UNIT_RANGE, GpuRun, Restaining, assemble_on_gpu
@@ -28,13 +29,31 @@ class _Macenko:
     # The reference of `normalize_colors_pca`.
     USUAL = np.array([[0.5626, 0.2159], [0.7201, 0.8012], [0.4062, 0.5581]]) * (1.9705, 1.0308)
 
+    # Radians between the colours of dense pixels. The two usual stains are 0.39 apart.
+    LEAST_SPREAD = 0.13
+
     def measure(self, rgb: NDArray[np.uint8]) -> NDArray[Any]:
         densities = np.log(self.GLASS / rgb.T.clip(1, self.GLASS))
         stains = stain_extraction_pca(densities, beta=0.15, image_type="absorbance").astype(float)
         strongest = np.percentile(np.linalg.pinv(stains) @ densities, 99, axis=1)
         if np.linalg.norm(np.cross(*stains.T)) < 0.01 or strongest.min() < 0.01:
             raise ValueError("Macenko's method needs two stains, and there is only one colour")
-        return stains * strongest
+        alone = self._with_one_stain(densities, stains)
+        return stains * strongest if alone is None else alone
+
+    def _with_one_stain(self, densities: NDArray[Any], stains: NDArray[Any]) -> NDArray[Any] | None:
+        """The extremes of a single stain are only noise, so the other is taken to be as usual."""
+        strengths = np.linalg.norm(densities, axis=0)
+        dense = densities[:, strengths >= np.percentile(strengths, 75)]
+        stain = dense.mean(axis=1) / np.linalg.norm(dense.mean(axis=1))
+        across = np.cross(stain, np.cross(*stains.T))
+        angles = np.arctan2(across @ dense / np.linalg.norm(across), stain @ dense)
+        if np.ptp(np.percentile(angles, [1, 99])) >= self.LEAST_SPREAD:
+            return None
+        look: NDArray[Any] = self.USUAL.copy()
+        nearest = np.argmax(stain @ look / np.linalg.norm(look, axis=0))
+        look[:, nearest] = stain * np.percentile(stain @ densities, 99)
+        return look
 
     def between(self, source: NDArray[Any], target: NDArray[Any]) -> Restaining:
         mix = target @ np.linalg.pinv(source)
@@ -123,7 +142,7 @@ def _as_rgb(pixels: Array) -> Array:
 
 
 def _pixels_of(source: Any) -> NDArray[np.uint8]:
-    is_slide = isinstance(source, CuImage) and source._pixels is None
+    is_slide = isinstance(source, CuImage) and not is_region(source)
     if not (is_slide or isinstance(source, str | os.PathLike)):
         return _as_rgb(on_host(source))
     slide = as_rgb_slide(source)
@@ -139,7 +158,7 @@ def _sample(slide: CuImage, sampling: Sampling, locations: Locations) -> NDArray
     count, side = min(len(locations), _SAMPLE_REGIONS), min(sampling.size, _SAMPLE_SIDE)
     margin = (sampling.size - side) / 2 * np.array(sampling.scale(slide))
     chosen = np.random.default_rng(0).choice(locations, count, replace=False) + margin.astype(int)
-    reader = Sampling(side, sampling.mpp, sampling.slide_mpp).reader(slide, chosen, None, count, 0)
+    reader = replace(sampling, size=side).reader(slide, chosen, None, count, 0)
     batch = reader.next_with_failures()
     assert batch
     pixels, _, failures = batch

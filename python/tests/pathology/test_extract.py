@@ -213,5 +213,5 @@ def test_from_python(cohort, tmp_path, capsys):
     assert [bool(it.error) for it in outcomes] == [False] * 5 + [True]
     assert pathology.extract(list(cohort), tmp_path, 32) == outcomes[:5]
     assert capsys.readouterr() == ("", "")
-    with pytest.raises(ValueError, match="hdf5 or webdataset"):
+    with pytest.raises(ValueError, match="hdf5, webdataset or coords"):
         pathology.extract(list(cohort), tmp_path, format="png")

@@ -4,11 +4,10 @@ import json
 
 import numpy as np
 import pytest
-from skimage.measure import points_in_poly
+from PIL import Image
 
 from cucim import CuImage
 from cucim.pathology import patch_grid, tissue_mask
-from cucim.pathology._geojson import draw_polygons
 from support.pathology import stained, write_slide
 
 
@@ -113,11 +112,19 @@ def test_qupath_annotations(slide, tmp_path, form):
     assert places(patch_grid(slide, 100, mask=mask)) == ring | {(300, 200), (500, 300)}
 
 
-def test_polygons_are_drawn_as_scikit_image_has_them():
-    corners = np.random.default_rng(2).uniform(-10, 70, (15, 2))
-    mask = draw_polygons({"type": "Polygon", "coordinates": [corners]}, [60, 40], (40, 60))
-    centres = np.argwhere(np.ones((40, 60)))[:, ::-1] + 0.5
-    np.testing.assert_array_equal(mask.ravel(), points_in_poly(centres, corners))
+def test_padding_covers_the_edges(slide):
+    expected = {(x, y) for x in (0, 256, 512) for y in (0, 256)}
+    assert places(patch_grid(slide, 256, pad=True, mask=np.ones((4, 6)))) == expected
+    assert len(patch_grid(slide, 200, pad=True)) == 6
+    assert places(patch_grid(slide, 1000, pad=True)) == {(0, 0)}
+
+
+@pytest.mark.parametrize("suffix", ["tif", "png"])
+def test_a_label_image_is_a_mask(slide, tmp_path, suffix):
+    labels = np.zeros((40, 60), np.uint8)
+    labels[10:20, 30:50] = 3
+    Image.fromarray(labels).save(path := tmp_path / f"labels.{suffix}")
+    assert places(patch_grid(slide, 100, mask=path)) == {(300, 100), (400, 100)}
 
 
 @pytest.mark.parametrize(

@@ -1,11 +1,13 @@
 """Scores, as a map and as a picture."""
 
+import json
+
 import cupy
 import numpy as np
 import pytest
 
 from cucim import CuImage
-from cucim.pathology import heat_map, heat_map_overlay, patch_grid
+from cucim.pathology import heat_map, heat_map_overlay, patch_grid, read_annotations, save_scores
 from support.pathology import stained, write_slide
 
 
@@ -71,3 +73,24 @@ def test_bad_arguments(slide):
         heat_map_overlay(slide, np.zeros((60, 40)))
     with pytest.raises(ValueError, match="limits"):
         heat_map_overlay(slide, np.zeros((40, 60)), limits=(1, 1))
+
+
+def test_attention_and_classes_in_any_shape(slide):
+    locations, scores = [(0, 0), (100, 0), (200, 100)], np.array([1.0, 2, 3])
+    plain = heat_map(slide, locations, scores, 100)
+    for shape in [(1, 3), (3, 1), (1, 1, 3), (1, 3, 1)]:
+        np.testing.assert_array_equal(heat_map(slide, locations, scores.reshape(shape), 100), plain)
+    for table in (np.stack([scores, -scores]), np.column_stack([scores, -scores])):
+        got = heat_map(slide, locations, table, 100)
+        np.testing.assert_array_equal(got, np.dstack([plain, -plain]))
+
+
+def test_scores_as_geojson(slide, tmp_path):
+    scores = [[0.25, 0.75], [0.5, np.nan]]
+    path = tmp_path / "scores.geojson"
+    save_scores(path, slide, [(0, 0), (100, 200)], scores, 100, names=["stroma", "tumour"])
+    tiles = read_annotations(path)
+    assert [it.bounds for it in tiles.polygons] == [(0, 0, 100, 100), (100, 200, 200, 300)]
+    assert tiles.classes.tolist() == ["tumour", "stroma"]
+    measured = [it["properties"]["measurements"] for it in json.loads(path.read_text())["features"]]
+    assert measured == [{"stroma": 0.25, "tumour": 0.75}, {"stroma": 0.5}]

@@ -173,7 +173,9 @@ def test_a_missing_library_is_named_and_hinders_nothing_else():
         except ImportError as error:
             print(error)
     """
-    assert run_python(program) == "working with objects needs pyarrow: install anycim[objects]\n"
+    assert (
+        run_python(program) == "working with objects needs pyarrow: install the extra `objects`\n"
+    )
 
 
 @pytest.mark.parametrize(

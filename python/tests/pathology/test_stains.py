@@ -96,3 +96,13 @@ def test_kernel_gathers_many_runs(dtype, stored, tolerance):
 def test_bad_fits(arguments, message):
     with pytest.raises(ValueError, match=message):
         StainNormalizer(*arguments)
+
+
+@pytest.mark.parametrize("stain", [(0.22, 0.80, 0.56), (0.07, 0.99, 0.11), (0.65, 0.70, 0.29)])
+def test_a_single_stain_keeps_its_hue(stain):
+    random = np.random.default_rng(0)
+    amounts = random.gamma(3, 0.25, (128, 128, 1))
+    pixels = 243 * np.exp(-amounts * stain) + random.normal(0, 2, (128, 128, 3))
+    pixels = pixels.clip(0, 255).astype(np.uint8)
+    red, _, blue = StainNormalizer(pixels)(pixels)[amounts[..., 0] > 0.4].astype(int).T
+    assert np.mean((red > blue) == (stain[0] < stain[2])) > 0.98

@@ -10,13 +10,15 @@ _DEFAULTS_OR_LONG_NAMESPACE = re.compile(
 )
 
 
-def parse_xml(text: str, name: str) -> Element:
+def parse_xml(text: str | bytes, name: str) -> Element:
     """The root of `text`, from the file `name`. Tags lose their namespaces."""
     from defusedxml import ElementTree
 
     if len(text) > _MOST_CHARACTERS:
         raise ValueError(f"{name}: its XML is longer than the limit of {_MOST_CHARACTERS}")
-    if _DEFAULTS_OR_LONG_NAMESPACE.search(text):
+    # What is looked for is ASCII, which has zeros between its letters in UTF-16.
+    letters = text if isinstance(text, str) else text.replace(b"\0", b"").decode("latin-1")
+    if _DEFAULTS_OR_LONG_NAMESPACE.search(letters):
         raise ValueError(
             f"{name}: its XML cannot be read: it declares attributes, or a huge namespace"
         )

@@ -1,16 +1,13 @@
 """Cutting slides into patch files."""
 
-import os
 from collections.abc import Iterable
 from pathlib import Path
 
+from cucim.pathology._cutting import Named, class_choice, mask_choice
 from cucim.pathology._runner import Outcome, run_task
-from cucim.pathology._runner.inputs import find_slides
 
 from .parameters import Parameters
 from .task import Extraction
-
-Named = str | os.PathLike[str]
 
 
 def extract(
@@ -19,11 +16,17 @@ def extract(
     size: int = 256,
     *,
     mpp: float | None = None,
+    mpp_tolerance: float = 0,
+    resample: str = "bilinear",
     slide_mpp: float | None = None,
     override_mpp: float | None = None,
     series: int | str | None = None,
     overlap: int = 0,
+    pad: bool = False,
     mask: Named = "tissue",
+    mask_classes: Iterable[str] | str | None = None,
+    mask_origin: str | None = None,
+    keep_pen: bool = False,
     min_tissue: float = 0.25,
     format: str = "hdf5",
     shard_size: int = 4096,
@@ -43,15 +46,23 @@ def extract(
     ----------
     slides
         Paths of slides, of folders that hold slides, or of CSV lists.
-    size, mpp, slide_mpp, overlap, min_tissue
+    size, mpp, mpp_tolerance, slide_mpp, overlap, pad, min_tissue
         As in `patch_grid`.
+    resample
+        How pixels are resized to `mpp`, as in ``CuImage.read_region``.
     override_mpp, series
         The true size of a level-0 pixel, and the scene to read, as in ``CuImage``.
     mask
-        ``"tissue"``, ``"none"``, a GeoJSON file, or a folder with ``NAME.geojson`` for each slide.
+        ``"tissue"``, ``"none"``, a file of annotations or a label image, or a folder with such a
+        file named after each slide.
+    mask_classes, mask_origin
+        The `classes` and the `origin` of the annotations, as in `read_annotations`.
+    keep_pen
+        Whether pen marks count as tissue.
     format, shard_size, jpeg_quality
         ``"hdf5"`` writes one file for each slide. ``"webdataset"`` writes shards of `shard_size`
-        patches, which are PNG pictures unless a `jpeg_quality` is given.
+        patches, which are PNG pictures unless a `jpeg_quality` is given. ``"coords"`` writes
+        HDF5 files with the coordinates alone.
     skip_damaged
         Whether to leave out damaged patches, instead of failing their slide.
     device
@@ -64,21 +75,29 @@ def extract(
     Returns
     -------
     For each slide, a named tuple ``(slide, name, files, patches, error)``.
+
+    Examples
+    --------
+    >>> outcomes = extract("slides", "patches", 256, mpp=0.5)
     """
-    parameters = Parameters.from_options(
+    parameters = Parameters(
         size=size,
         mpp=mpp,
+        mpp_tolerance=mpp_tolerance,
+        resample=resample,
         slide_mpp=slide_mpp,
         override_mpp=override_mpp,
         series=series,
         overlap=overlap,
-        mask=os.fspath(mask),
+        pad=pad,
+        mask=mask_choice(mask),
+        mask_classes=class_choice(mask_classes),
+        mask_origin=mask_origin,
+        keep_pen=keep_pen,
         min_tissue=min_tissue,
         format=format,
-        shard_size=shard_size,
+        shard_size=shard_size if format == "webdataset" else None,
         jpeg_quality=jpeg_quality,
     )
-    listed = [slides] if isinstance(slides, str | os.PathLike) else slides
-    entries = find_slides((os.fspath(it) for it in listed), parameters.mask, series, override_mpp)
-    task = Extraction(parameters, skip_damaged)
+    task, entries = Extraction(parameters, skip_damaged), parameters.entries(slides)
     return run_task(task, entries, Path(output), device, workers, scheduler, progress)

@@ -6,11 +6,9 @@ import itertools
 import json
 import os
 import tarfile
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict
 from pathlib import Path
-from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,44 +18,35 @@ from cucim._files import atomic_path
 from cucim._text import printable
 from cucim._writing.ahead import ahead
 from cucim._writing.encoders import JpegEncoder
-from cucim.clara import CuImage
-from cucim.pathology._runner.task import FORMAT_VERSION
+from cucim.pathology._hdf5 import coords_attributes, describe, patch_file
+from cucim.pathology._runner.task import FORMAT_VERSION, Assignment
 from cucim.pathology._runs import Run
-from cucim.pathology._slides import RGB, PixelKind
+from cucim.pathology._slides import RGB, Locations, PixelKind
 
 from .parameters import Parameters
 
 _RUNS_AHEAD = 2
 _BUFFER_BYTES = 1 << 20
+_FOR_CLAMS_STITCHER = ("patch_level", "downsample", "level_dim", "downsampled_level_dim")
 
 
-class Cut(NamedTuple):
-    """What the patches are, and the threads that may encode them; 0 for one to a core."""
-
-    slide: CuImage
-    name: str
-    mask: str
-    parameters: Parameters
-    threads: int
+def write_coords(work: Assignment, parameters: Parameters, locations: Locations) -> list[Path]:
+    path = work.folder / "patches" / f"{work.name}.h5"
+    with patch_file(path, parameters, work) as file:
+        describe(file.create_dataset("coords", data=locations), coords_attributes(parameters, work))
+    return [path]
 
 
-def write_hdf5(folder: Path, cut: Cut, runs: Iterator[Run]) -> list[Path]:
-    import h5py
-
-    path, size = folder / f"{cut.name}.h5", cut.parameters.size
-    with (
-        atomic_path(path) as draft,
-        draft.open("w+b") as stream,
-        # With a chunk cache, HDF5 crashes when the disk is full.
-        h5py.File(stream, "w", rdcc_nbytes=0) as file,
-    ):
-        dtype, channels = kind = PixelKind.of(cut.slide)
+def write_hdf5(work: Assignment, parameters: Parameters, runs: Iterator[Run]) -> list[Path]:
+    path, size = work.folder / "patches" / f"{work.name}.h5", parameters.size
+    with patch_file(path, parameters, work) as file:
+        dtype, channels = kind = PixelKind.of(work.slide)
         patch = (size, size, channels)
         patches = file.create_dataset(
             "imgs", (0, *patch), dtype, chunks=(1, *patch), maxshape=(None, *patch)
         )
         if kind != RGB:
-            patches.attrs["channel_names"] = [*map(printable, cut.slide.channel_names)]
+            patches.attrs["channel_names"] = [*map(printable, work.slide.channel_names)]
         locations = [np.empty((0, 2), np.int64)]
         on_host = ((run.locations, run.on_host(channels)) for run in runs)
         with contextlib.closing(ahead(on_host, _RUNS_AHEAD)) as batches:
@@ -67,34 +56,21 @@ def write_hdf5(folder: Path, cut: Cut, runs: Iterator[Run]) -> list[Path]:
                     patches.id.write_direct_chunk((number, 0, 0, 0), patch_pixels)
                 locations.append(own_locations)
         coords = file.create_dataset("coords", data=np.concatenate(locations))
-        coords.attrs.update(_as_clam_describes(cut))
-        described = {**asdict(cut.parameters), "mask": cut.mask, "slide": cut.slide.path}
-        for name, value in {**described, "format_version": FORMAT_VERSION}.items():
-            if value is not None:
-                file.attrs[name] = printable(value) if isinstance(value, str) else value
+        describe(coords, attributes := coords_attributes(parameters, work))
+        describe(patches, {key: attributes[key] for key in _FOR_CLAMS_STITCHER})
     return [path]
 
 
-def _as_clam_describes(cut: Cut) -> dict[str, Any]:
-    """A patch as a square of one level, for tools that read the slide themselves."""
-    sampling, levels = cut.parameters.layout().sampling, cut.slide.resolutions
-    level = sampling.level(cut.slide)
-    side, downsample = sampling.footprint(cut.slide)[0], levels["level_downsamples"][level]
-    return {
-        "name": cut.name,
-        "patch_level": level,
-        "patch_size": round(side / downsample),
-        "patch_size_level0": round(side),
-        "downsample": (downsample, downsample),
-        "level_dim": levels["level_dimensions"][level],
-    }
-
-
-def write_shards(folder: Path, cut: Cut, runs: Iterator[Run]) -> list[Path]:
+def write_shards(work: Assignment, parameters: Parameters, runs: Iterator[Run]) -> list[Path]:
     """No shard gets its name before all are whole."""
-    names = (folder / f"{cut.name}-{number:06}.tar" for number in itertools.count())
-    paths, more = [], (cut.parameters.shard_size or 1) - 1
-    with contextlib.ExitStack() as drafts, contextlib.closing(_samples(cut, runs)) as samples:
+    names = (
+        work.folder / "patches" / f"{work.name}-{number:06}.tar" for number in itertools.count()
+    )
+    paths, more = [], (parameters.shard_size or 1) - 1
+    with (
+        contextlib.ExitStack() as drafts,
+        contextlib.closing(_samples(work, parameters, runs)) as samples,
+    ):
         for first in samples:
             paths.append(next(names))
             with drafts.enter_context(atomic_path(paths[-1])).open("wb", _BUFFER_BYTES) as shard:
@@ -117,8 +93,10 @@ def _tar_header(name: str, size: int) -> bytes:
     return member.tobuf(tarfile.USTAR_FORMAT if is_simple else tarfile.PAX_FORMAT)
 
 
-def _samples(cut: Cut, runs: Iterator[Run]) -> Generator[dict[str, bytes], None, None]:
-    quality, kind, size = cut.parameters.jpeg_quality, PixelKind.of(cut.slide), cut.parameters.size
+def _samples(
+    work: Assignment, parameters: Parameters, runs: Iterator[Run]
+) -> Generator[dict[str, bytes], None, None]:
+    quality, kind, size = parameters.jpeg_quality, PixelKind.of(work.slide), parameters.size
     suffix = "npy" if kind != RGB else "jpg" if quality else "png"
     jpeg = JpegEncoder((size, size), True, quality, halves_chroma=False) if quality else None
 
@@ -140,16 +118,10 @@ def _samples(cut: Cut, runs: Iterator[Run]) -> Generator[dict[str, bytes], None,
         return list(zip(run.locations.tolist(), streams, strict=True))
 
     with (
-        ThreadPoolExecutor(cut.threads or len(os.sched_getaffinity(0))) as pool,
+        ThreadPoolExecutor(work.threads or len(os.sched_getaffinity(0))) as pool,
         contextlib.closing(ahead(map(encode_run, runs), _RUNS_AHEAD)) as batches,
     ):
         for (x, y), stream in itertools.chain.from_iterable(batches):
-            facts = {"slide": cut.name, "x": x, "y": y, "format_version": FORMAT_VERSION}
-            key = f"{cut.name}/{x}_{y}"  # WebDataset allows dots only before the last slash
+            facts = {"slide": work.name, "x": x, "y": y, "format_version": FORMAT_VERSION}
+            key = f"{work.name}/{x}_{y}"  # WebDataset allows dots only before the last slash
             yield {f"{key}.{suffix}": stream, f"{key}.json": json.dumps(facts).encode()}
-
-
-WRITERS: dict[str, Callable[[Path, Cut, Iterator[Run]], list[Path]]] = {
-    "hdf5": write_hdf5,
-    "webdataset": write_shards,
-}

@@ -2,7 +2,6 @@
 
 try:
     import pyarrow  # noqa: F401
-    import shapely  # noqa: F401
 except ModuleNotFoundError as error:
-    message = f"working with objects needs {error.name}: install anycim[objects]"
+    message = f"working with objects needs {error.name}: install the extra `objects`"
     raise ModuleNotFoundError(message, name=error.name) from None

@@ -1,17 +1,19 @@
 """Running a task over many slides: finding and naming them, resuming, the manifest, and Dask."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from cucim._slides.devices import Device
+from cucim._slides.devices import Device, best_gpu
+from cucim._writing.ahead import ahead
 
 from .cluster import run_on_cluster
-from .folder import Folder
+from .folder import Folder, Record
 from .inputs import Entry
 from .job import Job
 from .progress import Progress
-from .task import Task
+from .task import ShowProgress, StagedTask, Task
 
 
 class Outcome(NamedTuple):
@@ -48,7 +50,7 @@ def run_task(
             if left and (workers or scheduler):
                 ended = run_on_cluster(left, workers, scheduler, progress.say)
             else:
-                ended = ((job, job.run(show=progress.show_patches)) for job in left)
+                ended = _run_here(left, progress.show_patches)
             for job, record in ended:
                 progress.show_slide(job.name, record)
                 records[job.name] = record
@@ -62,3 +64,12 @@ def run_task(
         )
         for job, it in ((job, records[job.name]) for job in jobs)
     ]
+
+
+def _run_here(jobs: Sequence[Job], show: ShowProgress) -> Iterator[tuple[Job, Record]]:
+    if not (jobs and isinstance(jobs[0].folder.task, StagedTask)):
+        return ((job, job.run(show=show)) for job in jobs)
+    gpu = best_gpu(jobs[0].device)  # each thread has its own current GPU
+    device = "cpu" if gpu is None else f"cuda:{gpu}"
+    prepared = ahead((job, replace(job, device=device).prepare(0, show)) for job in jobs)
+    return ((job, finish()) for job, finish in prepared)

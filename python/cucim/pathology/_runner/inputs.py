@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from cucim._warnings import warn
 from cucim.clara import CuImage
+from cucim.pathology._masks import mask_in
 
 from .lists import LIST_SUFFIXES, Listed, absolute, read_list
 from .recognition import SLIDE_SUFFIXES, has_slide_suffix, is_dicom_file, is_url, is_zarr_folder
@@ -14,7 +15,7 @@ from .recognition import SLIDE_SUFFIXES, has_slide_suffix, is_dicom_file, is_url
 
 class Entry(NamedTuple):
     path: str
-    mask: str  # a built-in mask, or a GeoJSON file
+    mask: str  # a built-in mask, or a file
     series: int | str | None = None
     mpp: float | None = None  # in place of the file's
 
@@ -46,7 +47,7 @@ def find_slides(
             for slide in _slides_at(path):
                 entry = Entry(slide, own_mask or mask, series, own_mpp or mpp)
                 if is_mask_folder and not own_mask:
-                    entry = entry._replace(mask=os.path.join(mask, f"{entry.stem}.geojson"))
+                    entry = entry._replace(mask=mask_in(mask, entry.stem))
                     if owners.setdefault(entry.mask, entry.identity) != entry.identity:
                         raise ValueError(
                             f"{entry.mask} could be for {owners[entry.mask]} or {slide}; "

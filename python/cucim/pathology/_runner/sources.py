@@ -15,7 +15,11 @@ from .inputs import Entry
 from .lists import BUILT_IN_MASKS
 from .recognition import is_url
 
-_RUNS_OWN = ("manifest.csv", "extraction.json")  # the output may be the slide's own folder
+_RUNS_OWN = (
+    "manifest.csv",
+    "extraction.json",
+    "embedding.json",
+)  # the output may be the slide's own folder
 
 
 def _state_of(path: str) -> list[int] | None:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from cucim.clara import CuImage
 
@@ -51,3 +51,11 @@ class Task(Protocol):
 
     def do(self, assignment: Assignment) -> Result:
         """No file may get its name before it is whole."""
+
+
+@runtime_checkable
+class StagedTask(Protocol):
+    """A task that can get the next slide ready while it works on this one."""
+
+    def prepare(self, assignment: Assignment) -> Callable[[], Result]:
+        """Writes nothing. It returns the rest of the work."""

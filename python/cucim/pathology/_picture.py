@@ -1,24 +1,21 @@
 """The picture by which to judge a slide's mask and grid."""
 
-from pathlib import Path
+import io
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
-from cucim._files import atomic_path
-
 _SHADE, _GREEN = 0.7, (0, 130, 60)
 
 
-def write_picture(
-    path: Path,
+def draw_picture(
     thumbnail: NDArray[np.uint8],
     mask: NDArray[np.bool_] | None,
     corners: NDArray[Any],
     footprint: NDArray[Any],
-) -> None:
+) -> bytes:
     """Shade what the mask leaves out, and outline the patches, given in shares of the slide."""
     picture = Image.fromarray(
         np.ascontiguousarray(np.broadcast_to(thumbnail, (*thumbnail.shape[:2], 3)))
@@ -30,5 +27,5 @@ def write_picture(
     boxes = np.hstack([corners, corners + footprint]) * np.tile(picture.size, 2)
     for box in np.unique(np.rint(boxes), axis=0).tolist():
         pen.rectangle(box, outline=_GREEN)
-    with atomic_path(path) as draft:
-        picture.save(draft, "JPEG", quality=85, subsampling=0)
+    picture.save(stream := io.BytesIO(), "JPEG", quality=85, subsampling=0)
+    return stream.getvalue()

@@ -1,0 +1,50 @@
+"""``cucim embed``."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from cucim._cli.output import report_outcomes
+from cucim._cli.patch_options import patch_options
+
+
+@click.command(context_settings={"show_default": True})
+@click.option(
+    "--model",
+    required=True,
+    help="A timm name such as resnet50.a1_in1k, hf-hub:OWNER/NAME, a folder in timm's format, a "
+    ".pt2 file from torch.export, or package.module:function for a function that returns a model.",
+)
+@click.option(
+    "--size", type=int, help="The side of a patch in pixels. The default is the model's, or 224."
+)
+@patch_options(mpp_tolerance=0.05)
+@click.option(
+    "--layout",
+    type=click.Choice(["trident", "stamp"], case_sensitive=False),
+    default="trident",
+    help="The tool whose files to write. CLAM reads TRIDENT's too.",
+)
+@click.option(
+    "--precision",
+    type=click.Choice(["auto", "float32", "float16", "bfloat16"], case_sensitive=False),
+    default="auto",
+    help="The model's arithmetic. auto is float16 on a GPU, and float32 on the CPU.",
+)
+@click.option("--batch-size", default=256, help="The patches that the model gets at once.")
+def embed(slides: tuple[str, ...], output: Path, **options: Any) -> None:
+    """Run a model over the patches of slides, and save their embeddings.
+
+    SLIDES are files, folders, or CSV lists. Each slide gets an HDF5 file with the features and the
+    coordinates of its patches. Run the command again to go on where it stopped.
+    """
+    from cucim import pathology
+
+    if options["workers"] and options["scheduler"]:
+        raise click.UsageError("give either --workers or --scheduler")
+    try:
+        outcomes = pathology.embed(slides, output, progress=True, **options)
+    except ImportError as error:
+        raise click.ClickException(str(error)) from None
+    report_outcomes(outcomes, output)

@@ -1,0 +1,1 @@
+"""What `PatchDataset` adds for training: labels, masks, and epochs drawn at random."""

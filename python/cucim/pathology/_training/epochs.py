@@ -1,0 +1,56 @@
+"""Which patches an epoch has, and how they are moved and turned."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cucim.pathology._tensors import torch
+
+_WAYS_TO_TURN = 8
+
+
+@dataclass(frozen=True)
+class Draw:
+    """A fixed number of patches, shared equally among groups. None repeats until all have come."""
+
+    total: int
+    groups: list[NDArray[np.int64]]  # of patches, numbered through all the slides
+    firsts: NDArray[np.int64]  # of each slide, and the end
+
+    @classmethod
+    def of(cls, total: int, counts: Sequence[int], group_of_patch: NDArray[np.int64]) -> "Draw":
+        if not len(group_of_patch):
+            raise ValueError("there are no patches to draw from")
+        order = np.argsort(group_of_patch, kind="stable")
+        groups = np.split(order, np.flatnonzero(np.diff(group_of_patch[order])) + 1)
+        return cls(total, groups, np.cumsum([0, *counts]))
+
+    def patches(self, random: np.random.Generator) -> list[NDArray[np.int64]]:
+        """For each slide, the numbers of its own."""
+        each, extra = divmod(self.total, len(self.groups))
+        shares = each + (random.permutation(len(self.groups)) < extra)
+        drawn = []
+        for group, share in zip(self.groups, shares, strict=True):
+            rounds, rest = divmod(share, len(group))
+            drawn += [np.tile(group, rounds), random.choice(group, rest, replace=False)]
+        numbers = np.sort(np.concatenate(drawn))
+        parts = np.split(numbers, np.searchsorted(numbers, self.firsts[1:-1]))
+        return [part - first for part, first in zip(parts, self.firsts, strict=False)]
+
+
+def turned(batch: torch.Tensor, ways: Sequence[int], rows: int) -> torch.Tensor:
+    """Patch n is flipped and turned in ``ways[n % 8]``. `rows` is the axis of its rows."""
+    result = torch.empty_like(batch)
+    for first, way in enumerate(ways):
+        part = batch[first::_WAYS_TO_TURN]
+        part = part.transpose(rows, rows + 1) if way & 4 else part
+        axes = [rows + bit for bit in (0, 1) if way >> bit & 1]
+        result[first::_WAYS_TO_TURN] = part.flip(axes) if axes else part
+    return result
+
+
+def random_ways(random: np.random.Generator) -> list[int]:
+    ways: list[int] = random.permutation(_WAYS_TO_TURN).tolist()
+    return ways
