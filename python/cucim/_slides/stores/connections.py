@@ -183,7 +183,10 @@ class _FileSystem:
         from fsspec.spec import AbstractBufferedFile
 
         if end is None:
-            content = self._system.cat_file(path)
+            try:
+                content = self._system.cat_file(path)
+            except KeyError:  # what older releases of fsspec raise for a zip file
+                raise FileNotFoundError(path) from None
             return Reply(content, len(content), "")
         file = self._files.get(path) or self._files.setdefault(path, self._open(path))
         if not isinstance(file, AbstractBufferedFile):
