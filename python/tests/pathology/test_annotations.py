@@ -11,6 +11,7 @@ from skimage.measure import points_in_poly
 from cucim import CuImage
 from cucim.pathology import patch_grid, read_annotations, save_scores
 from cucim.pathology._annotations.drawing import Outlines
+from support.extraction import extract, read_hdf5
 from support.pathology import stained, write_slide
 
 SQUARE = [(0, 0), (64, 0), (64, 32), (0, 32)]
@@ -140,3 +141,16 @@ def test_the_gpu_draws_as_the_host_does(pixel):
     expected = np.stack([outlines.draw(it, pixel, (70, 70)) for it in corners])
     assert set(np.unique(expected)) == {0, 1, 2, 3, 70000}
     np.testing.assert_array_equal(masks.get(), expected)
+
+
+def test_extract_takes_a_class_from_a_folder_of_annotations(slide, tmp_path):
+    features = [
+        feature(shapely.box(0, 0, 32, 32), classification={"name": "Stroma"}),
+        feature(shapely.box(32, 64, 64, 96), classification={"name": "Tumor"}),
+    ]
+    (tmp_path / "a.json").write_text(json.dumps(features))
+    options = "--format=coords", "--mask", tmp_path, "--mask-class", "tumor"
+    extract(slide.path, "-o", tmp_path / "out", *options)
+    file = read_hdf5(tmp_path / "out", "a")
+    assert (list(file), file["coords"][:].tolist()) == (["coords"], [[32, 64]])
+    assert file["coords"].attrs["level0_width"] == 128

@@ -1,7 +1,9 @@
 """Outlines that people drew on a slide: reading them, and drawing them as masks."""
 
+import contextlib
+import gc
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -143,6 +145,19 @@ def _first_character(path: Path) -> bytes:
         return file.read(4096).lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n")[:1]
 
 
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Parsing makes millions of objects and no cycles, and searching them takes a fifth of it."""
+    was_running = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_running:
+            gc.enable()
+
+
+@_collector_paused()
 def _read(source: Any) -> Annotations:
     if not isinstance(source, str | os.PathLike):
         return _from_shapes(shapes_of_geojson(source, "the mask"), "the mask", None)

@@ -17,9 +17,11 @@ _FAULTS = (AttributeError, IndexError, OverflowError, RecursionError, TypeError,
 
 def parse_geojson(path: Path) -> Any:
     def compact(node: dict[str, Any]) -> dict[str, Any]:
-        # Millions of small lists would take gigabytes, and keep the garbage collector busy.
+        # Millions of small lists would take gigabytes.
         if node.get("type") == "Polygon" and "coordinates" in node:
-            node["coordinates"] = [np.array(ring, float) for ring in node["coordinates"]]
+            node["coordinates"] = tuple(np.array(ring, float) for ring in node["coordinates"])
+        elif node.get("type") == "Feature":
+            node["properties"] = {"class": _class_of(node.get("properties") or {})}
         return node
 
     try:

@@ -39,6 +39,7 @@ class Shapes:
         corners = np.concatenate(self.rings)
         if not (np.abs(corners) < _FARTHEST).all():
             raise ValueError(f"{name} has a broken ring: a coordinate is not finite, or is huge")
-        numbers = np.repeat(np.arange(len(self.rings)), [len(ring) for ring in self.rings])
-        rings = shapely.linearrings(corners, indices=numbers)
-        return shapely.polygons(rings, indices=self.owners), np.array(self.classes, object)
+        rings = np.cumsum([0, *map(len, self.rings)])
+        firsts = np.searchsorted(self.owners, np.arange(len(self.classes) + 1))
+        polygons = shapely.from_ragged_array(shapely.GeometryType.POLYGON, corners, (rings, firsts))
+        return polygons, np.array(self.classes, object)
