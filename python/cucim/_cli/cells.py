@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from cucim._cli.options import POSITIVE, opening_options
+from cucim._cli.options import POSITIVE, opening_options, tolerance_option
 from cucim._cli.output import report_outcomes
 
 _NOT_NEGATIVE = click.FloatRange(min=0)
@@ -61,6 +61,7 @@ _NOT_NEGATIVE = click.FloatRange(min=0)
     "slide. The default is tissue, or none with --channel.",
 )
 @click.option("--mpp", type=POSITIVE, help="Segment at this pixel size, instead of at level 0.")
+@tolerance_option(0.05)
 @click.option(
     "--slide-mpp", type=POSITIVE, help="The pixel size of level 0, for files that do not give it."
 )
@@ -78,7 +79,11 @@ _NOT_NEGATIVE = click.FloatRange(min=0)
     help="The pixels that are added around each tile. Make it wider than a nucleus.",
 )
 @click.option("--device", default="auto", help="Where to compute: auto, cpu, cuda or cuda:N.")
-@click.option("--workers", type=click.IntRange(min=1), help="Start so many Dask workers.")
+@click.option(
+    "--workers",
+    type=click.IntRange(min=1),
+    help="Work on this many slides at once, in Dask workers.",
+)
 @click.option("--scheduler", metavar="ADDRESS", help="Use the Dask cluster at this address.")
 def cells(
     slides: tuple[str, ...],

@@ -31,7 +31,7 @@ from cucim._cli.patch_options import patch_options
     help="Fill the shards with JPEG of this quality, instead of PNG.",
 )
 def extract(slides: tuple[str, ...], output: Path, **options: Any) -> None:
-    """Cut slides into patches, for HDF5 or WebDataset.
+    """Cut slides into patches, and save them as HDF5 or WebDataset.
 
     SLIDES are files, folders, or CSV lists. Run it again to go on where it stopped.
     """

@@ -28,6 +28,16 @@ def _series(
     return int(text) if text and text.isdecimal() else text
 
 
+def tolerance_option(default: float) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    return click.option(
+        "--mpp-tolerance",
+        type=click.FloatRange(0, 1, max_open=True),
+        default=default,
+        help="A level whose pixel size is within this share of --mpp is used as it is, with no "
+        "resizing.",
+    )
+
+
 def opening_options(command: Callable[..., None]) -> Callable[..., None]:
     """Adds the arguments `series` and `override_mpp`."""
     command = click.option(

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from cucim._cli.options import POSITIVE, opening_options
+from cucim._cli.options import POSITIVE, opening_options, tolerance_option
 
 Command = Callable[..., None]
 
@@ -82,12 +82,7 @@ def patch_options(mpp_tolerance: float) -> Callable[[Command], Command]:
             help="The folder for the results. A run that was stopped goes on in it.",
         ),
         _PATCHES[0],
-        click.option(
-            "--mpp-tolerance",
-            default=float(mpp_tolerance),
-            help="A level whose pixel size is within this share of --mpp is used as it is, with "
-            "no resizing.",
-        ),
+        tolerance_option(mpp_tolerance),
         *_PATCHES[1:],
     ]
 

@@ -14,11 +14,33 @@ from cucim.clara._image import CuImage, description_of
 @click.command()
 @click.argument("slide", type=SLIDE)
 @click.option(
-    "--location", nargs=2, type=int, default=(0, 0), metavar="X Y", help="In level-0 pixels."
+    "--location",
+    nargs=2,
+    type=int,
+    default=(0, 0),
+    metavar="X Y",
+    help="The top left corner, in pixels of level 0.",
 )
-@click.option("--size", nargs=2, type=int, metavar="W H", help="[default: the whole level]")
-@click.option("--level", type=int, default=0, show_default=True)
-@click.option("--device", default="cpu", show_default=True, help="cpu, cuda or cuda:N.")
+@click.option(
+    "--size",
+    nargs=2,
+    type=int,
+    metavar="W H",
+    help="The width and height, in pixels of the chosen level. The default is the whole level.",
+)
+@click.option(
+    "--level",
+    type=int,
+    default=0,
+    show_default=True,
+    help="The level of the pyramid; 0 is the largest.",
+)
+@click.option(
+    "--device",
+    default="cpu",
+    show_default=True,
+    help="Where the tiles are decoded: cpu, cuda or cuda:N.",
+)
 @opening_options
 @output_option(required=True)
 def read(
@@ -46,7 +68,7 @@ def read(
     type=click.IntRange(min=1),
     default=1024,
     show_default=True,
-    help="The longer side, at most.",
+    help="The longer side of the picture in pixels, at most.",
 )
 @opening_options
 @output_option(takes_jpeg=True, required=True)

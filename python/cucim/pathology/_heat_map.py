@@ -103,13 +103,14 @@ def save_scores(
     *,
     mpp: float | None = None,
     slide_mpp: float | None = None,
-    mpp_tolerance: float = 0,
+    mpp_tolerance: float = 0.05,
     names: Sequence[str] | None = None,
     origin: str = "bounds",
 ) -> None:
     """Save patches and their scores as GeoJSON, which QuPath shows as tiles with measurements.
 
-    The parameters that are not listed here are those of `heat_map`.
+    The parameters that are not listed here are those of `heat_map`. The default of `mpp_tolerance`
+    is that of `embed`; give 0 for patches that were made without one.
 
     Parameters
     ----------

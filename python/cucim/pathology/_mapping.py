@@ -28,6 +28,7 @@ def map_slide(
     fill: float = 0,
     mpp: float | None = None,
     slide_mpp: float | None = None,
+    mpp_tolerance: float = 0.05,
     channels: Channels = None,
     device: Device | str = "auto",
     **writing: Any,
@@ -39,7 +40,7 @@ def map_slide(
 
     Parameters
     ----------
-    slide, tile_size, margin, mpp, slide_mpp, channels, device
+    slide, tile_size, margin, mpp, slide_mpp, mpp_tolerance, channels, device
         As in `find_objects`.
     function
         Takes the pixels of a tile and its margins as (height, width, channels). It returns
@@ -64,7 +65,7 @@ def map_slide(
     ...     print(tifffile.imread(f"{folder}/a.tif").sum())
     80.0
     """
-    picture = Picture(slide, device, mpp, slide_mpp, channels)
+    picture = Picture(slide, device, mpp, slide_mpp, channels, mpp_tolerance)
     picture.refuse_as_output(Path(output))
     every_tile = picture.tiles(tile_size, margin)
     tiles = picture.tiles(tile_size, margin, picture.mask_from(mask, tile_size))

@@ -66,6 +66,7 @@ class Picture:
         mpp: float | None = None,
         slide_mpp: float | None = None,
         channels: Channels = None,
+        mpp_tolerance: float = 0,
     ) -> None:
         self.gpu = best_gpu(device) if device != "auto" or gpu_is_usable() else None
         self.slide = as_slide(source) if isinstance(source, CuImage | str | os.PathLike) else None
@@ -73,7 +74,7 @@ class Picture:
         if self.slide is None:
             self._open_array(source, mpp, channels)
         else:
-            self.scale = Sampling(1, mpp, slide_mpp).scale(self.slide)
+            self.scale = Sampling(1, mpp, slide_mpp, mpp_tolerance).scale(self.slide)
             self._open_slide(self.slide, channels)
 
     def _open_array(self, array: Any, mpp: float | None, channels: Channels) -> None:

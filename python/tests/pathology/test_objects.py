@@ -14,6 +14,7 @@ from cucim.pathology import find_objects, labels_to_polygons, measure_objects
 from cucim.skimage import measure
 from support.cases import blobs, noise
 from support.objects import components, painted
+from support.pathology import stained, write_slide
 
 on_both_devices = pytest.mark.parametrize("device", ["cpu", "cuda"])
 
@@ -260,3 +261,14 @@ def test_images_that_do_not_fit_together():
         measure_objects(np.ones((2, 3), int), np.ones((3, 2)))
     with pytest.raises(ValueError, match="labels need one channel"):
         measure_objects(np.ones((2, 3, 3), int))
+
+
+def test_a_level_near_the_wanted_pixel_size_is_segmented_as_it_is(tmp_path):
+    pixels, seen = stained(64, 64), []
+
+    def segment(tile):
+        seen.append(tile)
+        return np.zeros(tile.shape[:2], int)
+
+    find_objects(write_slide(tmp_path / "a.tif", pixels, 0.49), segment, mpp=0.5, device="cpu")
+    np.testing.assert_array_equal(seen, [pixels])

@@ -40,6 +40,7 @@ class Cells:
     threshold: float | None
     ring: float
     mpp: float | None
+    mpp_tolerance: float
     slide_mpp: float | None
     override_mpp: float | None
     series: int | str | None
@@ -64,7 +65,7 @@ class Cells:
         slide, folder, name = assignment.slide, assignment.folder, assignment.name
         has_gpu = assignment.gpu is not None and gpu_is_usable()
         device = f"cuda:{assignment.gpu}" if has_gpu else "cpu"
-        picture = Picture(slide, device, self.mpp, self.slide_mpp)
+        picture = Picture(slide, device, self.mpp, self.slide_mpp, mpp_tolerance=self.mpp_tolerance)
         mask: Any = None if assignment.entry.mask == "none" else assignment.entry.mask
         mask = tissue_mask(slide, device=device) if mask == "tissue" else mask
         mask = picture.mask_from(mask, self.tile_size)
@@ -79,6 +80,7 @@ class Cells:
                 margin=self.margin,
                 mask=mask,
                 mpp=self.mpp,
+                mpp_tolerance=self.mpp_tolerance,
                 slide_mpp=self.slide_mpp,
                 properties=_PROPERTIES,
                 ring=self.ring and self.ring / self._pixel_size(picture),

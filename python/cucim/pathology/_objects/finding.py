@@ -32,6 +32,7 @@ def find_objects(
     mask: Any = None,
     mpp: float | None = None,
     slide_mpp: float | None = None,
+    mpp_tolerance: float = 0.05,
     channels: Channels = None,
     properties: Iterable[str] = (),
     ring: float = 0,
@@ -57,8 +58,9 @@ def find_objects(
         In the pixels that `segment` sees. Make the margin wider than a usual object.
     mask
         As in `patch_grid`. Tiles outside it are skipped, and so are objects centred outside.
-    mpp, slide_mpp
+    mpp, slide_mpp, mpp_tolerance
         The pixel size at which `segment` sees the slide, and level 0's if the file does not say.
+        A level within the share `mpp_tolerance` of `mpp` is used as it is.
     channels
         The channels that `segment` sees and that are measured, by name or by number.
     properties
@@ -95,7 +97,7 @@ def find_objects(
     >>> objects.table["area"].to_pylist()
     [10.0, 10.0, 10.0, 10.0]
     """
-    picture = Picture(slide, device, mpp, slide_mpp, channels)
+    picture = Picture(slide, device, mpp, slide_mpp, channels, mpp_tolerance)
     columns = Columns.checked(properties, picture.channel_names, ring, picture.scale)
     if operator.index(margin) < 1 or not 0 <= simplify < math.inf:
         raise ValueError("the margin must be at least 1, and simplify must not be negative")
