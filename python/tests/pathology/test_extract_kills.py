@@ -16,18 +16,18 @@ from support.extraction import assert_holds, extract, manifest, times_of
 # Once, in the middle of the third slide.
 KILLER = """
 import os, signal
-from cucim.pathology._extraction.writers import WRITERS, write_hdf5
+from cucim.pathology._extraction import task, writers
 
 def until_killed(runs, folder):
     yield next(runs)
-    (folder.parent / "killed").write_text(str(os.getpid()))
+    (folder / "killed").write_text(str(os.getpid()))
     os.kill(os.getpid(), signal.SIGKILL)
 
-def write(folder, cut, runs):
-    is_due = cut.name == "2" and not (folder.parent / "killed").exists()
-    return write_hdf5(folder, cut, until_killed(runs, folder) if is_due else runs)
+def write(work, parameters, runs):
+    is_due = work.name == "2" and not (work.folder / "killed").exists()
+    return writers.write_hdf5(work, parameters, until_killed(runs, work.folder) if is_due else runs)
 
-WRITERS["hdf5"] = write
+task.write_hdf5 = write
 """
 
 
