@@ -33,10 +33,11 @@ def mask_array(mask: Any, slide: CuImage, footprint: NDArray[Any]) -> NDArray[np
     return (overview_of(picture, shape) if isinstance(picture, CuImage) else picture) != 0
 
 
-def mask_in(folder: str, stem: str) -> str:
+def mask_in(folder: str, stem: str, slide: str) -> str:
     """A slide's file in a folder of masks. One that is missing fails when it is read."""
     paths = [os.path.join(folder, stem + suffix) for suffix in MASK_SUFFIXES]
-    return next(filter(os.path.exists, paths), paths[0])
+    others = (it for it in paths if os.path.realpath(it) != os.path.realpath(slide))
+    return next(filter(os.path.exists, others), paths[0])
 
 
 def overview_shape(slide: CuImage, footprint: NDArray[Any]) -> tuple[int, int]:

@@ -143,3 +143,15 @@ def test_lists_extractions_and_locations(cohort, tmp_path):
 def test_bad_options(cohort, options, message):
     with pytest.raises(ValueError, match=message):
         dataset(cohort, **options)
+
+
+def test_a_series_of_labels_goes_by_its_names(cohort):
+    pandas = pytest.importorskip("pandas")
+    patches = dataset(cohort, labels=pandas.Series({str(n): 10 * n for n in (3, 1, 4, 0, 2)}))
+    np.testing.assert_array_equal(joined(patches, "labels"), 10 * joined(patches, "slides"))
+
+
+def test_a_slide_is_never_its_own_label_image(tmp_path):
+    path = write_slide(tmp_path / "a.tif", np.ones((64, 64), np.uint16))
+    with pytest.raises(FileNotFoundError, match=r"a\.geojson"):
+        dataset(path, dtype="stored", annotations=tmp_path)

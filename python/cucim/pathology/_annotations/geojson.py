@@ -1,6 +1,7 @@
 """GeoJSON, with the classes that QuPath and GeoPandas put in its properties."""
 
 import json
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from .shapes import Shapes
 _WITHOUT_AREA = ("Point", "MultiPoint", "LineString", "MultiLineString")
 _MEMBERS = {"FeatureCollection": "features", "GeometryCollection": "geometries"}
 _CLASS_KEYS = ("classification", "class", "label", "name")  # the first that is there counts
+_NESTED = re.compile(r'\{\s*"')  # GeoPandas may keep a nested property as its text
 _FAULTS = (AttributeError, IndexError, OverflowError, RecursionError, TypeError, ValueError)
 
 
@@ -63,7 +65,7 @@ def _collect(node: Any, class_name: str, shapes: Shapes) -> None:
 
 def _class_of(properties: Mapping[str, Any]) -> str:
     value = next((properties[key] for key in _CLASS_KEYS if properties.get(key) is not None), "")
-    if isinstance(value, str) and value.startswith("{"):  # as GeoPandas keeps a nested property
+    if isinstance(value, str) and _NESTED.match(value):
         value = json.loads(value)
     if isinstance(value, Mapping):
         return str(value.get("name") or ": ".join(value.get("names", ())))

@@ -40,14 +40,14 @@ def find_slides(
     """Each slide once. One that is missing stays in, to fail when its turn comes."""
     entries: dict[str, Entry] = {}
     owners: dict[str, str] = {}
-    is_mask_folder = os.path.isabs(mask) and os.path.isdir(mask)
+    is_mask_folder = os.path.isabs(mask) and os.path.isdir(mask) and not is_zarr_folder(mask)
     for argument in map(absolute, arguments):
         is_list = argument.lower().endswith(LIST_SUFFIXES) and not is_url(argument)
         for path, own_mask, own_mpp in read_list(Path(argument)) if is_list else [Listed(argument)]:
             for slide in _slides_at(path):
                 entry = Entry(slide, own_mask or mask, series, own_mpp or mpp)
                 if is_mask_folder and not own_mask:
-                    entry = entry._replace(mask=mask_in(mask, entry.stem))
+                    entry = entry._replace(mask=mask_in(mask, entry.stem, slide))
                     if owners.setdefault(entry.mask, entry.identity) != entry.identity:
                         raise ValueError(
                             f"{entry.mask} could be for {owners[entry.mask]} or {slide}; "

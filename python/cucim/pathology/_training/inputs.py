@@ -95,7 +95,9 @@ def for_each_slide(name: str, given: Any, paths: tuple[str, ...]) -> list[Any]:
         and not is_zarr_folder(str(given))
     ):
         _refuse_shared_stems(name, stems)
-        return [mask_in(os.fspath(given), stem) for stem in stems]
+        return [mask_in(os.fspath(given), *pair) for pair in zip(stems, paths, strict=True)]
+    if hasattr(given, "iloc") and given.ndim == 1 and given.index.dtype.kind not in "iu":
+        given = given.to_dict()  # a pandas series by name, which may be in another order
     if isinstance(given, Mapping) and not isinstance(given.get("type"), str):
         return _looked_up(name, given, paths, stems)
     if callable(given):
