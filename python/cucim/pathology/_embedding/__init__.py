@@ -76,8 +76,6 @@ def embed(
     from .models import Encoder
     from .task import Embedding, Parameters
 
-    if device == "auto" and not (scheduler or torch.cuda.is_available()):
-        device = "cpu"
     mask = mask_choice(mask)
     encoder = Encoder(model)
     parameters = Parameters(
@@ -102,6 +100,8 @@ def embed(
         precision=precision,
         layout=layout,
     )
+    if device == "auto" and not (scheduler or torch.cuda.is_available()):
+        device = "cpu"
     task = Embedding(parameters, encoder, batch_size, skip_damaged)
     entries = parameters.entries(slides)
     return run_task(task, entries, Path(output), device, workers, scheduler, progress)
