@@ -57,7 +57,8 @@ _NOT_NEGATIVE = click.FloatRange(min=0)
 )
 @click.option(
     "--mask",
-    help="Where to look: tissue, none, a GeoJSON file, or a folder with NAME.geojson for each "
+    help="Where to look: tissue, none, annotations, a label image, or a folder with one "
+    "named after each "
     "slide. The default is tissue, or none with --channel.",
 )
 @click.option("--mpp", type=POSITIVE, help="Segment at this pixel size, instead of at level 0.")

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from dataclasses import MISSING, dataclass, field, fields
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -60,17 +60,6 @@ class Cutting:
         listed = [slides] if isinstance(slides, str | os.PathLike) else slides
         paths = (os.fspath(it) for it in listed)
         return find_slides(paths, self.mask, self.series, self.override_mpp)
-
-    def differences(self, earlier: dict[str, Any]) -> list[str]:
-        """The earlier options that results would differ by."""
-        defaults = {it.name: it.default for it in fields(self) if it.default is not MISSING}
-        return [
-            f"--{name.replace('_', '-')} {'not given' if was is None else was} (now {now})"
-            for name, now in vars(self).items()
-            if (was := earlier.get(name, defaults.get(name))) != now
-            # A slide that needs --slide-mpp has no results from a run without it.
-            and (name, was) != ("slide_mpp", None)
-        ]
 
     def plan(self, assignment: Assignment, skips_damage: bool) -> "Plan":
         slide, named, layout = assignment.slide, assignment.entry.mask, self.patch_layout()

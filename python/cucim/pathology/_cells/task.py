@@ -14,7 +14,7 @@ from PIL import Image
 from cucim._files import atomic_path
 from cucim._gpu.arrays import gpu_is_usable, to_host
 from cucim.pathology._objects.finding import find_objects
-from cucim.pathology._runner.task import Assignment, Result
+from cucim.pathology._runner.task import Assignment, Result, changed_options
 from cucim.pathology._slides import Sampling
 from cucim.pathology._tiler import Picture
 from cucim.pathology._tissue import tissue_mask
@@ -54,12 +54,7 @@ class Cells:
         return asdict(self)
 
     def differences(self, earlier: dict[str, Any]) -> list[str]:
-        return [
-            f"--{name.replace('_', '-')} {'not given' if was is None else was} (now {now})"
-            for name, now in asdict(self).items()
-            # A slide that needs --slide-mpp has no results from a run without it.
-            if (was := earlier.get(name)) != now and (name, was) != ("slide_mpp", None)
-        ]
+        return changed_options(self, earlier)
 
     def do(self, assignment: Assignment) -> Result:
         slide, folder, name = assignment.slide, assignment.folder, assignment.name

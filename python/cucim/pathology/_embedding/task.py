@@ -16,7 +16,7 @@ from cucim.clara._image import description_of
 from cucim.pathology._assembly import MOST_PATCHES
 from cucim.pathology._cutting import Cutting, Plan
 from cucim.pathology._hdf5 import coords_attributes, describe, patch_file
-from cucim.pathology._runner.task import Assignment, Result
+from cucim.pathology._runner.task import Assignment, Result, changed_options
 from cucim.pathology._runs import Run
 from cucim.pathology._slides import Locations, PixelKind
 from cucim.pathology._tensors import (
@@ -70,7 +70,7 @@ class Embedding:
         return asdict(self.parameters)
 
     def differences(self, earlier: dict[str, Any]) -> list[str]:
-        return self.parameters.differences(earlier)
+        return changed_options(self.parameters, earlier)
 
     def do(self, assignment: Assignment) -> Result:
         return self.prepare(assignment)()

@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from cucim.pathology._runner.task import Assignment, Result
+from cucim.pathology._runner.task import Assignment, Result, changed_options
 from cucim.pathology._slides import RGB, PixelKind
 
 from .parameters import Parameters
@@ -24,7 +24,7 @@ class Extraction:
         return asdict(self.parameters)
 
     def differences(self, earlier: dict[str, Any]) -> list[str]:
-        return self.parameters.differences(earlier)
+        return changed_options(self.parameters, earlier)
 
     def do(self, assignment: Assignment) -> Result:
         parameters, kind = self.parameters, PixelKind.of(assignment.slide)

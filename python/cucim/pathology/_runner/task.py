@@ -1,7 +1,7 @@
 """What a job over many slides must supply: the work for one slide."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import MISSING, asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
@@ -59,3 +59,15 @@ class StagedTask(Protocol):
 
     def prepare(self, assignment: Assignment) -> Callable[[], Result]:
         """Writes nothing. It returns the rest of the work."""
+
+
+def changed_options(parameters: Any, earlier: dict[str, Any]) -> list[str]:
+    """`Task.differences` for a dataclass. A default stands for a field that `earlier` lacks."""
+    defaults = {it.name: it.default for it in fields(parameters) if it.default is not MISSING}
+    return [
+        f"--{name.replace('_', '-')} {'not given' if was is None else was} (now {now})"
+        for name, now in asdict(parameters).items()
+        if (was := earlier.get(name, defaults.get(name))) != now
+        # A slide that needs --slide-mpp has no results from a run without it.
+        and (name, was) != ("slide_mpp", None)
+    ]
