@@ -69,6 +69,7 @@ class Picture:
         mpp_tolerance: float = 0,
     ) -> None:
         self.gpu = best_gpu(device) if device != "auto" or gpu_is_usable() else None
+        self.xp: Any = np if self.gpu is None else cp
         self.slide = as_slide(source) if isinstance(source, CuImage | str | os.PathLike) else None
         self.scale = 1.0, 1.0  # level-0 pixels in one of its own, along x and y
         if self.slide is None:

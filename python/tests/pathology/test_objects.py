@@ -20,7 +20,8 @@ on_both_devices = pytest.mark.parametrize("device", ["cpu", "cuda"])
 
 SHAPES = "area_bbox axis_major_length axis_minor_length bbox eccentricity extent orientation"
 INTENSITIES = "intensity_mean intensity_std intensity_min intensity_max"
-PROPERTIES = *SHAPES.split(), "equivalent_diameter_area", *INTENSITIES.split()
+OUTLINES = "area_convex area_filled euler_number feret_diameter_max moments_hu perimeter solidity"
+PROPERTIES = f"{SHAPES} equivalent_diameter_area {OUTLINES} perimeter_crofton {INTENSITIES}".split()
 
 
 def same_objects(first, second):
@@ -75,6 +76,7 @@ def test_polygons_are_valid_and_enclose_exactly_their_pixels(xp, height, width, 
 
 
 @pytest.mark.parametrize("xp", [np, cp], ids=["host", "gpu"])
+@pytest.mark.sanitize
 def test_holes_corners_and_large_labels(xp):
     picture = np.array([[1, 1, 1, 0, 0], [1, 0, 1, 0, 2], [1, 1, 0, 2, 0]], np.uint64) << 40
     present, (ring, pair) = labels_to_polygons(xp.asarray(picture))
@@ -186,6 +188,37 @@ def test_measure_objects_equals_regionprops_table(device, tile_size, ring, dtype
     assert_measures(measure_objects(labels, image, **options), labels, image, ring)
 
 
+@pytest.mark.parametrize("name", PROPERTIES)
+def test_a_property_alone_is_as_among_the_others(name):
+    labels, image = noise((9, 12), "u1").astype(int) % 4 * 2**30, noise((9, 12, 2), "u1")
+    options = {"tile_size": 5, "device": "cpu"}
+    alone = measure_objects(labels, image, properties=name, **options)
+    together = measure_objects(labels, image, properties=PROPERTIES, **options)
+    assert alone.num_columns > 4
+    assert alone == together.select(alone.column_names)
+
+
+@on_both_devices
+def test_shapes_of_objects_of_very_different_sizes_in_level_0_pixels(tmp_path, device):
+    labels = np.zeros((80, 150), np.uint8)
+    labels[2:5, 3:140] = labels[10:75, 20:90] = labels[8:70, 100:103] = labels[77, 149] = 1
+    labels[30:40, 30:50] = labels[10:20, 20:40] = 0
+    write_pyramid(tmp_path / "a.tif", labels.repeat(2, 0).repeat(2, 1), mpp=0.25)
+    names = ["area_filled", "perimeter", "solidity"]
+    options = {"tile_size": 64, "margin": 4, "mpp": 0.5, "device": device}
+    table = find_objects(tmp_path / "a.tif", components, properties=names, **options).table
+    expected = skimage.measure.regionprops_table(measure.label(labels), None, names, spacing=2)
+    for name in names:
+        np.testing.assert_allclose(np.sort(table[name]), np.sort(expected[name]))
+
+
+def test_a_box_too_large_to_paint_is_refused(monkeypatch):
+    monkeypatch.setattr("cucim.pathology._objects.shapes._LARGEST_BOX", 99)
+    labels = np.eye(10, dtype=int)
+    with pytest.raises(ValueError, match="box of an object has 100 pixels"):
+        measure_objects(labels, properties="solidity", device="cpu")
+
+
 @on_both_devices
 @pytest.mark.parametrize("dtype", ["u1", "u4"])
 def test_markers_of_slides_get_columns_by_name(tmp_path, device, dtype):
@@ -242,7 +275,7 @@ def test_labels_may_be_a_tensor():
     [
         ({"margin": 0}, "margin must be at least 1"),
         ({"tile_size": 20000}, "1 to 16384 pixels wide"),
-        ({"properties": ["solidity"]}, "'solidity' is not among the properties"),
+        ({"properties": ["roundness"]}, "'roundness' is not among the properties"),
         ({"ring": 2}, "needs a property of intensity"),
         ({"mpp": 0.5}, "mpp and channels are for slides"),
         (

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,20 +10,21 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from .statistics import FIRST_CHANNEL, Statistics, X, Y, zeros
+from .shapes import POWERS_OF_LENGTH, Shapes, measure_shapes
+from .statistics import FIRST_CHANNEL, Depths, Statistics, X, Y
 
 _ALWAYS = "label", "centroid", "area"
-_OF_SHAPE = (
-    "area_bbox",
-    "axis_major_length",
-    "axis_minor_length",
-    "bbox",
-    "eccentricity",
-    "equivalent_diameter_area",
-    "extent",
-    "orientation",
-)
+_OF_BOX = "area_bbox", "bbox", "extent"
+_OF_SQUARES = "axis_major_length", "axis_minor_length", "eccentricity", "orientation"
 _OF_INTENSITY = "intensity_mean", "intensity_std", "intensity_min", "intensity_max"
+_KNOWN = {
+    *_ALWAYS,
+    *_OF_BOX,
+    *_OF_SQUARES,
+    *_OF_INTENSITY,
+    *POWERS_OF_LENGTH,
+    "equivalent_diameter_area",
+}
 
 
 @dataclass(frozen=True)
@@ -44,77 +45,104 @@ class Columns:
         scale: tuple[float, float],
     ) -> "Columns":
         wanted = tuple(dict.fromkeys([properties] if isinstance(properties, str) else properties))
-        if unknown := set(wanted) - {*_ALWAYS, *_OF_SHAPE, *_OF_INTENSITY}:
-            known = ", ".join(_OF_SHAPE + _OF_INTENSITY)
+        if unknown := set(wanted) - _KNOWN:
+            known = ", ".join(sorted(_KNOWN))
             raise ValueError(f"{min(unknown)!r} is not among the properties: {known}")
         columns = cls(wanted, _distinct(channel_names), ring, scale)
         if not 0 <= ring < math.inf or (ring and not columns.needs_pixels):
             raise ValueError("ring must not be negative, and needs a property of intensity")
         return columns
 
+    def _among(self, names: Container[str]) -> list[str]:
+        return [name for name in self.properties if name in names]
+
     @property
     def needs_pixels(self) -> bool:
-        return any(name in _OF_INTENSITY for name in self.properties)
+        return bool(self._among(_OF_INTENSITY))
+
+    @property
+    def of_outlines(self) -> list[str]:
+        """The properties that statistics cannot give."""
+        return self._among(POWERS_OF_LENGTH)
+
+    @property
+    def depths(self) -> Depths:
+        def depth(for_channels: Container[str], for_positions: Container[str]) -> int:
+            if self._among(for_channels):
+                return FIRST_CHANNEL + len(self.channel_names)
+            return FIRST_CHANNEL if self._among(for_positions) else 0
+
+        return Depths(
+            depth(_OF_INTENSITY, ()) or FIRST_CHANNEL,
+            depth(["intensity_std"], _OF_SQUARES),
+            depth(["intensity_min", "intensity_max"], _OF_BOX),
+        )
 
     @property
     def ring_margin(self) -> int:
         """A ring's pixel belongs to the nearest object, which may lie as far again."""
         return 2 * math.ceil(self.ring)
 
-    def no_statistics(self) -> Statistics:
-        return zeros(len(self.channel_names) if self.needs_pixels else 0)
+    def shapes(self, outlines: pa.Array, xp: Any) -> Shapes:
+        if not self.of_outlines:
+            return {}
+        return measure_shapes(outlines, self.of_outlines, math.sqrt(math.prod(self.scale)), xp)
 
-    def table(self, objects: Statistics, rings: Statistics) -> pa.Table:
-        """A row for each of `objects`. Both have their keys in rising order."""
+    def table(self, objects: Statistics, rings: Statistics, shapes: Shapes) -> pa.Table:
+        """A row for each of `objects`. They and the rings have their keys in rising order."""
         across, down = self.scale
         columns: dict[str, Any] = {
             "label": objects.keys,
-            "x": objects.mean[:, X] * across + (across - 1) / 2,
-            "y": objects.mean[:, Y] * down + (down - 1) / 2,
+            "x": objects.mean[X] * across + (across - 1) / 2,
+            "y": objects.mean[Y] * down + (down - 1) / 2,
             "area": objects.size * float(across * down),
         }
         for name in self.properties:
-            if name in _OF_SHAPE:
-                columns |= self._of_shape(name, objects)
+            if name in _OF_BOX:
+                columns |= self._of_box(name, objects)
+            elif name in _OF_SQUARES:
+                columns[name] = self._of_squares(name, objects)
             elif name in _OF_INTENSITY:
                 columns |= self._of_intensity(name, objects, "")
+            elif name == "equivalent_diameter_area":
+                columns[name] = np.sqrt(4 / np.pi * columns["area"])
+            else:
+                columns |= {it: shapes[it] for it in shapes if it.partition("-")[0] == name}
         if self.ring:
             has_ring = np.isin(objects.keys, rings.keys)
             rows = pa.array(np.searchsorted(rings.keys, objects.keys), mask=~has_ring)
-            for name in filter(_OF_INTENSITY.__contains__, self.properties):
+            for name in self._among(_OF_INTENSITY):
                 for title, values in self._of_intensity(name, rings, "ring_").items():
                     columns[title] = pa.array(values).take(rows)
         return pa.table(columns)
 
-    def _of_shape(self, name: str, objects: Statistics) -> dict[str, NDArray[Any]]:
-        steps = np.array(self.scale[::-1], float)
+    def _of_box(self, name: str, objects: Statistics) -> dict[str, NDArray[Any]]:
         if name == "bbox":
-            corners = objects.least[:, :FIRST_CHANNEL], objects.greatest[:, :FIRST_CHANNEL] + 1
-            return {
-                f"bbox-{i}": it for i, it in enumerate((np.hstack(corners) * [*steps, *steps]).T)
-            }
-        box = objects.sides.prod(axis=1)
-        of_y, of_x = (objects.squares[:, :FIRST_CHANNEL] * steps**2).T / objects.size
-        of_both = objects.products * steps.prod() / objects.size
+            corners = *objects.least[:FIRST_CHANNEL], *(objects.greatest[:FIRST_CHANNEL] + 1)
+            steps = self.scale[::-1] * 2
+            return {f"bbox-{i}": corner * steps[i] for i, corner in enumerate(corners)}
+        box = objects.sides.prod(axis=0)
+        return {name: objects.size / box if name == "extent" else box * math.prod(self.scale)}
+
+    def _of_squares(self, name: str, objects: Statistics) -> NDArray[Any]:
+        across, down = self.scale
+        of_y = objects.squares[Y] * down**2 / objects.size
+        of_x = objects.squares[X] * across**2 / objects.size
+        of_both = objects.products[0] * (down * across) / objects.size
+        if name == "orientation":
+            return np.arctan2(2 * of_both, of_y - of_x) / 2
         middle, radius = (of_y + of_x) / 2, np.hypot((of_y - of_x) / 2, of_both)
         major, minor = middle + radius, (middle - radius).clip(0)
-        formulas = {
-            "area_bbox": lambda: box * steps.prod(),
-            "axis_major_length": lambda: 4 * np.sqrt(major),
-            "axis_minor_length": lambda: 4 * np.sqrt(minor),
-            "eccentricity": lambda: np.sqrt((major - minor) / np.where(major > 0, major, 1)),
-            "equivalent_diameter_area": lambda: np.sqrt(4 / np.pi * objects.size * steps.prod()),
-            "extent": lambda: objects.size / box,
-            "orientation": lambda: np.arctan2(2 * of_both, of_y - of_x) / 2,
-        }
-        return {name: formulas[name]()}
+        if name == "eccentricity":
+            return np.sqrt((major - minor) / np.where(major > 0, major, 1))
+        return 4 * np.sqrt(major if name == "axis_major_length" else minor)
 
     def _of_intensity(self, name: str, rows: Statistics, infix: str) -> dict[str, NDArray[Any]]:
         measure = name.removeprefix("intensity_")
         known = {"mean": rows.mean, "min": rows.least, "max": rows.greatest}
-        values = known[measure] if measure in known else np.sqrt(rows.squares / rows.size[:, None])
+        values = known[measure] if measure in known else np.sqrt(rows.squares / rows.size)
         titles = (f"{channel}_{infix}{measure}" for channel in self.channel_names)
-        return dict(zip(titles, values.T[FIRST_CHANNEL:], strict=True))
+        return dict(zip(titles, values[FIRST_CHANNEL:], strict=True))
 
 
 def _distinct(names: Iterable[str]) -> tuple[str, ...]:

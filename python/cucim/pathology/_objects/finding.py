@@ -64,8 +64,10 @@ def find_objects(
     channels
         The channels that `segment` sees and that are measured, by name or by number.
     properties
-        Further columns, by the names of `regionprops_table`: area_bbox, axis_major_length,
-        axis_minor_length, bbox, eccentricity, equivalent_diameter_area, extent and orientation.
+        Further columns, by the names of `regionprops_table`: area_bbox, area_convex, area_filled,
+        axis_major_length, axis_minor_length, bbox, eccentricity, equivalent_diameter_area,
+        euler_number, extent, feret_diameter_max, moments_hu, orientation, perimeter,
+        perimeter_crofton and solidity.
         Each of intensity_mean, intensity_std, intensity_min and intensity_max gives a column for
         each channel, such as ``DAPI_mean``.
     ring
@@ -135,21 +137,22 @@ class _Search:
         for done, (tile, pixels) in enumerate(zip(tiles, windows, strict=True), 1):
             measured = pixels.copy() if self.columns.needs_pixels else None  # `segment` may write
             with self.picture.naming(tile):
-                labels, originals = compacted(self.picture.labels_from(self.segment, pixels))
-            yield from stitcher.add(tile, labels, len(originals), measured)
+                labels = compacted(self.picture.labels_from(self.segment, pixels))
+            yield from stitcher.add(tile, labels, measured)
             progress(done, len(tiles))
         yield stitcher.end_row(goes_on=False)
 
     def _table(self, found: Found, first_label: int) -> pa.Table:
         keys = found.objects.keys
         if self.mask is not None:
-            centres = (found.objects.mean[:, :FIRST_CHANNEL] + 0.5) / self.picture.box.shape
+            centres = (found.objects.mean[:FIRST_CHANNEL].T + 0.5) / self.picture.box.shape
             keys = keys[self.mask[*(centres * self.mask.shape).astype(int).T]]
         labels = np.zeros(found.objects.keys.max(initial=0) + 1, np.int64)
         labels[keys] = first_label + np.arange(len(keys))
         objects, rings, outlines = found.rekeyed(labels)
+        table = self.columns.table(objects, rings, self.columns.shapes(outlines, self.picture.xp))
         outlines = geometry.scaled(outlines, self.picture.scale)
         if self.simplify:
             shapes = shapely.simplify(geometry.to_shapely(outlines), self.simplify)
             outlines = geometry.from_shapely(shapes)
-        return self.columns.table(objects, rings).append_column(GEOMETRY, [outlines])
+        return table.append_column(GEOMETRY, [outlines])

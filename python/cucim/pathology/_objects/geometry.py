@@ -54,6 +54,22 @@ def scaled(outlines: pa.Array, scale: tuple[float, float]) -> pa.Array:
     return from_ragged(points * scale, *offsets)
 
 
+def chosen(outlines: pa.Array, is_chosen: NDArray[np.bool_]) -> pa.Array:
+    """Arrow's own `filter` takes the coordinates one by one, and slices are copied in bulk."""
+    if is_chosen.all():
+        return outlines
+    runs = np.flatnonzero(np.diff(is_chosen, prepend=False, append=False)).reshape(-1, 2)
+    return pa.concat_arrays([outlines[:0], *(outlines[start:stop] for start, stop in runs)])
+
+
+def gathered(outlines: pa.Array, keys: NDArray[Any]) -> pa.Array:
+    """For each key in rising order, the polygons of all the outlines that have it."""
+    order = np.argsort(keys, kind="stable")
+    points, (rings, polygons, objects) = to_ragged(outlines.take(order))
+    _, firsts = np.unique(keys[order], return_index=True)
+    return from_ragged(points, rings, polygons, objects[np.append(firsts, len(keys))])
+
+
 def to_wkb(outlines: pa.Array) -> pa.Array:
     """Well-known binary: a Polygon for an object of one piece, and else a MultiPolygon."""
     points, (rings, polygons, objects) = to_ragged(outlines)

@@ -1,19 +1,31 @@
 """Label images of one tile, as NumPy or CuPy arrays."""
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cucim._gpu.arrays import Array, array_module, is_on_gpu
+from cucim._gpu.arrays import Array, array_module, is_on_gpu, to_host
 from cucim._gpu.pointwise import count_values, extremes, look_up
 from cucim.core.operations.morphology import distance_transform_edt
 
 _MOST_UNUSED_LABELS = 1 << 22
 
 
-def compacted(labels: Array) -> tuple[Array, NDArray[Any]]:
-    """Labels as int32 that are small enough to index tables, and the original of each."""
+class Compacted(NamedTuple):
+    """Labels as int32 that lie below `length`, and so are small enough to index tables."""
+
+    labels: Array
+    length: int
+    renumbered: Array | None = None  # the originals of the labels from 1 on, if they differ
+
+    def originals(self, labels: Array) -> Array:
+        if self.renumbered is None:
+            return labels
+        return (self.renumbered if is_on_gpu(labels) else to_host(self.renumbered))[labels - 1]
+
+
+def compacted(labels: Array) -> Compacted:
     if labels.dtype.kind not in "iu":
         raise TypeError(f"labels must be integers, not {labels.dtype}; see skimage.measure.label")
     least, greatest = (
@@ -22,17 +34,13 @@ def compacted(labels: Array) -> tuple[Array, NDArray[Any]]:
     if least < 0:
         raise ValueError(f"labels must not be negative, as {least} is")
     if greatest <= _MOST_UNUSED_LABELS:
-        return labels.astype(np.int32, order="C", copy=False), np.arange(int(greatest) + 1)
+        return Compacted(labels.astype(np.int32, order="C", copy=False), int(greatest) + 1)
     if greatest >= 2**63:
         raise ValueError(f"labels must be below 2**63, and one is {greatest}")
     xp = array_module(labels)
     present = xp.unique(labels[labels != 0])
     compact = xp.searchsorted(present, labels, side="right").astype(np.int32)
-    return compact, np.append(0, to_numpy(present).astype(np.int64))
-
-
-def to_numpy(array: Array) -> NDArray[Any]:
-    return array.get() if is_on_gpu(array) else array
+    return Compacted(compact, len(present) + 1, present.astype(np.int64))
 
 
 def pixel_counts(labels: Array, length: int) -> NDArray[np.int64]:

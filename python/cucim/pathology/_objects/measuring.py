@@ -3,14 +3,17 @@
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
-from cucim._gpu.arrays import array_module
 from cucim._slides.devices import Device
-from cucim.pathology._tiler import Channels, Picture
+from cucim.pathology._tiler import Channels, Picture, Tile
 
+from . import geometry
 from .columns import Columns
-from .labels import compacted, rings
+from .labels import compacted, pixel_counts, rings
+from .outlines import trace
+from .shapes import Shapes, blank_shapes
 from .statistics import Statistics
 
 
@@ -56,22 +59,54 @@ def measure_objects(
     columns = Columns.checked(properties, markers.channel_names if markers else (), ring, (1, 1))
     _check(cells, markers, columns)
 
-    tiles = cells.tiles(tile_size, columns.ring_margin)
-    windows = [tile.window for tile in tiles]
-    all_pixels = markers.read(windows) if markers and columns.needs_pixels else [None] * len(tiles)
-    objects, around = [columns.no_statistics()], [columns.no_statistics()]
     with cells.on_its_device():
-        for tile, seen, pixels in zip(tiles, cells.read(windows), all_pixels, strict=True):
-            with cells.naming(tile):
-                seen, originals = compacted(seen[..., 0])
-            owned = seen
-            if ring:
-                core, owned = tile.core.within(tile.window), array_module(seen).zeros_like(seen)
-                owned[core] = seen[core]
-                in_rings = Statistics.of(rings(seen, owned, ring), pixels, tile.window[:2])
-                around.append(in_rings.rekeyed(originals))
-            objects.append(Statistics.of(owned, pixels, tile.window[:2]).rekeyed(originals))
-    return columns.table(Statistics.pooled(objects), Statistics.pooled(around))
+        tiles = cells.tiles(tile_size, columns.ring_margin)
+        objects, around = _statistics(cells, markers, tiles, columns)
+        shapes = _shapes(cells, tiles, objects, columns) if columns.of_outlines else {}
+    return columns.table(objects, around, shapes)
+
+
+def _statistics(
+    cells: Picture, markers: Picture | None, tiles: list[Tile], columns: Columns
+) -> tuple[Statistics, Statistics]:
+    """Of the objects, and of their rings. They stay on the device until all tiles are done."""
+    windows, depths = [tile.window for tile in tiles], columns.depths
+    all_pixels = markers.read(windows) if markers and columns.needs_pixels else [None] * len(tiles)
+    objects, around = ([Statistics.zeros(depths, 0, cells.xp)] for _ in range(2))
+    for tile, seen, pixels in zip(tiles, cells.read(windows), all_pixels, strict=True):
+        with cells.naming(tile):
+            compact = compacted(seen[..., 0])
+        measured = [(objects, compact.labels)]
+        if columns.ring:
+            core, owned = tile.core.within(tile.window), cells.xp.zeros_like(compact.labels)
+            owned[core] = compact.labels[core]
+            measured = [(objects, owned), (around, rings(compact.labels, owned, columns.ring))]
+        for parts, labels in measured:
+            part = Statistics.of(labels, pixels, tile.window[:2], depths)
+            parts.append(part._replace(keys=compact.originals(part.keys)))
+    return Statistics.pooled(objects), Statistics.pooled(around)
+
+
+def _shapes(cells: Picture, tiles: list[Tile], objects: Statistics, columns: Columns) -> Shapes:
+    """A second pass, in which only the outlines of objects that span tiles are kept to the end."""
+    shapes = blank_shapes(columns.of_outlines, len(objects.keys))
+
+    def measure(places: np.ndarray, outlines: pa.Array) -> None:
+        for title, values in columns.shapes(outlines, cells.xp).items():
+            shapes[title][places] = values
+
+    owners, fragments = [np.zeros(0, np.intp)], [pa.array([], geometry.OUTLINES)]
+    for tile, seen in zip(tiles, cells.read([tile.core for tile in tiles]), strict=True):
+        compact = compacted(seen[..., 0])
+        present, outlines = trace(compact.labels, tile.core[:2])
+        places = np.asarray(np.searchsorted(objects.keys, compact.originals(present)))
+        is_whole = pixel_counts(compact.labels, compact.length)[present] == objects.size[places]
+        measure(places[is_whole], geometry.chosen(outlines, is_whole))
+        owners.append(places[~is_whole])
+        fragments.append(geometry.chosen(outlines, ~is_whole))
+    places = np.concatenate(owners)
+    measure(np.unique(places), geometry.gathered(pa.concat_arrays(fragments), places))
+    return shapes
 
 
 def _check(cells: Picture, markers: Picture | None, columns: Columns) -> None:

@@ -1,20 +1,51 @@
-"""From outlines back to a label image."""
+"""From outlines back to label images.
 
-from typing import Any
+Going along a row, a label is added at each side that enters its object, and taken off at each that
+leaves it. No two objects overlap, so the running sum is the image.
+"""
+
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from cucim._gpu.arrays import Array
+
 from . import geometry
 
 
-class PaintedLabels:
-    """A label image whose rows are painted when they are asked for, from a file of outlines.
+class Sides(NamedTuple):
+    """The vertical sides of some outlines, in whole pixels."""
 
-    Going along a row, the label is added at each side that enters an object and taken off at each
-    that leaves it. No two objects overlap, so the running sum is the image.
-    """
+    owner: NDArray[np.int64]  # the outline's place among them, in rising order
+    x: NDArray[np.int64]
+    y: NDArray[np.int64]  # a row for where the sides start, and one for where they end
+
+    @classmethod
+    def of(cls, outlines: pa.Array, scale: tuple[float, float] = (1, 1)) -> "Sides":
+        points, (rings, polygons, objects) = geometry.to_ragged(outlines)
+        owners = np.repeat(np.arange(len(outlines)), np.diff(rings[polygons[objects]]))
+        x, y = np.rint(points / scale).astype(np.int64).T
+        across, down = np.diff(x), np.diff(y)
+        down[rings[1:-1] - 1] = 0  # from the end of one ring to the start of the next
+        if (across * down).any():
+            raise ValueError("simplified outlines cannot be saved as labels")
+        (sides,) = down.nonzero()
+        return cls(owners[sides], x[sides], y[[sides, sides + 1]])
+
+    def mark(self, steps: NDArray[Any], labels: NDArray[Any] | int) -> None:
+        """Add them to an image that `summed` will paint."""
+        np.subtract.at(steps, (self.y[0], self.x), labels)
+        np.add.at(steps, (self.y[1], self.x), labels)
+
+
+def summed(steps: Array) -> Array:
+    return steps.cumsum(0, steps.dtype).cumsum(1, steps.dtype)
+
+
+class PaintedLabels:
+    """A label image whose rows are painted when they are asked for, from a file of outlines."""
 
     dtype = np.dtype(np.uint32)
 
@@ -22,10 +53,8 @@ class PaintedLabels:
         self, batches: pa.RecordBatchFileReader, shape: tuple[int, int], scale: tuple[float, float]
     ) -> None:
         self.shape, self._batches, self._scale = shape, batches, scale
-        self._spans = []
-        for number in range(batches.num_record_batches):
-            _, tops, bottoms, _ = self._sides(number)
-            self._spans.append((tops.min(), bottoms.max()))
+        heights = (self._read(number)[1].y for number in range(batches.num_record_batches))
+        self._spans = [(y.min(), y.max()) for y in heights]
 
     def __getitem__(self, index: slice | tuple[slice, slice]) -> NDArray[np.uint32]:
         rows, columns = index if isinstance(index, tuple) else (index, slice(None))
@@ -33,22 +62,10 @@ class PaintedLabels:
         steps = np.zeros((bottom - top + 1, self.shape[1] + 1), self.dtype)  # sums wrap around
         for number, (first, last) in enumerate(self._spans):
             if first < bottom and last > top:
-                x, tops, bottoms, changes = self._sides(number)
-                np.add.at(steps, (tops.clip(top, bottom) - top, x), changes)
-                np.subtract.at(steps, (bottoms.clip(top, bottom) - top, x), changes)
-        return steps.cumsum(0, self.dtype).cumsum(1, self.dtype)[:-1, :-1][:, columns]
+                labels, sides = self._read(number)
+                sides._replace(y=sides.y.clip(top, bottom) - top).mark(steps, labels[sides.owner])
+        return summed(steps)[:-1, :-1][:, columns]
 
-    def _sides(self, number: int) -> tuple[NDArray[Any], ...]:
-        """The x, top and bottom of a batch's vertical sides, and what each adds to the label."""
+    def _read(self, number: int) -> tuple[NDArray[np.uint32], Sides]:
         labels, outlines = self._batches.get_batch(number).columns
-        points, (rings, polygons, objects) = geometry.to_ragged(outlines)
-        owners = np.repeat(labels.to_numpy(), np.diff(rings[polygons[objects]]))[:-1]
-        x, y = np.rint(points / self._scale).astype(np.int64).T
-        across, down = np.diff(x), np.diff(y)
-        down[rings[1:-1] - 1] = 0  # from the end of one ring to the start of the next
-        if (across * down).any():
-            raise ValueError("simplified outlines cannot be saved as labels")
-        (sides,) = down.nonzero()
-        changes = (-np.sign(down[sides]) * owners[sides]).astype(self.dtype)
-        ends = y[sides], y[sides + 1]
-        return x[sides], np.minimum(*ends), np.maximum(*ends), changes
+        return labels.to_numpy().astype(self.dtype), Sides.of(outlines, self._scale)

@@ -17,14 +17,14 @@ from numpy.typing import NDArray
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from cucim._gpu.arrays import Array, array_module
+from cucim._gpu.arrays import Array, array_module, to_host
 from cucim.pathology._tiler import Box, Tile
 
 from . import geometry
 from .columns import Columns
-from .labels import only, pixel_counts, rings, to_numpy
+from .labels import Compacted, only, pixel_counts, rings
 from .outlines import trace
-from .statistics import Statistics
+from .statistics import FIRST_CHANNEL, Depths, Statistics
 
 
 class Found(NamedTuple):
@@ -36,7 +36,7 @@ class Found(NamedTuple):
 
     def rekeyed(self, table: NDArray[Any]) -> "Found":
         """With `table[key]` for each key, less those where that is 0."""
-        outlines = self.outlines.filter(table[self.objects.keys] != 0)
+        outlines = geometry.chosen(self.outlines, table[self.objects.keys] != 0)
         return Found(self.objects.rekeyed(table), self.rings.rekeyed(table), outlines)
 
 
@@ -72,40 +72,42 @@ class Stitcher:
         # the last line of pixels of the row above, of this row, and of the tile to the left.
         self._above, self._below = np.zeros((2, width), np.int64)
         self._beside = np.zeros(0, np.int64)
-        nothing = columns.no_statistics()
+        self._nothing = nothing = Statistics.zeros(columns.depths)
         self._waiting = [Found(nothing, nothing, pa.array([], geometry.OUTLINES))]
         self._count = 0
         self._joins = [np.zeros((0, 2), np.int64)]
 
-    def add(self, tile: Tile, labels: Array, length: int, pixels: Array | None) -> Iterator[Found]:
-        """`labels` are those of the tile's window, and lie below `length`."""
+    def add(self, tile: Tile, seen: Compacted, pixels: Array | None) -> Iterator[Found]:
+        """The labels and the pixels are those of the tile's window."""
+        labels, length, _ = seen
         if tile.core.top != self._last_core.top:
             yield self.end_row(goes_on=tile.core.top == self._last_core.bottom)
             self._taken.forget_above(tile.window.top)
         owned, is_fragment = self._claim(tile, labels, length)
         corner, ring = tile.window[:2], self._columns.ring
-        found = Found(
-            Statistics.of(owned, pixels, corner),
-            Statistics.of(rings(labels, owned, ring), pixels, corner)
-            if ring
-            else self._columns.no_statistics(),
-            trace(owned, corner)[1],
-        )
+
+        def measured(image: Array) -> Statistics:
+            return Statistics.of(image, pixels, corner, self._columns.depths).on_host()
+
+        around = measured(rings(labels, owned, ring)) if ring else self._nothing
+        found = Found(measured(owned), around, trace(owned, corner)[1])
         numbers = np.where(is_fragment, self._count + np.cumsum(is_fragment), 0)
         self._count += int(is_fragment.sum())
         self._waiting.append(found.rekeyed(numbers))
-        self._join_at_seams(tile, labels, owned, numbers)
+        if is_fragment.any():
+            self._join_at_seams(tile, labels, owned, numbers)
+        else:
+            self._beside = np.zeros(tile.core.shape[0], np.int64)
+        self._last_core = tile.core
         yield found.rekeyed(np.where(is_fragment, 0, np.arange(length)))
 
     def _claim(self, tile: Tile, labels: Array, length: int) -> tuple[Array, NDArray[np.bool_]]:
         """The labels on the pixels that this tile takes, and which of them are fragments."""
         core, window = tile.core.within(tile.window), tile.window
-        seen, in_core = Statistics.of(labels, None, (0, 0)), pixel_counts(labels[core], length)
+        seen = Statistics.of(labels, None, (0, 0), Depths(limits=FIRST_CHANNEL)).on_host()
         is_small, in_window = np.zeros(length, bool), np.zeros(length, np.int64)
-        is_small[seen.keys], in_window[seen.keys] = (
-            seen.sides.max(axis=1) <= self._margin,
-            seen.size,
-        )
+        is_small[seen.keys] = seen.sides.max(axis=0) <= self._margin
+        in_window[seen.keys], in_core = seen.size, pixel_counts(labels[core], length)
         offered = only(is_small, labels)
         offered[core] = labels[core]
         taken = self._taken.gather(window, array_module(labels), bool)
@@ -124,7 +126,7 @@ class Stitcher:
         core, window = tile
 
         def line(image: Array, box: Box) -> NDArray[Any]:
-            return numbers[to_numpy(image[box.within(window)]).ravel()]
+            return numbers[to_host(image[box.within(window)]).ravel()]
 
         # Three tiles lie above: objects may meet diagonally at the two corners.
         for left, right in itertools.pairwise(
@@ -136,7 +138,7 @@ class Stitcher:
             beside = core._replace(left=core.left - 1, right=core.left)
             self._joins.append(_matches(self._beside, line(labels, beside)))
         self._below[core.left : core.right] = line(owned, core._replace(top=core.bottom - 1))
-        self._beside, self._last_core = line(owned, core._replace(left=core.right - 1)), core
+        self._beside = line(owned, core._replace(left=core.right - 1))
 
     def end_row(self, goes_on: bool) -> Found:
         """The joined objects that cannot grow any more. `goes_on` if the next row adjoins."""
