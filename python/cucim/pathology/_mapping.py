@@ -3,16 +3,18 @@
 import functools
 import itertools
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from cucim._gpu.arrays import Array, array_module
+from cucim._gpu.arrays import Array, cp, is_on_gpu
 from cucim._slides.devices import Device
 from cucim.clara._pyramid import write_pyramid
 
+from ._calling_thread import CallingThread
 from ._tiler import Box, Channels, Picture, Tile
 
 
@@ -69,14 +71,16 @@ def map_slide(
     picture.refuse_as_output(Path(output))
     every_tile = picture.tiles(tile_size, margin)
     tiles = picture.tiles(tile_size, margin, picture.mask_from(mask, tile_size))
-    results = _Results(picture, function, tiles, blend, fill)
-    results.learn_layout((tiles or every_tile)[0])
-    defaults: dict[str, Any] = {"compression": "deflate", "mpp": picture.pixel_size}
-    write_pyramid(output, results, **defaults | writing)
+    with picture.on_its_device():
+        results = _Results(picture, function, tiles, (tiles or every_tile)[0], blend, fill)
+        thread = CallingThread()
+        rows = _Rows(results, tile_size, thread)
+        defaults: dict[str, Any] = {"compression": "deflate", "mpp": picture.pixel_size}
+        thread.serve(lambda: write_pyramid(output, rows, **defaults | writing))
 
 
 class _Results:
-    """An image whose rows are computed when they are asked for, a row of tiles at a time."""
+    """The function's results, put together a row of tiles at a time."""
 
     shape: tuple[int, ...] = ()
 
@@ -85,71 +89,74 @@ class _Results:
         picture: Picture,
         function: Callable[[Any], Any],
         tiles: list[Tile],
+        sample: Tile,
         blend: bool,
         fill: float,
     ) -> None:
-        self._picture, self._function, self._blend, self._fill = picture, function, blend, fill
+        self.picture, self._function, self._blend = picture, function, blend
         self._rows = [tuple(row) for _, row in itertools.groupby(tiles, lambda it: it.core.top)]
         self._strips: dict[int, tuple[Array, Array]] = {}
-        self._first: dict[Tile, Array] = {}
+        self._weights = functools.cache(lambda shape: picture.xp.asarray(_tent(*shape)))
 
-    def learn_layout(self, tile: Tile) -> None:
-        with self._picture.on_its_device():
-            result = self._first[tile] = self._of(tile, *self._picture.read([tile.window]))
-        self.shape, self.dtype = (*self._picture.box.shape, *result.shape[2:]), result.dtype
-        self._xp = array_module(result)
-        if self._blend and self.dtype.kind != "f":
+        result = self._of(sample, *picture.read([sample.window]))
+        self._done = {sample: result}
+        self.shape, self.dtype = (*picture.box.shape, *result.shape[2:]), result.dtype
+        self._fill = self.dtype.type(fill)
+        if blend and self.dtype.kind != "f":
             raise ValueError(f"only floats can be blended, and the function gives {self.dtype}")
 
-    def __getitem__(self, index: slice | tuple[slice, slice]) -> Array:
-        rows, columns = index if isinstance(index, tuple) else (index, slice(None))
-        top, bottom, _ = rows.indices(self.shape[0])
-        band = Box(top, 0, bottom, self.shape[1])
-        numbers = [n for n in range(len(self._rows)) if all(self._box(n).overlap(band).shape)]
-        with self._picture.on_its_device():
-            self._strips = {n: self._strips.get(n) or self._strip(n) for n in numbers}
-            sums, weights = self._zeros(band)
-            for number, (strip, strip_weights) in self._strips.items():
-                box = self._box(number)
-                here, there = (box.overlap(band).within(one) for one in (band, box))
-                sums[here] += strip[there]
-                weights[here] += strip_weights[there]
-            if self._blend:
-                sums = (sums / self._xp.maximum(weights, 1e-30)).astype(self.dtype)
-            return self._xp.where(weights != 0, sums, self.dtype.type(self._fill))[:, columns]
+    def band(self, top: int, bottom: int) -> Array:
+        """The finished rows of one row of tiles."""
+        box = Box(top, 0, bottom, self.shape[1])
+        band = self._blended(box) if self._blend else self._cropped(box)
+        if self.picture.gpu is not None:
+            cp.cuda.get_current_stream().synchronize()
+        return band
 
-    def _box(self, number: int) -> Box:
-        return self._part_used(self._rows[number][0])._replace(left=0, right=self.shape[1])
+    def _cropped(self, box: Box) -> Array:
+        band = self.picture.xp.full(box.shape + self.shape[2:], self._fill, self.dtype)
+        tiles = next((row for row in self._rows if row[0].core.top == box.top), ())
+        for tile, result in self._along(tiles):
+            band[tile.core.within(box)] = result[tile.core.within(tile.window)]
+        return band
 
-    def _part_used(self, tile: Tile) -> Box:
-        return tile.window if self._blend else tile.core
+    def _blended(self, box: Box) -> Array:
+        numbers = [n for n in range(len(self._rows)) if all(self._reach(n).overlap(box).shape)]
+        self._strips = {n: self._strips.get(n) or self._strip(n) for n in numbers}
+        sums, weights = self._zeros(box)
+        for number, (strip, strip_weights) in self._strips.items():
+            reach = self._reach(number)
+            here, there = (reach.overlap(box).within(one) for one in (box, reach))
+            sums[here] += strip[there]
+            weights[here] += strip_weights[there]
+        means = (sums / self.picture.xp.maximum(weights, 1e-30)).astype(self.dtype, copy=False)
+        return self.picture.xp.where(weights != 0, means, self._fill)
+
+    def _reach(self, number: int) -> Box:
+        return self._rows[number][0].window._replace(left=0, right=self.shape[1])
 
     def _zeros(self, box: Box) -> tuple[Array, Array]:
-        """Sums of results, and of their weights. Without blending, a weight is true or false."""
-        channels = self.shape[2:]
-        real = np.promote_types(self.dtype, np.float32) if self._blend else self.dtype
-        weights = self._xp.zeros(box.shape + (1,) * len(channels), real if self._blend else bool)
-        return self._xp.zeros(box.shape + channels, real), weights
+        """Weighted sums of results, and the sums of the weights."""
+        channels, real = self.shape[2:], np.promote_types(self.dtype, np.float32)
+        shapes = box.shape + channels, box.shape + (1,) * len(channels)
+        return self.picture.xp.zeros(shapes[0], real), self.picture.xp.zeros(shapes[1], real)
 
     def _strip(self, number: int) -> tuple[Array, Array]:
-        box, tiles = self._box(number), self._rows[number]
-        sums, weights = self._zeros(box)
-        for tile, pixels in zip(
-            tiles, self._picture.read([it.window for it in tiles]), strict=True
-        ):
-            result = self._first.pop(tile) if tile in self._first else self._of(tile, pixels)
-            place = self._part_used(tile).within(box)
-            if self._blend:
-                weight = self._xp.outer(*map(self._xp.asarray, map(_tent, tile.window.shape)))
-                weight = weight.reshape(weights[place].shape)
-                sums[place] += result * weight
-                weights[place] += weight
-            else:
-                sums[place], weights[place] = result[tile.core.within(tile.window)], True
+        reach = self._reach(number)
+        sums, weights = self._zeros(reach)
+        for tile, result in self._along(self._rows[number]):
+            place = tile.window.within(reach)
+            weight = self._weights(tile.window.shape).reshape(weights[place].shape)
+            sums[place] += result * weight
+            weights[place] += weight
         return sums, weights
 
+    def _along(self, tiles: Sequence[Tile]) -> Iterator[tuple[Tile, Array]]:
+        for tile, pixels in zip(tiles, self.picture.read([it.window for it in tiles]), strict=True):
+            yield tile, self._done.pop(tile) if tile in self._done else self._of(tile, pixels)
+
     def _of(self, tile: Tile, pixels: Array) -> Array:
-        with self._picture.naming(tile):
+        with self.picture.naming(tile):
             result = self._function(pixels)
             shape = tuple(getattr(result, "shape", ()))
             if shape[:2] != tile.window.shape or len(shape) > 3:
@@ -157,14 +164,42 @@ class _Results:
                     f"the function must keep the height and width {tile.window.shape}, "
                     f"and gave {type(result).__name__} of shape {shape}"
                 )
-            result = self._picture.placed(result)
+            result = self.picture.placed(result)
             if self.shape and (shape[2:], result.dtype) != (self.shape[2:], self.dtype):
                 raise ValueError("the function must give every tile the same channels and type")
             return result
 
 
-@functools.cache
-def _tent(length: int) -> np.ndarray:
-    """Weights that rise from both ends, so that two overlapping ones change places evenly."""
-    steps = np.arange(length, dtype=np.float32) + 0.5
-    return np.minimum(steps, steps[::-1])
+class _Rows:
+    """The results as an array that the writer slices. The next band is made while it encodes."""
+
+    def __init__(self, results: _Results, band_rows: int, thread: CallingThread) -> None:
+        self.shape, self._results, self._thread = results.shape, results, thread
+        self._tops = range(0, self.shape[0], band_rows)
+        self._bands: dict[int, Future[Array]] = {}
+
+    def __getitem__(self, index: slice | tuple[slice, slice]) -> np.ndarray:
+        rows, columns = index if isinstance(index, tuple) else (index, slice(None))
+        top, bottom, _ = rows.indices(self.shape[0])
+        needed = self._tops[top // self._tops.step : -(-bottom // self._tops.step)]
+        coming = self._tops[top // self._tops.step :][: len(needed) + 1]
+        self._bands = {it: self._bands.get(it) or self._order(it) for it in coming}
+        parts = (self._bands[it].result()[max(top - it, 0) : bottom - it, columns] for it in needed)
+        first, *others = map(self._downloaded, parts)
+        return np.concatenate([first, *others]) if others else first
+
+    def _order(self, top: int) -> Future[Array]:
+        bottom = min(top + self._tops.step, self.shape[0])
+        return self._thread.submit(lambda: self._results.band(top, bottom))
+
+    def _downloaded(self, rows: Array) -> np.ndarray:
+        if not is_on_gpu(rows):
+            return rows
+        with rows.device, cp.cuda.Stream(non_blocking=True):  # so that the function goes on
+            return rows.get()
+
+
+def _tent(height: int, width: int) -> np.ndarray:
+    """Weights that rise from all sides, so that two overlapping tiles change places evenly."""
+    steps = (np.arange(length, dtype=np.float32) + 0.5 for length in (height, width))
+    return np.outer(*(np.minimum(one, one[::-1]) for one in steps))

@@ -83,3 +83,35 @@ def test_an_error_names_its_tile_and_leaves_no_file(slide, tmp_path, function, o
 def test_the_slide_is_not_replaced(slide):
     with pytest.raises(ValueError, match="is the slide itself"):
         map_slide(slide, pytest.fail, slide)
+
+
+def test_the_function_runs_in_the_modes_that_the_caller_has_set(slide, tmp_path):
+    torch = pytest.importorskip("torch")
+    modes = []
+
+    def function(tile):
+        modes.append(torch.is_grad_enabled())
+        return tile
+
+    with torch.no_grad():
+        map_slide(slide, function, tmp_path / "b.tif", tile_size=64, device="cpu")
+    assert modes == [False] * 10
+
+
+@pytest.mark.parametrize("error", [KeyboardInterrupt, OSError])
+def test_a_stop_on_either_side_leaves_no_file(slide, tmp_path, error):
+    calls = []
+
+    def function(tile):
+        calls.append(tile)
+        if error is KeyboardInterrupt and len(calls) == 8:
+            raise error
+        return tile
+
+    def progress(share):
+        if error is OSError:
+            raise error
+
+    with pytest.raises(error):
+        map_slide(slide, function, tmp_path / "b.tif", tile_size=64, progress=progress)
+    assert list(tmp_path.iterdir()) == [slide]
