@@ -136,7 +136,7 @@ def test_the_gpu_draws_as_the_host_does(pixel):
     polygons += [shapely.box(10, 10, 90, 90) - shapely.box(30, 30.5, 50.5, 50)]
     outlines = Outlines(np.array(polygons), [1, 2, 3, 1, 70000])
     corners = np.array([(0, 0), (-20, 35), (500, 500), (61, 40)])
-    masks = cupy.zeros((4, 70, 70), np.int64)
+    masks = cupy.full((4, 70, 70), -1, np.int64)
     outlines.draw_on_gpu(corners, pixel, 70, masks.data.ptr)
     expected = np.stack([outlines.draw(it, pixel, (70, 70)) for it in corners])
     assert set(np.unique(expected)) == {0, 1, 2, 3, 70000}

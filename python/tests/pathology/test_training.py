@@ -4,6 +4,7 @@ import pickle
 from collections import Counter
 from pathlib import Path
 
+import cupy
 import numpy as np
 import pytest
 import shapely
@@ -72,6 +73,23 @@ def test_all_eight_flips_and_turns_come(painted, dtype):
         forms = [np.rot90(it, n, axes) for it in (before, np.flip(before, 1)) for n in range(4)]
         ways.add([np.array_equal(it, after) for it in forms].index(True))
     assert len(ways) == 8
+
+
+@pytest.mark.sanitize
+@pytest.mark.parametrize(
+    ("shape", "dtype", "rows"),
+    [((9, 37, 37, 3), np.uint8, 1), ((9, 2, 37, 37), np.float16, 2), ((9, 5, 5), np.int64, 1)],
+)
+def test_the_gpu_turns_as_the_host_does(shape, dtype, rows):
+    from cucim.pathology._training.epochs import turn_on_gpu, turned
+
+    batch, ways = (
+        np.random.default_rng(0).integers(256, size=shape).astype(dtype),
+        [3, 7, 1, 4, 0, 6, 2, 5],
+    )
+    source, target = cupy.asarray(batch), cupy.empty(shape, dtype)
+    turn_on_gpu(source.data.ptr, target.data.ptr, shape, batch.itemsize, ways, rows)
+    np.testing.assert_array_equal(target.get(), turned(torch.from_numpy(batch), ways, rows))
 
 
 @pytest.mark.parametrize("device", DEVICES)

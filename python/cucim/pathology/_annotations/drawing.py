@@ -11,7 +11,7 @@ from cucim._gpu.arrays import cp
 from cucim._gpu.launch import Source, ceil_div
 
 _SOURCE = Source(__file__, "drawing.cu")
-_THREADS = 64
+_THREADS, _SIDE = _SOURCE.constant("kThreads"), _SOURCE.constant("kSide")
 _MOST_CROSSINGS = 2**24  # of outlines with the columns of one picture
 
 Indices = NDArray[np.int64]
@@ -47,11 +47,9 @@ class Outlines:
         return columns.T
 
     def draw_on_gpu(self, corners: NDArray[Any], pixel: ArrayLike, size: int, address: int) -> None:
-        """Draw into the zeroed int64 squares at `address`, on CuPy's current stream."""
+        """Fill the int64 squares at `address`, on CuPy's current stream."""
         width, height = pixel = np.asarray(pixel, float)
         patches, polygons = self._touching(corners, pixel * size)
-        if not len(polygons):
-            return
         used, places = np.unique(polygons, return_inverse=True)
         counts = self._counts[used]
         table = np.column_stack([counts.cumsum() - counts, counts, self._values[used]])[places]
@@ -62,7 +60,7 @@ class Outlines:
             corners.astype(float),
         ]
         _SOURCE.kernel("draw_polygons")(
-            (ceil_div(size, _THREADS), len(corners)),
+            (ceil_div(size, _SIDE), ceil_div(size, _SIDE), len(corners)),
             _THREADS,
             *(cp.asarray(np.ascontiguousarray(it)) for it in arrays),
             np.float64(width),

@@ -1,14 +1,17 @@
 """Which patches an epoch has, and how they are moved and turned."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cucim.pathology._tensors import torch
+from cucim._gpu.launch import Source, ceil_div
+from cucim.pathology._tensors import on_torch_stream, torch
 
-_WAYS_TO_TURN = 8
+_SOURCE = Source(__file__, "turning.cu")
+_WAYS_TO_TURN, _SIDE, _ROW_STEP = map(_SOURCE.constant, ("kWays", "kSide", "kRowStep"))
 
 
 @dataclass(frozen=True)
@@ -42,13 +45,34 @@ class Draw:
 
 def turned(batch: torch.Tensor, ways: Sequence[int], rows: int) -> torch.Tensor:
     """Patch n is flipped and turned in ``ways[n % 8]``. `rows` is the axis of its rows."""
+    batch = batch.contiguous()
     result = torch.empty_like(batch)
+    if (gpu := batch.device.index) is not None:
+        with on_torch_stream(gpu):
+            addresses = batch.data_ptr(), result.data_ptr()
+            turn_on_gpu(*addresses, batch.shape, batch.element_size(), ways, rows)
+        return result
     for first, way in enumerate(ways):
         part = batch[first::_WAYS_TO_TURN]
         part = part.transpose(rows, rows + 1) if way & 4 else part
         axes = [rows + bit for bit in (0, 1) if way >> bit & 1]
         result[first::_WAYS_TO_TURN] = part.flip(axes) if axes else part
     return result
+
+
+def turn_on_gpu(
+    source: int, target: int, shape: Sequence[int], itemsize: int, ways: Sequence[int], rows: int
+) -> None:
+    """`turned` from one address to another, on CuPy's current stream."""
+    planes, size, samples = math.prod(shape[1:rows]), shape[rows], math.prod(shape[rows + 2 :])
+    _SOURCE.kernel("turn_patches", np.dtype(f"u{itemsize}"), samples)(
+        (shape[0] * planes, ceil_div(size, _SIDE), ceil_div(size, _SIDE)),
+        (_SIDE, _ROW_STEP),
+        *map(np.uint64, (source, target)),
+        np.uint32(planes),
+        np.int32(size),
+        np.array(ways, np.uint8).view(np.uint64)[0],
+    )
 
 
 def random_ways(random: np.random.Generator) -> list[int]:

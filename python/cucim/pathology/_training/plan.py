@@ -103,7 +103,7 @@ class Training:
         def masks_of(slides: NDArray[Any], locations: Locations) -> torch.Tensor:
             size = cohort.layout.sampling.size
             shape, device = (len(slides), size, size), device_of(cohort.gpu)
-            masks = torch.zeros(shape, dtype=torch.int64, device=device)
+            masks = torch.empty(shape, dtype=torch.int64, device=device)
             cuts = np.flatnonzero(np.diff(slides, prepend=-1, append=-1)).tolist()
             for start, end in itertools.pairwise(cuts):
                 slide = int(slides[start])

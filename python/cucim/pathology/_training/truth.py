@@ -54,7 +54,7 @@ class Truth:
         return opened(self.source) if isinstance(self.source, Address | CuImage) else None
 
     def fill(self, masks: torch.Tensor, locations: Locations, image: CuImage | None) -> None:
-        """`masks` is zeroed int64, (N, size, size). `image` is `label_image`, kept open."""
+        """`masks` is int64, (N, size, size). `image` is `label_image`, kept open."""
         gpu, source = masks.device.index, self.source
         if image is not None:
             masks.copy_(self._read(image, locations, gpu))
