@@ -83,6 +83,7 @@ def rocm_library(name: str) -> ctypes.CDLL:
 
 def amd_options(program: Program, target: str) -> list[str]:
     options = [it.replace("--fmad=false", "-ffp-contract=off") for it in program.options]
+    options = [it for it in options if it != "--minimal"]
     if program.is_decoder:
         options.append("-ffp-contract=off")
     return [*options, "-O3", f"--offload-arch={target}", "-Rpass-analysis=kernel-resource-usage"]

@@ -11,6 +11,7 @@ from .arrays import Array, contiguous, cp
 from .geometry import coordinates
 from .lattice import Footprint, Table, as_rows, share
 from .launch import Kernel, Source, cached_template, ceil_div, struct
+from .rehearsal import download
 
 _SOURCE = Source(__file__, "relax.cuh")
 _THREADS = _SOURCE.constant("kThreads")
@@ -30,7 +31,7 @@ def until_stable(step: Callable[[Array], None], limit: int | None = None) -> boo
         flags = cp.zeros(batch, np.int32)
         for number in range(batch):
             step(flags[number:])
-        if not (changes := flags.get()).all():
+        if not (changes := download(flags, rehearsed=0)).all():
             return done > 0 or bool(changes[0])
         done, batch = done + batch, min(2 * batch, _MOST_UNCHECKED)
     return done > 0
@@ -68,7 +69,7 @@ def reconstruct(values: Array, limits: Array, footprint: Footprint, rising: bool
 
 
 def climbing_kernel() -> Kernel:
-    return _SOURCE.kernel("climb")
+    return _SOURCE.kernel("climb", np.uint32)
 
 
 def climb_to_roots(parents: Array) -> None:

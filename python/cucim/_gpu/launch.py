@@ -2,6 +2,7 @@
 
 import functools
 import struct as binary
+import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -105,14 +106,33 @@ def ceil_div(count: int, step: int) -> int:
     return -(-count // step)
 
 
+_SHORT_HEADERS_SINCE = 12, 4  # of NVRTC
+_first_compilation = threading.Lock()
+
+
+@functools.cache
+def _options(is_exact: bool, device: int) -> tuple[str, ...]:
+    """NVRTC parses one text at a time, so what it need not parse shortens every first call."""
+    options = ["-std=c++17"]
+    if cp.cuda.runtime.is_hip:
+        return *options, *["-ffp-contract=off"] * is_exact
+    options += ["--fmad=false"] * is_exact
+    options += ["--minimal"] * (cp.cuda.nvrtc.getVersion() >= _SHORT_HEADERS_SINCE)
+    # CuPy tries new options on an empty text, and does so in every thread until one has finished.
+    cp.RawModule(code="__global__ void nothing() {}", options=tuple(options)).compile()
+    return tuple(options)
+
+
 class Kernel:
     """One instantiation of a kernel. It compiles in the background, and its first launch waits."""
 
-    def __init__(self, code: str, name: str, options: tuple[str, ...]) -> None:
+    def __init__(self, code: str, name: str, is_exact: bool) -> None:
         device = cp.cuda.runtime.getDevice()
 
         def compile_it() -> Callable[..., None]:
             with cp.cuda.Device(device):
+                with _first_compilation:
+                    options = _options(is_exact, device)
                 module = cp.RawModule(code=code, options=options, name_expressions=[name])
                 return module.get_function(name)
 
@@ -165,7 +185,7 @@ class Source:
         if name not in self._kernels:
             # If two threads compile it, both launch the one that is kept: the other is unloaded.
             code = kernel_files.text(self._path)
-            self._kernels.setdefault(name, Kernel(code, name, self._options()))
+            self._kernels.setdefault(name, Kernel(code, name, self._exact))
         return self._kernels[name]
 
     def kernels(self, *wanted: tuple) -> tuple[Kernel, ...]:
@@ -173,10 +193,6 @@ class Source:
         if wanted not in self._groups:
             self._groups[wanted] = tuple(self.kernel(*instantiation) for instantiation in wanted)
         return self._groups[wanted]
-
-    def _options(self) -> tuple[str, ...]:
-        unfused = "-ffp-contract=off" if cp.cuda.runtime.is_hip else "--fmad=false"
-        return ("-std=c++17", unfused) if self._exact else ("-std=c++17",)
 
 
 cached_template = functools.lru_cache(maxsize=None, typed=True)(template)

@@ -25,7 +25,6 @@ from .launch import (
     struct_of_words,
     template,
 )
-from .rehearsal import compiled_together
 
 _THREADS = Source(__file__, "pointwise.cuh").constant("kPointwiseThreads")
 _ACCESS_BYTES = 16
@@ -91,7 +90,6 @@ class Operation:
         plan.kernel(plan.blocks, _THREADS, self.parameters, plan.operands(*arrays, array))
         return array
 
-    @compiled_together
     def reduce(
         self, *inputs: Array | Channels, combine: str, dtype: DTypeLike, count: int = 1
     ) -> Array:
@@ -108,12 +106,10 @@ class Operation:
                 raise ValueError("an empty array has no least or greatest value")
             return cp.zeros(count, dtype)
         blocks = min(ceil_div(plan.blocks, 4), _MOST_BLOCKS)
-        partials = cp.ndarray(blocks * count, dtype)
-        plan.kernel(blocks, _THREADS, self.parameters, plan.operands(*arrays), partials)
-        if blocks == 1:
-            return partials
-        total = cp.ndarray(count, dtype)
-        _basic.source.kernel("reduce_partials", *result)(1, _THREADS, partials, blocks, total)
+        partials, total = cp.ndarray(blocks * count, dtype), cp.ndarray(count, dtype)
+        arrivals = cp.zeros(1, np.uint32) if blocks > 1 else None
+        operands = plan.operands(*arrays)
+        plan.kernel(blocks, _THREADS, self.parameters, operands, partials, arrivals, total)
         return total
 
     def count(self, *inputs: Array | Channels, bins: int) -> Array:
@@ -124,7 +120,7 @@ class Operation:
         arrays, layouts = _gather(inputs)
         counts = cp.zeros(bins, np.int64)
         copies = min(32, 1 << (_SHARED_BINS // bins).bit_length() >> 1)
-        plan = _plan(self.source, "count_pixels", self.name, layouts, copies > 0)
+        plan = _plan(self.source, "count_pixels", self.name, layouts)
         blocks = min(ceil_div(plan.blocks, 8), _MOST_BLOCKS)
         arguments = self.parameters, plan.operands(*arrays), counts, bins, np.int32(copies)
         plan.kernel(blocks, _THREADS, *arguments, shared=4 * bins * copies)

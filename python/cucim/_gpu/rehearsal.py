@@ -10,6 +10,11 @@ import threading
 from collections.abc import Callable
 from typing import ParamSpec, TypeVar
 
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .arrays import Array
+
 P = ParamSpec("P")
 R = TypeVar("R")
 
@@ -22,11 +27,18 @@ class _ThisThread(threading.local):
 this_thread = _ThisThread()
 
 
+def download(array: Array, *, rehearsed: ArrayLike) -> np.ndarray:
+    """`array` on the host. A rehearsal gets `rehearsed`, which should lead it the usual way."""
+    if this_thread.is_rehearsing:
+        return np.full(array.shape, rehearsed, array.dtype)
+    return array.get()
+
+
 def compiled_together(body: Callable[P, R]) -> Callable[P, R]:
     """Let `body` be rehearsed when it meets a kernel that has never been launched.
 
-    From there on its GPU arrays hold garbage, and it will run twice. So it must not read from the
-    GPU, nor change its arguments. The tests check both on every call, rehearsed or not.
+    From there on its GPU arrays hold garbage, and it will run twice. So it may read from the GPU
+    only with `download`, and may not change its arguments. The tests check both on every call.
     """
 
     @functools.wraps(body)

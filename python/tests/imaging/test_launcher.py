@@ -6,7 +6,7 @@ import pytest
 
 from cucim._gpu import kernel_files, pointwise
 from cucim._gpu.launch import Source
-from cucim._gpu.rehearsal import compiled_together
+from cucim._gpu.rehearsal import compiled_together, download
 
 on_the_stand_in = pytest.mark.skipif(
     not hasattr(cp, "is_stand_in"), reason="only the stand-in for CuPy sees every download"
@@ -62,6 +62,17 @@ def test_a_function_whose_kernels_compile_together_still_gives_its_result():
 
     assert body(cp.arange(5.0)).tolist() == body(cp.arange(5.0)).tolist() == [0, 1, 2, 3, 4]
     assert len(seen) == 3  # only the first call is rehearsed
+
+
+def test_a_rehearsal_downloads_what_it_was_told_to_expect():
+    fresh, seen = pointwise.Operations(kernel_files.__file__, "pointwise.cuh")("Identity"), []
+
+    @compiled_together
+    def body(values):
+        seen.append(download(fresh.map(values, dtype=np.float32), rehearsed=7).tolist())
+
+    body(cp.arange(2.0))
+    assert seen == [[7, 7], [0, 1]]
 
 
 @on_the_stand_in

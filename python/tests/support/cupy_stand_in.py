@@ -245,6 +245,9 @@ class RawModule:
     def __init__(self, *, code, options=(), name_expressions=()):
         self._code, self._options = code, options
 
+    def compile(self):
+        """The emulator compiles a kernel when it is asked for."""
+
     def get_function(self, name):
         if folder := os.environ.get("CUCIM_TEST_KERNEL_LOG"):
             entry = json.dumps({"source": self._code, "name": name, "options": self._options})
@@ -300,6 +303,7 @@ def install():
     )
     _module("cupy.cuda", Device=Device, Stream=Stream, get_current_stream=Stream)
     _module("cupy.cuda.runtime", is_hip=False, getDevice=lambda: 0, getDeviceCount=lambda: 1)
+    _module("cupy.cuda.nvrtc", getVersion=lambda: (13, 0))
     _module("cupy.fft", np.fft, "fft fftn fftshift ifft ifftn ifftshift irfftn rfftn")
     _module("cupy.lib")
     _module("cupy.lib.stride_tricks", np.lib.stride_tricks, "as_strided")

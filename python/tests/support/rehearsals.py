@@ -35,3 +35,4 @@ def enforce_rules():
     """To be called before the image functions are imported. It needs the stand-in for CuPy."""
     original = rehearsal.compiled_together
     rehearsal.compiled_together = lambda body: original(_checked(body))
+    rehearsal.download = downloads_refused(None)(rehearsal.download)

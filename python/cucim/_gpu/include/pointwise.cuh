@@ -285,25 +285,38 @@ struct Accumulator {
   }
 };
 
+// Whether all other blocks of the launch have been here, with what they wrote before. `arrivals`
+// starts at 0.
+__device__ __forceinline__ bool is_last_block(u32* arrivals) {
+  bool is_last = false;
+  __syncthreads();
+  if (threadIdx.x == 0) {
+    __threadfence();
+    is_last = atomicAdd(arrivals, 1u) == gridDim.x - 1;
+    __threadfence();
+  }
+  return __syncthreads_or(is_last);
+}
+
+// The last block to finish combines the `partials` of all. A single block needs no `arrivals`.
 template <class Operation, class Arrays, class Combine, class T, int N>
 __global__ void __launch_bounds__(kPointwiseThreads)
-    reduce_pixels(const Operation operation, const Arrays arrays, T* partials) {
-  Accumulator<Combine, T, N> share;
+    reduce_pixels(const Operation operation, const Arrays arrays, Pixel<T, N>* partials,
+                  u32* arrivals, T* total) {
+  Accumulator<Combine, T, N> share, whole;
   arrays.sweep(operation, [&](auto result) { share.add(result); });
-  share.store_block_result(partials + blockIdx.x * N);
+  share.store_block_result(arrivals ? partials[blockIdx.x].samples : total);
+  if (!arrivals || !is_last_block(arrivals)) return;
+#pragma unroll 1
+  for (u32 block = threadIdx.x; block < gridDim.x; block += kPointwiseThreads) {
+    whole.add(partials[block]);
+  }
+  whole.store_block_result(total);
 }
 
-template <class Combine, class T, int N>
-__global__ void __launch_bounds__(kPointwiseThreads)
-    reduce_partials(const Pixel<T, N>* partials, i64 count, T* total) {
-  Accumulator<Combine, T, N> share;
-  for (i64 i = threadIdx.x; i < count; i += kPointwiseThreads) share.add(partials[i]);
-  share.store_block_result(total);
-}
-
-// With `InShared`, a block counts in shared memory first. It keeps several `copies` of each bin
-// (a power of two), in different banks, since neighbouring pixels tend to be alike.
-template <class Operation, class Arrays, bool InShared>
+// If there are `copies`, a block counts in shared memory first. It keeps so many of each bin (a
+// power of two), in different banks, since neighbouring pixels tend to be alike.
+template <class Operation, class Arrays>
 __global__ void __launch_bounds__(kPointwiseThreads)
     count_pixels(const Operation operation, const Arrays arrays, u64* counts, i64 bins,
                  int copies) {
@@ -315,7 +328,7 @@ __global__ void __launch_bounds__(kPointwiseThreads)
       });
     });
   };
-  if constexpr (InShared) {
+  if (copies) {
     u32* local = dynamic_shared<u32>();
     for (int i = threadIdx.x; i < bins * copies; i += kPointwiseThreads) local[i] = 0;
     __syncthreads();

@@ -115,10 +115,11 @@ struct Spread {
 };
 
 // Points each node of a forest further up. Roots point to themselves.
-__global__ void climb(u32* parents, i64 count, int* changed) {
+template <class Node>
+__global__ void climb(Node* parents, i64 count, int* changed) {
   for (const i64 index : Share{count}) {
-    const u32 parent = parents[index];
-    u32 above = parent;
+    const Node parent = parents[index];
+    Node above = parent;
     for (int hop = 0; hop < 16 && parents[above] != above; ++hop) above = parents[above];
     if (above == parent) continue;
     parents[index] = above;

@@ -6,10 +6,15 @@ from typing import Self
 
 import numpy as np
 
-from cucim._gpu.arrays import Array, array_module, to_host
+from cucim._gpu.arrays import Array, cp, is_on_gpu, to_gpu, to_host
+from cucim._gpu.pointwise import Channels, Operations
+from cucim._gpu.rehearsal import compiled_together
 from cucim.core.operations.morphology import distance_transform_edt
 from cucim.pathology._tiler import Picture
 from cucim.skimage import color, feature, filters, morphology, segmentation, util
+from cucim.skimage.morphology._small_objects import keep_large_labels
+
+_OPERATIONS = Operations(__file__, "nuclei.cu")
 
 # In micrometres: the blur, the radius of the narrowest nucleus, and the least distance between two.
 _BLUR, _LEAST_RADIUS, _LEAST_DISTANCE = 0.5, 1.0, 2.5
@@ -40,7 +45,9 @@ class NucleusDetector:
         chosen = np.sort(np.random.default_rng(0).permutation(len(tiles))[:_SAMPLES])
         with picture.on_its_device():
             samples = picture.read([tiles[number].core for number in chosen])
-            values = np.concatenate([to_host(self._signal(one)).ravel() for one in samples])
+            values = np.concatenate(
+                [to_host(self._signal(_steps_for(one), one)).ravel() for one in samples]
+            )
         values = values[np.isfinite(values)]
         if not values.size:
             return self
@@ -52,27 +59,70 @@ class NucleusDetector:
             floor = float(level + _LEAST_DEVIATIONS * deviation)
         return replace(self, threshold=max(threshold, floor))
 
+    @compiled_together
     def __call__(self, tile: Array) -> Array:
-        xp, radius = array_module(tile), round(_LEAST_RADIUS / self.mpp)
+        steps, radius = _steps_for(tile), round(_LEAST_RADIUS / self.mpp)
         disk = np.hypot(*np.ogrid[-radius : radius + 1, -radius : radius + 1]) <= radius
-        mask = morphology.opening(self._signal(tile) > self.threshold, disk)
-        markers = xp.zeros(mask.shape, np.int32)
-        if not mask.any():
-            return markers
+        mask = morphology.opening(steps.above(self._signal(steps, tile), self.threshold), disk)
+        if not is_on_gpu(mask) and not mask.any():
+            return np.zeros(mask.shape, np.int32)
         depth = distance_transform_edt(mask)
         apart = max(round(_LEAST_DISTANCE / self.mpp), 1)
         peaks = feature.peak_local_max(depth, min_distance=apart, exclude_border=False)
-        markers[peaks[:, 0], peaks[:, 1]] = xp.arange(1, len(peaks) + 1, dtype=np.int32)
-        labels = segmentation.watershed(-depth, markers, mask=mask)
-        if len(peaks) == 1:  # labels that are all 1 would be taken for a mistake
-            return labels * (int(xp.count_nonzero(labels)) * self.mpp**2 >= self.min_area)
-        too_small = max(math.ceil(self.min_area / self.mpp**2) - 1, 0)
-        return morphology.remove_small_objects(labels, max_size=too_small)
+        markers = steps.numbered(peaks, mask.shape)
+        if len(peaks) == 0:
+            return markers
+        labels = segmentation.watershed(steps.negated(depth), markers, mask=mask)
+        too_small = min(max(math.ceil(self.min_area / self.mpp**2) - 1, 0), labels.size)
+        return steps.large_labels(labels, len(peaks), too_small)
 
-    def _signal(self, tile: Array) -> Array:
+    def _signal(self, steps: "_Steps", tile: Array) -> Array:
         if self.channel is None:
-            haematoxylin = color.hed_from_rgb[:, :1] * _DENSITY_OF_UNIT
-            signal = color.separate_stains(util.img_as_float32(tile), haematoxylin)[..., 0]
+            signal = steps.haematoxylin(tile)
         else:
-            signal = tile[..., self.channel]
-        return filters.gaussian(signal.astype(np.float32), sigma=_BLUR / self.mpp)
+            signal = tile[..., self.channel].astype(np.float32)
+        return filters.gaussian(signal, sigma=_BLUR / self.mpp)
+
+
+class _HostSteps:
+    above = staticmethod(np.greater)
+    negated = staticmethod(np.negative)
+
+    def haematoxylin(self, rgb: Array) -> Array:
+        stain = color.hed_from_rgb[:, :1] * _DENSITY_OF_UNIT
+        return color.separate_stains(util.img_as_float32(rgb), stain)[..., 0].astype(np.float32)
+
+    def numbered(self, peaks: Array, shape: tuple[int, int]) -> Array:
+        markers = np.zeros(shape, np.int32)
+        markers[tuple(peaks.T)] = np.arange(1, len(peaks) + 1)
+        return markers
+
+    def large_labels(self, labels: Array, highest: int, too_small: int) -> Array:
+        return labels * (np.bincount(labels.ravel()) > too_small)[labels]
+
+
+class _GpuSteps:
+    large_labels = staticmethod(keep_large_labels)
+
+    def above(self, image: Array, threshold: float) -> Array:
+        return _OPERATIONS("Above", fields=(np.float32(threshold),)).map(image, dtype=bool)
+
+    def negated(self, image: Array) -> Array:
+        return _OPERATIONS("Negated").map(image, dtype=image.dtype)
+
+    def haematoxylin(self, rgb: Array) -> Array:
+        density = _OPERATIONS("Haematoxylin", fields=(-np.float32(color.hed_from_rgb[:, 0]),))
+        return density.map(Channels(to_gpu(rgb)), dtype=np.float32)
+
+    def numbered(self, peaks: Array, shape: tuple[int, int]) -> Array:
+        markers = cp.zeros(shape, np.int32)
+        number = _OPERATIONS.source.kernel("number_peaks", markers.dtype)
+        number.over(len(peaks), peaks, len(peaks), shape[1], markers)
+        return markers
+
+
+_Steps = _HostSteps | _GpuSteps
+
+
+def _steps_for(tile: Array) -> _Steps:
+    return _GpuSteps() if is_on_gpu(tile) else _HostSteps()

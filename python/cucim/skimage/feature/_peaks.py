@@ -15,7 +15,7 @@ from cucim._gpu.lattice import Footprint, share
 from cucim._gpu.launch import Kernel, Source, struct
 from cucim._gpu.order_filter import extremum
 from cucim._gpu.pointwise import cast, extremes
-from cucim._gpu.rehearsal import compiled_together
+from cucim._gpu.rehearsal import compiled_together, download
 
 _SOURCE = Source(__file__, "peaks.cu", exact=True)
 _GATHER_THREADS = _SOURCE.constant("kGatherThreads")
@@ -85,7 +85,6 @@ def corner_peaks(
 
 
 class _Kernels(NamedTuple):
-    pack: Kernel
     mark: Kernel
     list: Kernel
     merge: Kernel
@@ -98,13 +97,12 @@ class _Kernels(NamedTuple):
 @functools.cache
 def _kernels(dtype: np.dtype, ndim: int) -> _Kernels:
     return _Kernels(
-        _SOURCE.kernel("pack_samples", dtype, ndim),
         _SOURCE.kernel("mark_peaks", dtype, ndim),
         _SOURCE.kernel("list_peaks", dtype),
-        _SOURCE.kernel("merge_peaks"),
-        _SOURCE.kernel("rank_peaks"),
+        _SOURCE.kernel("merge_peaks", "PeakKey"),
+        _SOURCE.kernel("rank_peaks", np.int32),
         _SOURCE.kernel("judge_peaks", ndim),
-        _SOURCE.kernel("gather_kept"),
+        _SOURCE.kernel("gather_kept", np.int64),
         _SOURCE.kernel("locate_peaks", ndim),
     )
 
@@ -127,9 +125,10 @@ class _Search(NamedTuple):
 
     def packed(self) -> Array:
         """The image in C order. The search's kernels start to compile, beside all that follows."""
-        image, pack = self.image, self.kernels.pack
+        image, _ = self.image, self.kernels
         if image.flags.c_contiguous:
             return image
+        pack = _SOURCE.kernel("pack_samples", image.dtype, image.ndim)
         packed = cp.ndarray(image.shape, image.dtype)
         pack.over(image.size, self.strided, packed, image.size)
         return packed
@@ -155,13 +154,13 @@ class _Search(NamedTuple):
         interior = coordinates((*image.shape, *margins))
         is_filtered = self.labels is None and len(window.flags) > 1 and image.size > 1
         values, limits = self.survey(window if is_filtered else None)
-        threshold = _threshold(limits.get(), threshold_abs, threshold_rel)
+        threshold = _threshold(download(limits, rehearsed=0), threshold_abs, threshold_rel)
         marks, tally = cp.ndarray(image.size, bool), cp.zeros(3, np.int64)
         if self.labels is None:
             self.kernels.mark.over(
                 image.size, self.strided, values, marks, image.size, interior, threshold, tally
             )
-            count, _, has_slope = tally.get().tolist()
+            count, _, has_slope = download(tally, rehearsed=2).tolist()
             keys = self.keys(values, marks, count if has_slope or not is_filtered else 0)
             del values, marks  # spacing out needs as much room again
             return self.choose(keys)
@@ -221,7 +220,7 @@ class _Search(NamedTuple):
         until_stable(lambda flag: share(run.judge, count * _WIDEST_WAVE, *arguments, flag))
         kept_count = cp.ndarray(1, np.int64)
         run.gather(1, _GATHER_THREADS, peaks, verdicts, count, kept_count)
-        return peaks[: int(kept_count.get()[0])]
+        return peaks[: int(download(kept_count, rehearsed=count)[0])]
 
     def locate(self, peaks: Array) -> Array:
         positions, shape = cp.ndarray((len(peaks), self.image.ndim), np.int64), self.image.shape

@@ -151,10 +151,11 @@ __global__ void list_peaks(const T* image, const bool* marks, i64 size, const i6
 constexpr int kMergedRuns = 4;
 
 // A pass of a merge sort: each key counts those that precede it in the runs that it is merged with.
-__global__ void merge_peaks(const PeakKey* keys, PeakKey* merged, i64 count, i64 run) {
+template <class Key>
+__global__ void merge_peaks(const Key* keys, Key* merged, i64 count, i64 run) {
   const i64 own = global_thread();
   if (own >= count) return;
-  const PeakKey key = keys[own];
+  const Key key = keys[own];
   const i64 first = own & -(kMergedRuns * run);
   i64 place = first;
   for (i64 start = first; start < min(first + kMergedRuns * run, count); start += run) {
@@ -175,11 +176,12 @@ __global__ void merge_peaks(const PeakKey* keys, PeakKey* merged, i64 count, i64
 
 // Copies every `step`th index. `ranks`, if given, is an image that gets each peak's place in the
 // order, counted from 1.
-__global__ void rank_peaks(const i64* indices, i64 step, i64 count, i64* peaks, i32* ranks) {
+template <class Rank>
+__global__ void rank_peaks(const i64* indices, i64 step, i64 count, i64* peaks, Rank* ranks) {
   const i64 i = global_thread();
   if (i >= count) return;
   peaks[i] = indices[i * step];
-  if (ranks) ranks[peaks[i]] = i32(i + 1);
+  if (ranks) ranks[peaks[i]] = Rank(i + 1);
 }
 
 enum Verdict : u8 { kOpen, kInHand, kKept, kDropped };
@@ -272,13 +274,14 @@ __global__ void judge_peaks(const i64* peaks, i64 count, const i32* ranks, const
 constexpr int kGatherThreads = 1024;
 
 // One block closes the gaps that dropped peaks leave.
+template <class Peak>
 __global__ void __launch_bounds__(kGatherThreads)
-    gather_kept(i64* peaks, const u8* verdicts, i64 count, i64* kept_count) {
+    gather_kept(Peak* peaks, const u8* verdicts, i64 count, i64* kept_count) {
   i64 filled = 0;
   for (i64 first = 0; first < count; first += kGatherThreads) {
     const i64 i = first + threadIdx.x;
     const bool is_kept = i < count && verdicts[i] == kKept;
-    const i64 peak = is_kept ? peaks[i] : 0;  // read before the sum's barriers, written after
+    const Peak peak = is_kept ? peaks[i] : 0;  // read before the sum's barriers, written after
     const PrefixSum<int> sum = block_prefix_sum<kGatherThreads>(int(is_kept));
     if (is_kept) peaks[filled + sum.before] = peak;
     filled += sum.total;

@@ -10,8 +10,10 @@ from cucim._gpu.arrays import Array, deliver
 from cucim._gpu.dispatch import dispatch
 from cucim._gpu.label import keep_components
 from cucim._gpu.lattice import as_bool
-from cucim._gpu.pointwise import count_values, extremes, look_up
+from cucim._gpu.pointwise import Operations, count_values, extremes
+from cucim._gpu.rehearsal import compiled_together, download
 
+_OPERATIONS = Operations(__file__, "small_objects.cu")
 _DEFAULT_SIZE = 64
 
 
@@ -63,12 +65,24 @@ def remove_small_objects(
         return deliver(ar.copy(), out)
     if (ar if out is None else out).dtype == bool:
         return deliver(keep_components(ar, max(connectivity, 1), more_than=limit), out)
-    lowest, highest = map(int, extremes(ar).tolist())
-    if lowest < 0:
-        raise ValueError("labels must not be negative")
+    kept, highest = _without_small(ar, limit)
     if highest == 1:
         warnings.warn("the image holds only one label: should it be boolean?", stacklevel=3)
-    return deliver(ar * look_up(count_values(ar, 0, highest + 1) > limit, ar), out)
+    return deliver(kept, out)
+
+
+@compiled_together
+def _without_small(labels: Array, limit: int) -> tuple[Array, int]:
+    lowest, highest = map(int, download(extremes(labels), rehearsed=0).tolist())
+    if lowest < 0:
+        raise ValueError("labels must not be negative")
+    return keep_large_labels(labels, highest, limit), highest
+
+
+def keep_large_labels(labels: Array, highest: int, limit: int) -> Array:
+    """Of the labels on the GPU, from 0 to `highest`, those with more than `limit` pixels."""
+    sizes = count_values(labels, 1, max(highest, 1))
+    return _OPERATIONS("KeepLarge", fields=(sizes, limit)).map(labels, dtype=labels.dtype)
 
 
 @dispatch("ar", host=functools.partial(_on_host, "remove_small_holes", "area_threshold"))

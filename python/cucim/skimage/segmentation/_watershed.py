@@ -7,9 +7,10 @@ from cucim._gpu import label as label_family
 from cucim._gpu.arrays import Array, contiguous, cp, is_on_gpu, to_gpu, to_host
 from cucim._gpu.dispatch import dispatch
 from cucim._gpu.geometry import coordinates
-from cucim._gpu.iterate import Neighbourhood, climb_to_roots, climbing_kernel
+from cucim._gpu.iterate import Neighbourhood, climb_to_roots
 from cucim._gpu.lattice import Footprint, as_bool, as_rows, neighbours, share
 from cucim._gpu.launch import Source, cached_template, struct
+from cucim._gpu.rehearsal import compiled_together
 
 _SOURCE = Source(__file__, "watershed.cu", exact=True)
 _MOST_PIXELS = 2**31 - 1
@@ -38,16 +39,28 @@ def watershed(
     mask = None if mask is None else as_bool(mask)
     steps = _footprint(connectivity, offset, image.ndim)
     markers = _marker_image(markers, image, mask, connectivity)
-    out = cp.empty(image.shape, markers.dtype)
     if image.size == 0:
-        return out
+        return cp.empty(image.shape, markers.dtype)
+    return _flooded(image, markers, mask, steps, float(compactness), watershed_line)
+
+
+@compiled_together
+def _flooded(
+    image: Array,
+    markers: Array,
+    mask: Array | None,
+    steps: Footprint,
+    compactness: float,
+    with_lines: bool,
+) -> Array:
     basins = _Basins(as_rows(contiguous(image)), markers, steps, is_compact=compactness > 0)
     basins.place_markers(mask)
     if compactness > 0:
-        basins.flood_compactly(float(compactness))
+        basins.flood_compactly(compactness)
     else:
         basins.flood()
-    basins.paint(out, with_lines=watershed_line and not compactness > 0)
+    out = cp.empty(image.shape, markers.dtype)
+    basins.paint(out, with_lines=with_lines and not compactness > 0)
     return out
 
 
@@ -106,7 +119,6 @@ class _Basins:
         else:
             rules = cached_template("Spread", key, False), cached_template("Timing", key)
             stages = [*(("relax", rule, n) for rule in rules), ("choose_sources", key, n)]
-            climbing_kernel()  # compiles beside them
         ends = ("place_markers", image.dtype, real, markers.dtype), ("paint_basins", markers.dtype)
         self._place, self._paint, *self._stages = _SOURCE.kernels(*ends, *stages)
 
