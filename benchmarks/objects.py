@@ -39,7 +39,7 @@ from cucim.pathology._tiler import Picture
 
 MPP, THRESHOLD = 0.5, 0.7
 CELL, MARKER_TILE, MARKERS = 16, 256, 8
-MAPPED_TILE = 1024
+MAPPED_TILE = 2048
 CORES = len(os.sched_getaffinity(0))
 
 _HERE = Path(__file__).parent
@@ -89,7 +89,7 @@ def time_cells(setting: Setting) -> None:
         count = pq.read_metadata(path).num_rows
         print(f"cucim cells, {name} run: {count:,} cells in {seconds:.1f} s and {peak:.2f} GiB")
 
-    corners = setting.corners(peers.TILE, 2 * CORES)
+    corners = setting.corners(peers.TILE, CORES)
 
     def by_peers() -> pa.Table:
         work = functools.partial(peers.cells, setting.slide, THRESHOLD)
@@ -199,8 +199,8 @@ def time_measuring(setting: Setting) -> None:
     print(f"  peers, scaled up from {len(corners)} tiles: {seconds:.1f} s")
 
 
-def small_unet(device: str) -> Callable[[Any], Any]:
-    """From a tile to three classes, by three levels of 16 to 64 features with random weights."""
+def unet(widths: tuple[int, ...], device: str) -> Callable[[Any], Any]:
+    """From a tile to three classes, with so many features at each level and random weights."""
     import torch
     from torch import nn
 
@@ -210,8 +210,10 @@ def small_unet(device: str) -> Callable[[Any], Any]:
 
     torch.manual_seed(0)
     dtype = torch.float32 if device == "cpu" else torch.float16
-    sizes = (3, 16), (16, 32), (32, 64), (96, 32), (48, 16)
-    parts = nn.ModuleList([*itertools.starmap(block, sizes), nn.Conv2d(16, 3, 1, bias=False)])
+    downs = list(itertools.starmap(block, itertools.pairwise((3, *widths))))
+    ups = [block(wide + narrow, narrow) for wide, narrow in itertools.pairwise(widths[::-1])]
+    head = nn.Conv2d(widths[0], 3, 1, bias=False)
+    parts = nn.ModuleList([*downs, *ups, head])
     for weights in parts.parameters():
         nn.init.kaiming_normal_(weights)
     parts.to(device, dtype, memory_format=torch.channels_last)
@@ -219,21 +221,21 @@ def small_unet(device: str) -> Callable[[Any], Any]:
     @torch.inference_mode()
     def classes(tile: Any) -> Any:
         features, skips = torch.from_dlpack(tile)[None].permute(0, 3, 1, 2).to(dtype) / 128 - 1, []
-        for down in parts[:2]:
+        for down in downs[:-1]:
             skips.append(down(features))
             features = nn.functional.max_pool2d(skips[-1], 2)
-        features = parts[2](features)
-        for up in parts[3:5]:
+        features = downs[-1](features)
+        for up in ups:
             features = up(torch.cat([nn.functional.interpolate(features, None, 2), skips.pop()], 1))
-        return parts[5](features)[0].argmax(0).to(torch.uint8)
+        return head(features)[0].argmax(0).to(torch.uint8)
 
     return classes
 
 
-def time_mapping(setting: Setting) -> None:
+def time_mapping(setting: Setting, widths: tuple[int, ...]) -> None:
     import torch
 
-    network, path = small_unet(setting.device), setting.folder / "classes.tif"
+    network, path = unet(widths, setting.device), setting.folder / "classes.tif"
     shapes = [
         it.window.shape for it in Picture(setting.slide, "cpu").tiles(MAPPED_TILE, peers.MARGIN)
     ]
@@ -251,9 +253,9 @@ def time_mapping(setting: Setting) -> None:
     options: dict[str, Any] = {"tile_size": MAPPED_TILE, "labels": True, "device": setting.device}
     map_slide(setting.slide, network, path, mask=np.pad([[1]], (0, 99)), **options)  # compiles
     seconds, _ = timed(lambda: map_slide(setting.slide, network, path, **options))
-    print(f"map_slide: {seconds:.2f} s, {own / seconds:.1%} of the U-Net's own rate ({own:.2f} s)")
+    print(f"map_slide, U-Net {widths}: {seconds:.2f} s, {own / seconds:.1%} of its own rate")
 
-    corners = setting.corners(MAPPED_TILE, 16 * CORES)
+    corners = setting.corners(MAPPED_TILE, 4 * CORES)
 
     def by_peers() -> list[np.ndarray]:
         tiles = setting.pool.imap(
@@ -279,12 +281,13 @@ def time_mapping(setting: Setting) -> None:
         assert np.array_equal(region[..., 0], classes)
 
 
-JOBS = {
+JOBS: dict[str, Callable[[Setting], None]] = {
     "cells": time_cells,
     "many": time_many_cells,
     "geojson": time_geojson,
     "measure": time_measuring,
-    "map": time_mapping,
+    "map": functools.partial(time_mapping, widths=(32, 64, 128, 256)),
+    "map-tiny": functools.partial(time_mapping, widths=(16, 32, 64)),
 }
 
 

@@ -57,9 +57,9 @@ _NOT_NEGATIVE = click.FloatRange(min=0)
 )
 @click.option(
     "--mask",
-    help="Where to look: tissue, none, annotations, a label image, or a folder with one "
-    "named after each "
-    "slide. The default is tissue, or none with --channel.",
+    help="Where to look for cells: `tissue`, `none` for everywhere, a file of annotations, a label "
+    "image, or a folder with one such file for each slide. The default is `tissue`, or `none` "
+    "with --channel.",
 )
 @click.option("--mpp", type=POSITIVE, help="Segment at this pixel size, instead of at level 0.")
 @tolerance_option(0.05)
@@ -70,8 +70,8 @@ _NOT_NEGATIVE = click.FloatRange(min=0)
 @click.option(
     "--tile-size",
     type=click.IntRange(min=1),
-    default=2048,
-    help="The side of the tiles that are segmented, in pixels.",
+    help="The side of the tiles that are segmented, in pixels. The default is 4096 for the "
+    "built-in detector, and 2048 for a model.",
 )
 @click.option(
     "--margin",
@@ -122,6 +122,7 @@ def cells(
     if mask not in BUILT_IN_MASKS and not os.path.exists(mask):
         raise click.UsageError(f"--mask must be tissue, none, a file or a folder, not {mask}")
     entries = find_slides(slides, mask, options["series"], options["override_mpp"])
+    options["tile_size"] = options["tile_size"] or (2048 if options["model"] else 4096)
     task = Cells(mask=mask, **options)
     outcomes = run_task(task, entries, output, device, workers, scheduler, True, unit="cells")
     report_outcomes(outcomes, output)

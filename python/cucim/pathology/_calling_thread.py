@@ -1,7 +1,8 @@
 """Lets work in the background have some of its steps done on the thread that started it."""
 
+import collections
 import queue
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
@@ -20,7 +21,17 @@ class CallingThread:
         self._steps.put((future, step))
         return future
 
-    def serve(self, work: Callable[[], object]) -> None:
+    def ahead(self, items: Iterator[Result], count: int) -> Iterator[Result]:
+        """The same items, none of which may be None, made there up to `count` in advance."""
+        coming: collections.deque[Future[Result | None]] = collections.deque()
+        while True:
+            while len(coming) <= count:
+                coming.append(self.submit(lambda: next(items, None)))
+            if (item := coming.popleft().result()) is None:
+                return
+            yield item
+
+    def serve(self, work: Callable[[], Result]) -> Result:
         """Do the steps that `work` submits until it ends. After an error or Ctrl-C, all fail."""
         failure: BaseException | None = None
         with ThreadPoolExecutor(1) as background:
@@ -39,4 +50,4 @@ class CallingThread:
                     future.set_exception(RuntimeError("an earlier step has failed"))
         if failure:
             raise failure
-        working.result()
+        return working.result()

@@ -17,6 +17,8 @@ from cucim.clara._pyramid import write_pyramid
 from ._calling_thread import CallingThread
 from ._tiler import Box, Channels, Picture, Tile
 
+_STORED_TILE = 512  # with fewer tiles, the encoders take the GIL from the function less often
+
 
 def map_slide(
     slide: Any,
@@ -56,7 +58,7 @@ def map_slide(
         Tiles outside the mask, which is as in `patch_grid`, are skipped and get the value `fill`.
     **writing
         For `write_pyramid`, such as ``labels=True`` for classes. The default compression is
-        Deflate, which loses nothing.
+        Deflate, which loses nothing. The stored tiles are 512 pixels wide.
 
     Examples
     --------
@@ -75,8 +77,8 @@ def map_slide(
         results = _Results(picture, function, tiles, (tiles or every_tile)[0], blend, fill)
         thread = CallingThread()
         rows = _Rows(results, tile_size, thread)
-        defaults: dict[str, Any] = {"compression": "deflate", "mpp": picture.pixel_size}
-        thread.serve(lambda: write_pyramid(output, rows, **defaults | writing))
+        writing = {"compression": "deflate", "mpp": picture.pixel_size} | writing
+        thread.serve(lambda: write_pyramid(output, rows, tile_size=_STORED_TILE, **writing))
 
 
 class _Results:

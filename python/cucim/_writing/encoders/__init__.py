@@ -36,7 +36,7 @@ def choose_encoder(picture: Picture, rules: Rules, settings: Settings, tile: int
         is_smooth = picture.dtype.name in ("uint8", "uint16") and not settings.labels
         codec = "gzip" if name == "deflate" and rules.has_gzip else name
         has_predictor = rules.has_predictor and is_smooth and name != "none"
-        return LosslessEncoder(Coding(codec, has_predictor=has_predictor))
+        return LosslessEncoder(Coding(codec, has_predictor=has_predictor), settings.labels)
     if settings.labels:
         raise ValueError("JPEG would change the labels; use deflate or zstd")
     if not fits_jpeg(picture.dtype, picture.channel_names):

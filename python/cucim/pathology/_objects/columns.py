@@ -91,12 +91,11 @@ class Columns:
     def table(self, objects: Statistics, rings: Statistics, shapes: Shapes) -> pa.Table:
         """A row for each of `objects`. They and the rings have their keys in rising order."""
         across, down = self.scale
-        columns: dict[str, Any] = {
-            "label": objects.keys,
-            "x": objects.mean[X] * across + (across - 1) / 2,
-            "y": objects.mean[Y] * down + (down - 1) / 2,
-            "area": objects.size * float(across * down),
-        }
+        x, y, area = objects.mean[X], objects.mean[Y], objects.size
+        if self.scale != (1, 1):
+            x, y = x * across + (across - 1) / 2, y * down + (down - 1) / 2
+            area = area * (across * down)
+        columns: dict[str, Any] = {"label": objects.keys, "x": x, "y": y, "area": area}
         for name in self.properties:
             if name in _OF_BOX:
                 columns |= self._of_box(name, objects)
@@ -105,7 +104,7 @@ class Columns:
             elif name in _OF_INTENSITY:
                 columns |= self._of_intensity(name, objects, "")
             elif name == "equivalent_diameter_area":
-                columns[name] = np.sqrt(4 / np.pi * columns["area"])
+                columns[name] = np.sqrt(4 / np.pi * area)
             else:
                 columns |= {it: shapes[it] for it in shapes if it.partition("-")[0] == name}
         if self.ring:

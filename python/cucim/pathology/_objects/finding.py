@@ -12,15 +12,19 @@ import pyarrow as pa
 import shapely
 
 from cucim._slides.devices import Device
+from cucim.pathology._calling_thread import CallingThread
 from cucim.pathology._tiler import Channels, Picture, Tile
 
 from . import geometry
+from .claiming import Claim, Claimer, Found
 from .columns import Columns
 from .files import GEOMETRY, Frame
 from .labels import compacted
 from .result import Objects, gather
 from .statistics import FIRST_CHANNEL
-from .stitching import Found, Stitcher
+from .stitching import Stitcher
+
+_TILES_AHEAD = 2  # of the thread that joins and writes their objects
 
 
 def find_objects(
@@ -105,10 +109,16 @@ def find_objects(
         raise ValueError("the margin must be at least 1, and simplify must not be negative")
     mask = picture.mask_from(mask, tile_size)
     tiles = picture.tiles(tile_size, margin + columns.ring_margin, mask)
-    search = _Search(picture, segment, columns, mask, simplify)
-    batches = search.batches(tiles, margin, num_workers, progress or (lambda done, total: None))
+    search, thread = _Search(picture, segment, columns, mask, simplify), CallingThread()
+    claims = search.claims(tiles, margin, num_workers, progress or (lambda done, total: None))
+
+    def finish() -> Objects:
+        with picture.on_its_device():
+            batches = search.batches(thread.ahead(claims, _TILES_AHEAD))
+            return gather(batches, Frame.of(picture), output)
+
     with picture.on_its_device():
-        return gather(batches, Frame.of(picture), output)
+        return thread.serve(finish)
 
 
 @dataclass(frozen=True)
@@ -119,34 +129,35 @@ class _Search:
     mask: np.ndarray | None
     simplify: float
 
-    def batches(
+    def claims(
         self, tiles: list[Tile], margin: int, threads: int, progress: Callable[[int, int], object]
-    ) -> Iterator[pa.Table]:
-        """Tables with outlines, which may be empty. There is at least one."""
-        count = 0
-        for found in self._found(tiles, margin, threads, progress):
-            table = self._table(found, count + 1)
-            count += len(table)
-            yield table
-
-    def _found(
-        self, tiles: list[Tile], margin: int, threads: int, progress: Callable[[int, int], object]
-    ) -> Iterator[Found]:
-        stitcher = Stitcher(self.picture.box.right, margin, self.columns)
+    ) -> Iterator[Claim]:
+        claimer = Claimer(margin, self.columns)
         windows = self.picture.read([tile.window for tile in tiles], threads)
         for done, (tile, pixels) in enumerate(zip(tiles, windows, strict=True), 1):
             measured = pixels.copy() if self.columns.needs_pixels else None  # `segment` may write
             with self.picture.naming(tile):
                 labels = compacted(self.picture.labels_from(self.segment, pixels))
-            yield from stitcher.add(tile, labels, measured)
+            claim = claimer.claim(tile, labels, measured)
             progress(done, len(tiles))
-        yield stitcher.end_row(goes_on=False)
+            yield claim
 
-    def _table(self, found: Found, first_label: int) -> pa.Table:
-        keys = found.objects.keys
-        if self.mask is not None:
-            centres = (found.objects.mean[:FIRST_CHANNEL].T + 0.5) / self.picture.box.shape
-            keys = keys[self.mask[*(centres * self.mask.shape).astype(int).T]]
+    def batches(self, claims: Iterable[Claim]) -> Iterator[pa.Table]:
+        """Tables with outlines, which may be empty. There is at least one."""
+        stitcher, count = Stitcher(self.picture.box.right, self.columns.depths), 0
+        for found, is_complete in stitcher.stitch(claims):
+            table = self._table(found, is_complete & self._is_in_mask(found), count + 1)
+            count += len(table)
+            yield table
+
+    def _is_in_mask(self, found: Found) -> np.ndarray:
+        if self.mask is None:
+            return np.ones(len(found.outlines), bool)
+        centres = (found.objects.mean[:FIRST_CHANNEL].T + 0.5) / self.picture.box.shape
+        return self.mask[*(centres * self.mask.shape).astype(int).T]
+
+    def _table(self, found: Found, is_wanted: np.ndarray, first_label: int) -> pa.Table:
+        keys = found.objects.keys[is_wanted]
         labels = np.zeros(found.objects.keys.max(initial=0) + 1, np.int64)
         labels[keys] = first_label + np.arange(len(keys))
         objects, rings, outlines = found.rekeyed(labels)

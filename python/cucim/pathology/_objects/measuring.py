@@ -1,6 +1,7 @@
 """Measuring the objects of an existing label image."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -83,7 +84,7 @@ def _statistics(
             measured = [(objects, owned), (around, rings(compact.labels, owned, columns.ring))]
         for parts, labels in measured:
             part = Statistics.of(labels, pixels, tile.window[:2], depths)
-            parts.append(part._replace(keys=compact.originals(part.keys)))
+            parts.append(replace(part, keys=compact.originals(part.keys)))
     return Statistics.pooled(objects), Statistics.pooled(around)
 
 

@@ -1,15 +1,20 @@
 """Measures of objects in a form that can be pooled, so that an object may span many tiles."""
 
+import itertools
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cucim._gpu.arrays import Array, array_module, contiguous, cp, is_on_gpu, to_host
+from cucim._gpu.launch import Source, struct
 from cucim._gpu.regions import Regions, shape_rows
 
 Y, X, FIRST_CHANNEL = 0, 1, 2
+
+_SOURCE = Source(__file__, "statistics.cu", exact=True)
 
 
 class Depths(NamedTuple):
@@ -19,79 +24,83 @@ class Depths(NamedTuple):
     squares: int = 0
     limits: int = 0
 
+    @property
+    def starts(self) -> list[int]:
+        """The first row of each measure among the values of `Statistics`, and the end."""
+        return [0, *itertools.accumulate((1, *self, self.limits, min(self.squares, 1)))]
 
-class Statistics(NamedTuple):
-    """Arrays whose last axis has a place for each key. The matrices have a row for a quantity."""
+
+def _measure(number: int) -> Any:
+    return property(lambda self: self.values[slice(*self.depths.starts[number : number + 2])])
+
+
+@dataclass(frozen=True)
+class Statistics:
+    """A column of values for each key. A measure has a row for each quantity within its depth."""
 
     keys: Array
-    size: Array  # in pixels
-    mean: Array
-    squares: Array  # the sum of the squared distances from the mean
-    least: Array
-    greatest: Array
-    products: Array  # if there are squares, one row with the same sum for y's distance times x's
+    values: Array
+    depths: Depths
+
+    size = property(lambda self: self.values[0])  # in pixels
+    mean = _measure(1)
+    squares = _measure(2)  # the sum of the squared distances from the mean
+    least = _measure(3)
+    greatest = _measure(4)
+    products = _measure(5)  # beside squares, one row with the sum of y's distances times x's
 
     @classmethod
     def zeros(cls, depths: Depths, count: int = 0, xp: Any = np) -> "Statistics":
-        rows = *depths, depths.limits, min(depths.squares, 1)
-        return cls(*xp.zeros((2, count), np.int64), *(xp.zeros((it, count)) for it in rows))
+        return cls(xp.zeros(count, np.int64), xp.zeros((depths.starts[-1], count)), depths)
 
     @classmethod
     def of(
         cls, labels: Array, pixels: Array | None, corner: tuple[int, int], depths: Depths
     ) -> "Statistics":
         """Of a tile's labels in rising order, and on their device. `corner` is the (y, x) of it."""
-        found = (_on_gpu if is_on_gpu(labels) else _on_host)(labels, pixels, depths)
-        for positions in found.mean, found.least, found.greatest:
-            for row, offset in zip(positions, corner, strict=False):
-                row += offset
-        return found
+        return (_on_gpu if is_on_gpu(labels) else _on_host)(labels, pixels, corner, depths)
 
     @classmethod
     def pooled(cls, parts: Sequence["Statistics"]) -> "Statistics":
         """With each key once, in rising order, on the host."""
-        xp = array_module(parts[0].keys)
-        joined = cls(*(xp.concatenate(arrays, axis=-1) for arrays in zip(*parts, strict=True)))
+        xp, depths = array_module(parts[0].keys), parts[0].depths
+        keys, values = [it.keys for it in parts], [it.values for it in parts]
+        joined = cls(xp.concatenate(keys), xp.concatenate(values, axis=1), depths)
         order = xp.argsort(joined.keys, kind="stable")
-        starts_key = np.diff(to_host(joined.keys[order]), prepend=0, append=0) != 0
+        in_order = joined.keys[order]
+        starts_key = np.ones(len(order) + 1, bool)
+        starts_key[1:-1] = to_host(in_order[1:] != in_order[:-1])
         is_first, is_shared = starts_key[:-1], ~(starts_key[:-1] & starts_key[1:])
-        pooled = joined.taken(order[xp.asarray(is_first)]).on_host()
+        pooled = joined._taken(order[xp.asarray(is_first)]).on_host()
         if is_shared.any():  # few objects are, so the others are spared the arithmetic
-            shared = joined.taken(order[xp.asarray(is_shared)]).on_host()
-            places = np.flatnonzero(is_shared[is_first])
-            for array, values in zip(pooled, shared._merged(is_first[is_shared]), strict=True):
-                array[..., places] = values
+            shared = joined._taken(order[xp.asarray(is_shared)]).on_host()
+            pooled.values[:, is_shared[is_first]] = shared._merged(is_first[is_shared])
         return pooled
 
-    def _merged(self, is_first: NDArray[np.bool_]) -> "Statistics":
-        """Each run of equal keys as one, by the update of Chan, Golub and LeVeque."""
+    def _merged(self, is_first: NDArray[np.bool_]) -> NDArray[np.float64]:
+        """The values of each run of equal keys, by the update of Chan, Golub and LeVeque."""
         starts, size = np.flatnonzero(is_first), self.size
 
         def merge(values: NDArray[Any], operation: np.ufunc = np.add) -> NDArray[Any]:
             return operation.reduceat(values, starts, axis=-1)
 
         mean = merge(size * self.mean) / merge(size)
-        shift = (self.mean - mean[:, np.cumsum(is_first) - 1])[: len(self.squares)]
-        return Statistics(
-            self.keys[starts],
-            merge(size),
-            mean,
-            merge(self.squares + size * shift**2),
-            merge(self.least, np.minimum),
-            merge(self.greatest, np.maximum),
-            merge(self.products + size * shift[:FIRST_CHANNEL].prod(axis=0)),
-        )
+        shift = (self.mean - mean[:, np.cumsum(is_first) - 1])[: self.depths.squares]
+        squares = merge(self.squares + size * shift**2)
+        limits = merge(self.least, np.minimum), merge(self.greatest, np.maximum)
+        products = merge(self.products + size * shift[:FIRST_CHANNEL].prod(axis=0))
+        return np.vstack([merge(size), mean, squares, *limits, products])
 
-    def taken(self, places: Array) -> "Statistics":
-        return Statistics(*(array.take(places, axis=-1) for array in self))
+    def _taken(self, places: Array) -> "Statistics":
+        return Statistics(self.keys[places], self.values.take(places, axis=1), self.depths)
 
     def on_host(self) -> "Statistics":
-        return Statistics(*map(to_host, self))
+        return Statistics(to_host(self.keys), to_host(self.values), self.depths)
 
     def rekeyed(self, table: NDArray[Any]) -> "Statistics":
-        """With `table[key]` for each key, less the places where that is 0."""
+        """With `table[key]` for each key, less the columns where that is 0."""
         keys = table[self.keys].astype(np.int64)
-        return self._replace(keys=keys).taken(np.flatnonzero(keys))
+        return replace(self, keys=keys)._taken(np.flatnonzero(keys))
 
     @property
     def sides(self) -> NDArray[np.float64]:
@@ -99,35 +108,30 @@ class Statistics(NamedTuple):
         return (self.greatest - self.least)[:FIRST_CHANNEL] + 1
 
 
-def _on_gpu(labels: Array, pixels: Array | None, depths: Depths) -> Statistics:
-    regions = Regions(labels)
-    found = Statistics.zeros(depths, regions.count, cp)
-    if not regions.count:
-        return found
-    found.keys[:], found.size[:] = regions.labels, regions.pixels
-    shape = regions.shape((1.0, 1.0))
-    centroid, tensor = (shape_rows(2)[name][0] for name in ("centroid", "inertia_tensor"))
-    found.mean[:FIRST_CHANNEL] = shape[centroid : centroid + 2]
-    if depths.squares:
-        of_x, against, _, of_y = shape[tensor : tensor + 4] * found.size
-        found.squares[Y], found.squares[X], found.products[0] = of_y, of_x, -against
-    if depths.limits:
-        found.least[:FIRST_CHANNEL] = regions.boxes[:2]
-        found.greatest[:FIRST_CHANNEL] = regions.boxes[2:] - 1
-
+def _on_gpu(
+    labels: Array, pixels: Array | None, corner: tuple[int, int], depths: Depths
+) -> Statistics:
+    pack, regions = _SOURCE.kernel("pack_statistics"), Regions(labels, ("Shape<2>",))
+    if not (count := regions.count):
+        return Statistics.zeros(depths, 0, cp)
+    shape, means, deviations, limits = regions.shape((1.0, 1.0)), None, None, None
     if depths.mean > FIRST_CHANNEL:
-        values = contiguous(pixels)
-        found.mean[FIRST_CHANNEL:] = means = regions.of_values("Mean", values)
-        if depths.squares > FIRST_CHANNEL:
-            deviations = regions.of_values("Deviation", values, means)
-            found.squares[FIRST_CHANNEL:] = deviations**2 * found.size
-        if depths.limits > FIRST_CHANNEL:
-            limits = regions.of_values("Range", values, terms=(2,))
-            found.least[FIRST_CHANNEL:], found.greatest[FIRST_CHANNEL:] = limits
-    return found
+        pixels = contiguous(pixels)
+        means = regions.of_values("Mean", pixels)
+    if depths.squares > FIRST_CHANNEL:
+        deviations = regions.of_values("Deviation", pixels, means)
+    if depths.limits > FIRST_CHANNEL:
+        limits = regions.of_values("Range", pixels, terms=(2,))
+    moments = (shape[shape_rows(2)[name][0] :] for name in ("centroid", "inertia_tensor"))
+    measured = struct(regions.pixels, regions.boxes, *moments, means, deviations, limits)
+    values = cp.empty((depths.starts[-1], count), np.float64)
+    pack.over(count, measured, struct(*depths), struct(*corner), count, values)
+    return Statistics(regions.labels.copy(), values, depths)
 
 
-def _on_host(labels: NDArray[Any], pixels: NDArray[Any] | None, depths: Depths) -> Statistics:
+def _on_host(
+    labels: NDArray[Any], pixels: NDArray[Any] | None, corner: tuple[int, int], depths: Depths
+) -> Statistics:
     """Pools the runs of equal labels along the rows."""
     starts_run = np.ones(labels.shape, bool)
     starts_run[:, 1:] = labels[:, 1:] != labels[:, :-1]
@@ -138,7 +142,7 @@ def _on_host(labels: NDArray[Any], pixels: NDArray[Any] | None, depths: Depths) 
     if not len(keys):
         return runs
     runs.keys[:], runs.size[:] = keys, count
-    y, x = np.divmod(firsts, labels.shape[1])
+    y, x = firsts // labels.shape[1] + corner[0], firsts % labels.shape[1] + corner[1]
     runs.mean[:FIRST_CHANNEL] = y, x + (count - 1) / 2
     if depths.squares:
         runs.squares[X] = (count**3 - count) / 12
