@@ -13,9 +13,9 @@ from pathlib import Path
 DOCS = Path(__file__).resolve().parents[1] / "docs"
 MANUAL = "https://scikit-image.org/docs/0.26.x/api"
 TABLES = (  # the guide, the heading above the table, and what to call its rows here
-    ("image-processing.md", "Differences from scikit-image on the GPU", "Unlike scikit-image"),
-    ("image-processing.md", "Differences from cuCIM", "Unlike cuCIM"),
-    ("segmentation.md", "Ties", "Ties"),
+    ("image-differences.md", "Differences from scikit-image on the GPU", "Unlike scikit-image"),
+    ("image-differences.md", "Differences from cuCIM", "Unlike cuCIM"),
+    ("image-differences.md", "Ties", "Ties"),
 )
 _WARPS = "resize rescale rotate swirl warp warp_polar pyramid_*"
 GROUPS = {  # the functions that the words of a first column stand for
@@ -49,7 +49,7 @@ def _rows() -> list[tuple[list[str], str]]:
                 raise SystemExit(f"{guide}: add the functions of {subject!r} to GROUPS")
             only_names = re.fullmatch(r"(`[\w.*]+`(, )?)+", subject) and not groups
             about = title if only_names else f"{title} ({subject})"
-            text = re.sub(r"\]\((?=\w+\.md)", "](../", text)
+            text = re.sub(r"\]\((?=[\w-]+\.md)", "](../", text)
             rows.append((patterns, f"- **{about}.** {text}."))
     return rows
 

@@ -1,4 +1,4 @@
-"""Rewrite the support table in docs/image-processing.md from the code."""
+"""Rewrite the support table in docs/image-functions.md from the code."""
 
 import inspect
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from types import ModuleType
 
 import cucim
 
-PAGE = Path(__file__).resolve().parents[1] / "docs" / "image-processing.md"
+PAGE = Path(__file__).resolve().parents[1] / "docs" / "image-functions.md"
 MARKER = "<!-- Below this line, scripts/support_table.py writes the page. -->\n"
 
 

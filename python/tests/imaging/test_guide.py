@@ -1,4 +1,4 @@
-"""docs/image-processing.md says what the code does."""
+"""The guides to image processing say what the code does."""
 
 import re
 import runpy
@@ -7,11 +7,11 @@ from pathlib import Path
 from support.cases import TOLERANCE
 
 SCRIPT = runpy.run_path(str(Path(__file__).parents[3] / "scripts" / "support_table.py"))
-TEXT = SCRIPT["PAGE"].read_text("utf-8")
+TEXT = SCRIPT["PAGE"].with_name("image-processing.md").read_text("utf-8")
 
 
 def test_support_table_is_current():
-    assert SCRIPT["current_page"]() == TEXT, "run scripts/support_table.py"
+    assert SCRIPT["current_page"]() == SCRIPT["PAGE"].read_text("utf-8"), "run scripts/support_table.py"
 
 
 def test_examples_run():
