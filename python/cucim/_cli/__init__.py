@@ -58,4 +58,4 @@ class _Group(click.Group):
 )
 @click.version_option(_native.version, prog_name="anyCIM")
 def main() -> None:
-    """Read whole-slide images, on the GPU where there is one."""
+    """Read, convert and analyse whole-slide images, on the GPU if there is one."""

@@ -25,7 +25,7 @@ _NOT_NEGATIVE = click.FloatRange(min=0)
     "--format",
     type=click.Choice(["parquet", "geojson", "csv"], case_sensitive=False),
     default="parquet",
-    help="GeoParquet, GeoJSON for QuPath, or CSV without the outlines.",
+    help="Save the cells as GeoParquet, as GeoJSON for QuPath, or as CSV without outlines.",
 )
 @click.option(
     "--model",
@@ -53,7 +53,7 @@ _NOT_NEGATIVE = click.FloatRange(min=0)
     "--ring",
     type=_NOT_NEGATIVE,
     default=0.0,
-    help="Also measure each channel in a ring of so many micrometres around each nucleus.",
+    help="Also measure each channel in a ring of this many micrometres around each nucleus.",
 )
 @click.option(
     "--mask",
@@ -61,10 +61,16 @@ _NOT_NEGATIVE = click.FloatRange(min=0)
     "image, or a folder with one such file for each slide. The default is `tissue`, or `none` "
     "with --channel.",
 )
-@click.option("--mpp", type=POSITIVE, help="Segment at this pixel size, instead of at level 0.")
+@click.option(
+    "--mpp",
+    type=POSITIVE,
+    help="Segment at this pixel size in micrometres, instead of at full resolution.",
+)
 @tolerance_option(0.05)
 @click.option(
-    "--slide-mpp", type=POSITIVE, help="The pixel size of level 0, for files that do not give it."
+    "--slide-mpp",
+    type=POSITIVE,
+    help="The size of a level-0 pixel in micrometres, for slides whose files give none.",
 )
 @opening_options
 @click.option(
@@ -79,7 +85,11 @@ _NOT_NEGATIVE = click.FloatRange(min=0)
     default=64,
     help="The pixels that are added around each tile. Make it wider than a nucleus.",
 )
-@click.option("--device", default="auto", help="Where to compute: auto, cpu, cuda or cuda:N.")
+@click.option(
+    "--device",
+    default="auto",
+    help="Where to work: cpu, cuda, cuda:N, or auto for a GPU if there is one.",
+)
 @click.option(
     "--workers",
     type=click.IntRange(min=1),

@@ -50,30 +50,36 @@ def _parse_fields(
     callback=_check_tile_size,
     help="The side of a tile, in pixels.",
 )
-@click.option("--overlap", type=click.IntRange(min=0), default=0, help="Has no effect.")
+@click.option(
+    "--overlap",
+    type=click.IntRange(min=0),
+    default=0,
+    help="This is accepted for cuCIM's sake, and has no effect.",
+)
 @click.option(
     "--num-workers",
     type=click.IntRange(min=0),
     default=0,
-    help="The number of threads, without --format. 0 uses every core.",
+    help="Without --format, the number of threads to use. With 0, every core is used.",
 )
 @click.option(
     "--compression",
     type=click.Choice(_COMPRESSIONS, case_sensitive=False),
     default="jpeg",
     show_default="jpeg; auto with --format",
-    help="auto is JPEG for 8-bit RGB, and lossless for all else. copy keeps the slide's own tiles.",
+    help="How the tiles are compressed. `auto` is JPEG for 8-bit RGB images, and lossless for all "
+    "others. `copy` keeps the slide's own tiles, so that no pixel changes.",
 )
 @click.option(
     "--quality",
     type=click.IntRange(1, 100),
     show_default=f"95; {_USUAL_QUALITY} with --format",
-    help="The quality of JPEG.",
+    help="The quality of JPEG tiles. A higher one gives a larger file.",
 )
 @click.option(
     "--output-filename",
     default="image.tif",
-    help="The output's name, without --format. NAME.ome.tif gives OME-TIFF.",
+    help="Without --format, the name of the new file. NAME.ome.tif gives OME-TIFF.",
 )
 @click.option(
     "--keep-associated",
@@ -89,11 +95,15 @@ def _parse_fields(
     help="Fill a DICOM field in every output, such as PatientID=A17. It can be repeated.",
 )
 @opening_options
-@click.option("--device", default="auto", help="Where JPEG is made: auto, cpu, cuda or cuda:N.")
+@click.option(
+    "--device",
+    default="auto",
+    help="Where JPEG is encoded: cpu, cuda, cuda:N, or auto for a GPU if there is one.",
+)
 @click.option(
     "--workers",
     type=click.IntRange(min=1),
-    help="With --format, convert so many slides at once on local Dask workers.",
+    help="With --format, convert this many slides at once on local Dask workers.",
 )
 @click.option(
     "--scheduler", metavar="ADDRESS", help="With --format, use the Dask cluster at this address."

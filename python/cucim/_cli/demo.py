@@ -38,9 +38,9 @@ def _contact_sheet(patches: NDArray[Any]) -> NDArray[Any]:
 @click.argument("slide", type=SLIDE, required=False)
 @output_option(default="cucim-demo.png")
 def demo(slide: str | None, output: Path) -> None:
-    """Read patches on the best device there is, and save a picture of some.
+    """Time the reading of patches, and save a picture of some.
 
-    With no SLIDE, it builds one from scikit-image's picture of tissue.
+    It uses a GPU if there is one. With no SLIDE, it builds one from scikit-image's picture of tissue.
     """
     gpu, device_name = _best_device()
     with tempfile.TemporaryDirectory() as folder:

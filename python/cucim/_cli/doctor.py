@@ -120,7 +120,7 @@ def _print_report(report: dict[str, Any]) -> None:
 @click.command()
 @click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
 def doctor(as_json: bool) -> None:
-    """Test the GPUs, the decoders and CuPy, and look for known set-up mistakes."""
+    """Check the GPUs, the decoders and CuPy for set-up mistakes."""
     report = _examine()
     if as_json:
         click.echo(json.dumps(report, indent=2))

@@ -24,17 +24,20 @@ from cucim._cli.patch_options import patch_options
     "--layout",
     type=click.Choice(["trident", "stamp"], case_sensitive=False),
     default="trident",
-    help="The tool whose files to write. CLAM reads TRIDENT's too.",
+    help="Lay out the files as this tool expects them. CLAM also reads TRIDENT's layout.",
 )
 @click.option(
     "--precision",
     type=click.Choice(["auto", "float32", "float16", "bfloat16"], case_sensitive=False),
     default="auto",
-    help="The model's arithmetic. auto is float16 on a GPU, and float32 on the CPU.",
+    help="The precision in which the model runs. `auto` is float16 on a GPU, and float32 on the "
+    "CPU.",
 )
-@click.option("--batch-size", default=256, help="The patches that the model gets at once.")
+@click.option(
+    "--batch-size", default=256, help="The number of patches that the model gets at once."
+)
 def embed(slides: tuple[str, ...], output: Path, **options: Any) -> None:
-    """Run a model over the patches of slides, and save their embeddings.
+    """Save a model's embedding of every patch of tissue.
 
     SLIDES are files, folders, or CSV lists. Each slide gets an HDF5 file with the features and the
     coordinates of its patches. Run the command again to go on where it stopped.

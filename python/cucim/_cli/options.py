@@ -33,8 +33,8 @@ def tolerance_option(default: float) -> Callable[[Callable[..., None]], Callable
         "--mpp-tolerance",
         type=click.FloatRange(0, 1, max_open=True),
         default=default,
-        help="A level whose pixel size is within this share of --mpp is used as it is, with no "
-        "resizing.",
+        help="If a level's pixel size is within this fraction of --mpp, the level is used without "
+        "resizing, which keeps fine detail.",
     )
 
 
@@ -50,5 +50,5 @@ def opening_options(command: Callable[..., None]) -> Callable[..., None]:
         "--series",
         metavar="NUMBER|NAME",
         callback=_series,
-        help="The scene to read from a file that holds several. `cucim info` lists them.",
+        help="Which image to read from a file that holds several. `cucim info` lists them.",
     )(command)

@@ -28,7 +28,12 @@ _PATCHES: list[Callable[[Command], Command]] = [
         help="The size of a level-0 pixel in micrometres, for slides whose files give none.",
     ),
     opening_options,
-    click.option("--overlap", default=0, help="The pixels that neighbouring patches share."),
+    click.option(
+        "--overlap",
+        default=0,
+        help="The number of pixels by which neighbouring patches overlap. The stride is the size "
+        "minus this.",
+    ),
     click.option("--pad", is_flag=True, help="Add patches that reach over the slide's edges."),
     click.option(
         "--mask",
@@ -52,7 +57,9 @@ _PATCHES: list[Callable[[Command], Command]] = [
     ),
     click.option("--keep-pen", is_flag=True, help="Count pen marks as tissue."),
     click.option(
-        "--min-tissue", default=0.25, help="The share of a patch that the mask must cover."
+        "--min-tissue",
+        default=0.25,
+        help="Keep a patch only if the mask covers at least this fraction of it.",
     ),
     click.option(
         "--skip-damaged",
@@ -60,7 +67,9 @@ _PATCHES: list[Callable[[Command], Command]] = [
         help="Leave out the patches that cannot be read, instead of failing their slide.",
     ),
     click.option(
-        "--device", default="auto", help="cpu, cuda, cuda:N, or auto for a GPU if there is one."
+        "--device",
+        default="auto",
+        help="Where to work: cpu, cuda, cuda:N, or auto for a GPU if there is one.",
     ),
     click.option(
         "--workers",
