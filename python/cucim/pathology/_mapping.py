@@ -3,7 +3,7 @@
 import functools
 import itertools
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from pathlib import Path
 from typing import Any
@@ -77,7 +77,11 @@ def map_slide(
         results = _Results(picture, function, tiles, (tiles or every_tile)[0], blend, fill)
         thread = CallingThread()
         rows = _Rows(results, tile_size, thread)
-        writing = {"compression": "deflate", "mpp": picture.pixel_size} | writing
+        encoders = max(
+            len(os.sched_getaffinity(0)) - 2, 1
+        )  # the function and the reader need cores
+        usual = {"compression": "deflate", "mpp": picture.pixel_size, "num_workers": encoders}
+        writing = usual | writing
         thread.serve(lambda: write_pyramid(output, rows, tile_size=_STORED_TILE, **writing))
 
 
@@ -98,6 +102,7 @@ class _Results:
         self.picture, self._function, self._blend = picture, function, blend
         self._rows = [tuple(row) for _, row in itertools.groupby(tiles, lambda it: it.core.top)]
         self._strips: dict[int, tuple[Array, Array]] = {}
+        self._next_row = -1  # for which pixels are being read ahead
         self._weights = functools.cache(lambda shape: picture.xp.asarray(_tent(*shape)))
 
         result = self._of(sample, *picture.read([sample.window]))
@@ -110,16 +115,13 @@ class _Results:
     def band(self, top: int, bottom: int) -> Array:
         """The finished rows of one row of tiles."""
         box = Box(top, 0, bottom, self.shape[1])
-        band = self._blended(box) if self._blend else self._cropped(box)
-        if self.picture.gpu is not None:
-            cp.cuda.get_current_stream().synchronize()
-        return band
+        return self._blended(box) if self._blend else self._cropped(box)
 
     def _cropped(self, box: Box) -> Array:
         band = self.picture.xp.full(box.shape + self.shape[2:], self._fill, self.dtype)
-        tiles = next((row for row in self._rows if row[0].core.top == box.top), ())
-        for tile, result in self._along(tiles):
-            band[tile.core.within(box)] = result[tile.core.within(tile.window)]
+        for number in (n for n, row in enumerate(self._rows) if row[0].core.top == box.top):
+            for tile, result in self._along(number):
+                band[tile.core.within(box)] = result[tile.core.within(tile.window)]
         return band
 
     def _blended(self, box: Box) -> Array:
@@ -146,15 +148,19 @@ class _Results:
     def _strip(self, number: int) -> tuple[Array, Array]:
         reach = self._reach(number)
         sums, weights = self._zeros(reach)
-        for tile, result in self._along(self._rows[number]):
+        for tile, result in self._along(number):
             place = tile.window.within(reach)
             weight = self._weights(tile.window.shape).reshape(weights[place].shape)
             sums[place] += result * weight
             weights[place] += weight
         return sums, weights
 
-    def _along(self, tiles: Sequence[Tile]) -> Iterator[tuple[Tile, Array]]:
-        for tile, pixels in zip(tiles, self.picture.read([it.window for it in tiles]), strict=True):
+    def _along(self, number: int) -> Iterator[tuple[Tile, Array]]:
+        if number != self._next_row:  # some formats go over the picture once for each channel
+            tiles = itertools.chain(*self._rows[number:])
+            self._windows = self.picture.read([tile.window for tile in tiles])
+        self._next_row = number + 1
+        for tile, pixels in zip(self._rows[number], self._windows, strict=False):
             yield tile, self._done.pop(tile) if tile in self._done else self._of(tile, pixels)
 
     def _of(self, tile: Tile, pixels: Array) -> Array:
@@ -172,13 +178,31 @@ class _Results:
             return result
 
 
+class _Band:
+    """Rows that a GPU may still be working on. Fetching them does not hold up its later work."""
+
+    def __init__(self, pixels: Array) -> None:
+        self._pixels = pixels
+        self._finished = cp.cuda.get_current_stream().record() if is_on_gpu(pixels) else None
+
+    def on_host(self, rows: slice) -> np.ndarray:
+        pixels = self._pixels[rows]
+        if self._finished is None:
+            return pixels
+        import cupyx
+
+        with pixels.device, cp.cuda.Stream(non_blocking=True):
+            self._finished.synchronize()
+            return pixels.get(out=cupyx.empty_pinned(pixels.shape, pixels.dtype))
+
+
 class _Rows:
     """The results as an array that the writer slices. The next band is made while it encodes."""
 
     def __init__(self, results: _Results, band_rows: int, thread: CallingThread) -> None:
         self.shape, self._results, self._thread = results.shape, results, thread
         self._tops = range(0, self.shape[0], band_rows)
-        self._bands: dict[int, Future[Array]] = {}
+        self._bands: dict[int, Future[_Band]] = {}
 
     def __getitem__(self, index: slice | tuple[slice, slice]) -> np.ndarray:
         rows, columns = index if isinstance(index, tuple) else (index, slice(None))
@@ -186,19 +210,14 @@ class _Rows:
         needed = self._tops[top // self._tops.step : -(-bottom // self._tops.step)]
         coming = self._tops[top // self._tops.step :][: len(needed) + 1]
         self._bands = {it: self._bands.get(it) or self._order(it) for it in coming}
-        parts = (self._bands[it].result()[max(top - it, 0) : bottom - it, columns] for it in needed)
-        first, *others = map(self._downloaded, parts)
-        return np.concatenate([first, *others]) if others else first
+        first, *others = (
+            self._bands[it].result().on_host(slice(max(top - it, 0), bottom - it)) for it in needed
+        )
+        return (np.concatenate([first, *others]) if others else first)[:, columns]
 
-    def _order(self, top: int) -> Future[Array]:
+    def _order(self, top: int) -> Future[_Band]:
         bottom = min(top + self._tops.step, self.shape[0])
-        return self._thread.submit(lambda: self._results.band(top, bottom))
-
-    def _downloaded(self, rows: Array) -> np.ndarray:
-        if not is_on_gpu(rows):
-            return rows
-        with rows.device, cp.cuda.Stream(non_blocking=True):  # so that the function goes on
-            return rows.get()
+        return self._thread.submit(lambda: _Band(self._results.band(top, bottom)))
 
 
 def _tent(height: int, width: int) -> np.ndarray:

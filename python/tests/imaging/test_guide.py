@@ -11,7 +11,9 @@ TEXT = SCRIPT["PAGE"].with_name("image-processing.md").read_text("utf-8")
 
 
 def test_support_table_is_current():
-    assert SCRIPT["current_page"]() == SCRIPT["PAGE"].read_text("utf-8"), "run scripts/support_table.py"
+    assert SCRIPT["current_page"]() == SCRIPT["PAGE"].read_text("utf-8"), (
+        "run scripts/support_table.py"
+    )
 
 
 def test_examples_run():

@@ -117,6 +117,9 @@ class Stream(contextlib.nullcontext):
 
     synchronize = Device.synchronize
 
+    def record(self):
+        return types.SimpleNamespace(synchronize=self.synchronize)
+
 
 class ndarray:
     __module__ = "cupy"
@@ -147,9 +150,12 @@ class ndarray:
     def __cuda_array_interface__(self):
         return {**self._host.__array_interface__, "stream": 1}
 
-    def get(self):
+    def get(self, out=None):
         ndarray.largest_download = max(ndarray.largest_download, self.size)
-        return _downloaded(self).copy()
+        if out is None:
+            return _downloaded(self).copy()
+        np.copyto(out, _downloaded(self), casting="no")
+        return out
 
     def tolist(self):
         return self.get().tolist()
@@ -309,7 +315,7 @@ def install():
     _module("cupy.lib.stride_tricks", np.lib.stride_tricks, "as_strided")
     _module("cupy.linalg", np.linalg, "inv norm solve svd")
     _module("cupy.random", Generator=_Generator, default_rng=_Generator)
-    _module("cupyx")
+    _module("cupyx", empty_pinned=np.empty)
     _module("cupyx.scipy")
     _module("cupyx.scipy.ndimage", ndimage, "spline_filter spline_filter1d")
 
