@@ -6,21 +6,22 @@ from typing import Any
 
 import click
 
-from cucim._cli.options import POSITIVE, opening_options, tolerance_option
+from cucim._cli.options import (
+    POSITIVE,
+    check_workers,
+    opening_options,
+    slide_mpp_option,
+    slides_and_output,
+    tolerance_option,
+    worker_options,
+)
 from cucim._cli.output import report_outcomes
 
 _NOT_NEGATIVE = click.FloatRange(min=0)
 
 
 @click.command(context_settings={"show_default": True})
-@click.argument("slides", nargs=-1, required=True)
-@click.option(
-    "-o",
-    "--output",
-    type=click.Path(file_okay=False, path_type=Path),
-    required=True,
-    help="The folder to write to. Slides that it already holds are not done again.",
-)
+@slides_and_output
 @click.option(
     "--format",
     type=click.Choice(["parquet", "geojson", "csv"], case_sensitive=False),
@@ -67,11 +68,7 @@ _NOT_NEGATIVE = click.FloatRange(min=0)
     help="Segment at this pixel size in micrometres, instead of at full resolution.",
 )
 @tolerance_option(0.05)
-@click.option(
-    "--slide-mpp",
-    type=POSITIVE,
-    help="The size of a level-0 pixel in micrometres, for slides whose files give none.",
-)
+@slide_mpp_option
 @opening_options
 @click.option(
     "--tile-size",
@@ -85,17 +82,7 @@ _NOT_NEGATIVE = click.FloatRange(min=0)
     default=64,
     help="The pixels that are added around each tile. Make it wider than a nucleus.",
 )
-@click.option(
-    "--device",
-    default="auto",
-    help="Where to work: cpu, cuda, cuda:N, or auto for a GPU if there is one.",
-)
-@click.option(
-    "--workers",
-    type=click.IntRange(min=1),
-    help="Work on this many slides at once, in Dask workers.",
-)
-@click.option("--scheduler", metavar="ADDRESS", help="Use the Dask cluster at this address.")
+@worker_options
 def cells(
     slides: tuple[str, ...],
     output: Path,
@@ -116,6 +103,7 @@ def cells(
     from cucim.pathology._runner.inputs import find_slides
     from cucim.pathology._runner.lists import BUILT_IN_MASKS
 
+    check_workers(workers, scheduler)
     try:
         from cucim.pathology._cells.task import Cells, load_model
 

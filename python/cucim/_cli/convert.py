@@ -9,7 +9,7 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from cucim._cli.options import SLIDE, opening_options
+from cucim._cli.options import SLIDE, check_workers, opening_options
 from cucim._cli.output import report_outcomes
 from cucim._text import printable
 
@@ -124,8 +124,7 @@ def convert(context: click.Context, /, src_file: str, dest_folder: Path, **optio
         raise click.UsageError(f"--{flag} {'cannot be used with' if is_many else 'needs'} --format")
     if options["dicom_fields"] and options["format"] != "dicom":
         raise click.UsageError("--dicom-field needs --format dicom")
-    if options["workers"] and options["scheduler"]:
-        raise click.UsageError("give either --workers or --scheduler")
+    check_workers(options["workers"], options["scheduler"])
     if is_many:
         compression = options["compression"] if "compression" in given else "auto"
         _convert_many(src_file, dest_folder, options | {"compression": compression})

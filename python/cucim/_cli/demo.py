@@ -40,7 +40,8 @@ def _contact_sheet(patches: NDArray[Any]) -> NDArray[Any]:
 def demo(slide: str | None, output: Path) -> None:
     """Time the reading of patches, and save a picture of some.
 
-    It uses a GPU if there is one. With no SLIDE, it builds one from scikit-image's picture of tissue.
+    It uses a GPU if there is one. With no SLIDE, it builds a slide from scikit-image's picture of
+    tissue.
     """
     gpu, device_name = _best_device()
     with tempfile.TemporaryDirectory() as folder:

@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from cucim._cli.options import check_workers
 from cucim._cli.output import report_outcomes
 from cucim._cli.patch_options import patch_options
 
@@ -37,7 +38,6 @@ def extract(slides: tuple[str, ...], output: Path, **options: Any) -> None:
     """
     from cucim import pathology
 
-    if options["workers"] and options["scheduler"]:
-        raise click.UsageError("give either --workers or --scheduler")
+    check_workers(options["workers"], options["scheduler"])
     outcomes = pathology.extract(slides, output, progress=True, **options)
     report_outcomes(outcomes, output)

@@ -1,12 +1,16 @@
-"""The arguments by which every command names and opens a slide."""
+"""The arguments and options that several commands share."""
 
 import os
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import click
 
 from cucim._slides.stores.remote import is_url
+
+Command = Callable[..., None]
+Decorator = Callable[[Command], Command]
 
 POSITIVE = click.FloatRange(min=0, min_open=True)
 
@@ -28,7 +32,16 @@ def _series(
     return int(text) if text and text.isdecimal() else text
 
 
-def tolerance_option(default: float) -> Callable[[Callable[..., None]], Callable[..., None]]:
+def together(*options: Decorator) -> Decorator:
+    def decorate(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+def tolerance_option(default: float) -> Decorator:
     return click.option(
         "--mpp-tolerance",
         type=click.FloatRange(0, 1, max_open=True),
@@ -38,17 +51,53 @@ def tolerance_option(default: float) -> Callable[[Callable[..., None]], Callable
     )
 
 
-def opening_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Adds the arguments `series` and `override_mpp`."""
-    command = click.option(
-        "--override-mpp",
-        type=POSITIVE,
-        metavar="MICROMETRES",
-        help="The true size of a level-0 pixel, to use in place of the one that the file gives.",
-    )(command)
-    return click.option(
+slide_mpp_option: Decorator = click.option(
+    "--slide-mpp",
+    type=POSITIVE,
+    help="The size of a level-0 pixel in micrometres, for slides whose files give none.",
+)
+
+opening_options = together(
+    click.option(
         "--series",
         metavar="NUMBER|NAME",
         callback=_series,
         help="Which image to read from a file that holds several. `cucim info` lists them.",
-    )(command)
+    ),
+    click.option(
+        "--override-mpp",
+        type=POSITIVE,
+        metavar="MICROMETRES",
+        help="The true size of a level-0 pixel, to use in place of the one that the file gives.",
+    ),
+)
+
+slides_and_output = together(
+    click.argument("slides", nargs=-1, required=True),
+    click.option(
+        "-o",
+        "--output",
+        type=click.Path(file_okay=False, path_type=Path),
+        required=True,
+        help="The folder for the results. Slides that it already holds are not done again.",
+    ),
+)
+
+worker_options = together(
+    click.option(
+        "--device",
+        default="auto",
+        help="Where to work: cpu, cuda, cuda:N, or auto for a GPU if there is one.",
+    ),
+    click.option(
+        "--workers",
+        type=click.IntRange(min=1),
+        help="Work on this many slides at once, in Dask workers that share this machine's GPUs.",
+    ),
+    click.option("--scheduler", metavar="ADDRESS", help="Use the Dask cluster at this address."),
+)
+
+
+def check_workers(workers: int | None, scheduler: str | None) -> None:
+    if workers and scheduler:
+        raise click.UsageError("give either --workers or --scheduler")

@@ -74,6 +74,11 @@ def write_pyramid(
     **plane
         ``Z`` and ``T`` choose a focal plane and a time point of a slide. Without them, the OME
         formats keep every one, and DICOM every focal plane.
+
+    Examples
+    --------
+    >>> write_pyramid("slide.ome.tif", "slide.svs", compression="copy")
+    >>> write_pyramid("classes.tif", classes, labels=True, mpp=0.5)
     """
     path, workers = Path(path), as_count("num_workers", num_workers)
     if dicom_fields and str(format).lower() != "dicom":

@@ -152,7 +152,18 @@ def heat_map_overlay(
 ) -> NDArray[np.uint8]:
     """An RGB picture of the slide under a `heat_map`, which runs from blue to red.
 
-    `limits` are the scores of those two colours; by default the lowest and the highest.
+    Parameters
+    ----------
+    heat
+        One map from `heat_map`. Of the maps of several classes, choose one as ``heat[..., n]``.
+    limits
+        The scores that are drawn blue and red. The default is the lowest and the highest.
+    opacity
+        How much the colours cover the slide, from 0 to 1.
+
+    Examples
+    --------
+    >>> Image.fromarray(heat_map_overlay("slide.svs", heat, limits=(0, 1))).save("heat.jpg")
     """
     slide, heat = as_rgb_slide(slide), on_host(heat).astype(float)
     if heat.ndim != 2 or not heat.size:

@@ -113,9 +113,21 @@ class StainTarget:
 class StainNormalizer:
     """Gives the patches of one slide the colours of a reference. Call it on a batch.
 
-    `source` is what it is fitted to: a slide, whose tissue is sampled, or 8-bit RGB pixels with
-    their channels last. `method` is ``"macenko"`` or ``"reinhard"``. `target` is the reference,
-    in the same forms as `source`; the default is a usual H&E. Glass takes no part in the fit.
+    Parameters
+    ----------
+    source
+        What it is fitted to: a slide, whose tissue is sampled, or 8-bit RGB pixels with their
+        channels last. Glass takes no part in the fit.
+    method
+        ``"macenko"`` matches the colours and strengths of two stains. ``"reinhard"`` matches the
+        mean and the spread of the colours.
+    target
+        The reference, in the same forms as `source`. The default is a typical H&E.
+
+    Examples
+    --------
+    >>> normalize = StainNormalizer("slide.svs", "macenko")
+    >>> pixels = normalize(CuImage("slide.svs").read_region((0, 0), (256, 256)))
     """
 
     def __init__(self, source: Any, method: str = "macenko", target: Any = None) -> None:
