@@ -28,23 +28,24 @@ def patch_options(mpp_tolerance: float) -> Decorator:
             "--resample",
             type=click.Choice(["bilinear", "nearest", "lanczos"], case_sensitive=False),
             default="bilinear",
-            help="How pixels are resized to --mpp. Lanczos is the sharpest, and nearest is for labels.",
+            help="How pixels are resized to --mpp. Lanczos is the sharpest, and nearest is for "
+            "labels.",
         ),
         slide_mpp_option,
         opening_options,
         click.option(
             "--overlap",
             default=0,
-            help="The number of pixels by which neighbouring patches overlap. The stride is the size "
-            "minus this.",
+            help="The number of pixels by which neighbouring patches overlap. The stride is the "
+            "size minus this.",
         ),
         click.option("--pad", is_flag=True, help="Add patches that reach over the slide's edges."),
         click.option(
             "--mask",
             default="tissue",
-            help="Where to take patches: `tissue` finds it, and `none` takes the whole slide. It may "
-            "also be a file of annotations or a label image, or a folder with one named after each "
-            "slide.",
+            help="Where to take patches: `tissue` finds it, and `none` takes the whole slide. It "
+            "may also be a file of annotations or a label image, or a folder with one named after "
+            "each slide.",
         ),
         click.option(
             "--mask-class",
@@ -56,8 +57,8 @@ def patch_options(mpp_tolerance: float) -> Decorator:
         click.option(
             "--mask-origin",
             type=click.Choice(["slide", "bounds"], case_sensitive=False),
-            help="Where the annotations' coordinates start. On MRXS and SCN slides, QuPath's start at "
-            "the bounds of the scanned area.",
+            help="Where the annotations' coordinates start. On MRXS and SCN slides, QuPath's "
+            "start at the bounds of the scanned area.",
         ),
         click.option("--keep-pen", is_flag=True, help="Count pen marks as tissue."),
         click.option(

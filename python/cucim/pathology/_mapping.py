@@ -1,23 +1,29 @@
 """Running a function over a whole slide, into a pyramid."""
 
+import contextlib
 import functools
 import itertools
+import math
 import os
+import tempfile
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from cucim._gpu.arrays import Array, cp, is_on_gpu
+from cucim._gpu.arrays import Array
 from cucim._slides.devices import Device
+from cucim._writing.containers import choose_container
+from cucim._writing.picture import of_array
 from cucim.clara._pyramid import write_pyramid
 
+from ._bands import ComputedRows, SpooledRows
 from ._calling_thread import CallingThread
 from ._tiler import Box, Channels, Picture, Tile
 
 _STORED_TILE = 512  # with fewer tiles, the encoders take the GIL from the function less often
+_SPARED_CORES = 2  # by the encoders, for the function and the reader
 
 
 def map_slide(
@@ -73,20 +79,23 @@ def map_slide(
     picture.refuse_as_output(Path(output))
     every_tile = picture.tiles(tile_size, margin)
     tiles = picture.tiles(tile_size, margin, picture.mask_from(mask, tile_size))
-    with picture.on_its_device():
+    container = choose_container(Path(output), writing.get("format"))
+    with picture.on_its_device(), contextlib.ExitStack() as files:
         results = _Results(picture, function, tiles, (tiles or every_tile)[0], blend, fill)
         thread = CallingThread()
-        rows = _Rows(results, tile_size, thread)
-        encoders = max(
-            len(os.sched_getaffinity(0)) - 2, 1
-        )  # the function and the reader need cores
+        rows: Any = ComputedRows(results.shape, tile_size, results.band, thread)
+        rules = container.rules_for(of_array(np.zeros((1, 1, *results.shape[2:]), results.dtype)))
+        if rules.has_page_for_each_channel and math.prod(results.shape[2:]) > 1:
+            spool = files.enter_context(tempfile.TemporaryFile(dir=Path(output).parent))
+            rows = SpooledRows(rows, results.dtype, spool)
+        encoders = max(len(os.sched_getaffinity(0)) - _SPARED_CORES, 1)
         usual = {"compression": "deflate", "mpp": picture.pixel_size, "num_workers": encoders}
         writing = usual | writing
         thread.serve(lambda: write_pyramid(output, rows, tile_size=_STORED_TILE, **writing))
 
 
 class _Results:
-    """The function's results, put together a row of tiles at a time."""
+    """The function's results, put together a row of tiles at a time, from the top down."""
 
     shape: tuple[int, ...] = ()
 
@@ -102,7 +111,7 @@ class _Results:
         self.picture, self._function, self._blend = picture, function, blend
         self._rows = [tuple(row) for _, row in itertools.groupby(tiles, lambda it: it.core.top)]
         self._strips: dict[int, tuple[Array, Array]] = {}
-        self._next_row = -1  # for which pixels are being read ahead
+        self._windows = picture.read([tile.window for tile in tiles])
         self._weights = functools.cache(lambda shape: picture.xp.asarray(_tent(*shape)))
 
         result = self._of(sample, *picture.read([sample.window]))
@@ -156,10 +165,6 @@ class _Results:
         return sums, weights
 
     def _along(self, number: int) -> Iterator[tuple[Tile, Array]]:
-        if number != self._next_row:  # some formats go over the picture once for each channel
-            tiles = itertools.chain(*self._rows[number:])
-            self._windows = self.picture.read([tile.window for tile in tiles])
-        self._next_row = number + 1
         for tile, pixels in zip(self._rows[number], self._windows, strict=False):
             yield tile, self._done.pop(tile) if tile in self._done else self._of(tile, pixels)
 
@@ -176,48 +181,6 @@ class _Results:
             if self.shape and (shape[2:], result.dtype) != (self.shape[2:], self.dtype):
                 raise ValueError("the function must give every tile the same channels and type")
             return result
-
-
-class _Band:
-    """Rows that a GPU may still be working on. Fetching them does not hold up its later work."""
-
-    def __init__(self, pixels: Array) -> None:
-        self._pixels = pixels
-        self._finished = cp.cuda.get_current_stream().record() if is_on_gpu(pixels) else None
-
-    def on_host(self, rows: slice) -> np.ndarray:
-        pixels = self._pixels[rows]
-        if self._finished is None:
-            return pixels
-        import cupyx
-
-        with pixels.device, cp.cuda.Stream(non_blocking=True):
-            self._finished.synchronize()
-            return pixels.get(out=cupyx.empty_pinned(pixels.shape, pixels.dtype))
-
-
-class _Rows:
-    """The results as an array that the writer slices. The next band is made while it encodes."""
-
-    def __init__(self, results: _Results, band_rows: int, thread: CallingThread) -> None:
-        self.shape, self._results, self._thread = results.shape, results, thread
-        self._tops = range(0, self.shape[0], band_rows)
-        self._bands: dict[int, Future[_Band]] = {}
-
-    def __getitem__(self, index: slice | tuple[slice, slice]) -> np.ndarray:
-        rows, columns = index if isinstance(index, tuple) else (index, slice(None))
-        top, bottom, _ = rows.indices(self.shape[0])
-        needed = self._tops[top // self._tops.step : -(-bottom // self._tops.step)]
-        coming = self._tops[top // self._tops.step :][: len(needed) + 1]
-        self._bands = {it: self._bands.get(it) or self._order(it) for it in coming}
-        first, *others = (
-            self._bands[it].result().on_host(slice(max(top - it, 0), bottom - it)) for it in needed
-        )
-        return (np.concatenate([first, *others]) if others else first)[:, columns]
-
-    def _order(self, top: int) -> Future[_Band]:
-        bottom = min(top + self._tops.step, self.shape[0])
-        return self._thread.submit(lambda: _Band(self._results.band(top, bottom)))
 
 
 def _tent(height: int, width: int) -> np.ndarray:

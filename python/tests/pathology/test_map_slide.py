@@ -115,3 +115,17 @@ def test_a_stop_on_either_side_leaves_no_file(slide, tmp_path, error):
     with pytest.raises(error):
         map_slide(slide, function, tmp_path / "b.tif", tile_size=64, progress=progress)
     assert list(tmp_path.iterdir()) == [slide]
+
+
+@pytest.mark.parametrize("name", ["b.ome.tif", "b.zarr"])
+def test_the_function_runs_once_for_all_channels(slide, tmp_path, device, name):
+    calls = []
+
+    def function(tile):
+        calls.append(tile)
+        return tile[..., :2] > 99
+
+    map_slide(slide, function, tmp_path / name, tile_size=100, device=device)
+    assert len(calls) == 3
+    np.testing.assert_array_equal(CuImage(tmp_path / name).read_region(), IMAGE[..., :2] > 99)
+    assert sorted(tmp_path.iterdir()) == [slide, tmp_path / name]
