@@ -315,3 +315,10 @@ def test_a_folder_of_other_files_is_never_replaced(tmp_path, format):
     (tmp_path / NAMES[format] / "notes.txt").touch()
     with pytest.raises(FileExistsError, match="no earlier output"):
         write(tmp_path, format, PICTURE, mpp=1)
+
+
+def test_writing_large_tiles_of_several_channels_logs_no_complaint(tmp_path, caplog):
+    image = np.random.default_rng(0).integers(0, 2**16, (1100, 600, 2), np.uint16)
+    write_pyramid(tmp_path / "a.ome.tif", image)
+    assert not caplog.messages
+    np.testing.assert_array_equal(CuImage(tmp_path / "a.ome.tif").read_region(), image)

@@ -62,8 +62,9 @@ def writing(path: Path, pyramid: Pyramid, is_ome: bool) -> Iterator[AddTiles]:
         with draft.open("r+b", buffering=0) as file:
             yield add
             with tifffile.TiffFile(draft, mode="r+", is_ome=False) as tiff:
-                for (level, page), runs in places.items():
-                    tags = _directory(tiff, level, page, is_ome).tags
+                # All are read first: tifffile takes what is added later for lying beyond the end.
+                directories = [_directory(tiff, *key, is_ome).tags for key in places]
+                for tags, runs in zip(directories, places.values(), strict=True):
                     for name, values in zip(
                         ("TileOffsets", "TileByteCounts"), np.hstack(runs), strict=True
                     ):
