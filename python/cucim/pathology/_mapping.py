@@ -14,6 +14,7 @@ import numpy as np
 
 from cucim._gpu.arrays import Array
 from cucim._slides.devices import Device
+from cucim._writing.ahead import ahead
 from cucim._writing.containers import choose_container
 from cucim._writing.picture import of_array
 from cucim.clara._pyramid import write_pyramid
@@ -23,7 +24,7 @@ from ._calling_thread import CallingThread
 from ._tiler import Box, Channels, Picture, Tile
 
 _STORED_TILE = 512  # with fewer tiles, the encoders take the GIL from the function less often
-_SPARED_CORES = 2  # by the encoders, for the function and the reader
+_SAMPLES_AHEAD, _MOST_TILES_AHEAD = 2**27, 32
 
 
 def map_slide(
@@ -88,7 +89,7 @@ def map_slide(
         if rules.has_page_for_each_channel and math.prod(results.shape[2:]) > 1:
             spool = files.enter_context(tempfile.TemporaryFile(dir=Path(output).parent))
             rows = SpooledRows(rows, results.dtype, spool)
-        encoders = max(len(os.sched_getaffinity(0)) - _SPARED_CORES, 1)
+        encoders = len(os.sched_getaffinity(0)) // 2 + 1  # the function and the reader need cores
         usual = {"compression": "deflate", "mpp": picture.pixel_size, "num_workers": encoders}
         writing = usual | writing
         thread.serve(lambda: write_pyramid(output, rows, tile_size=_STORED_TILE, **writing))
@@ -111,7 +112,7 @@ class _Results:
         self.picture, self._function, self._blend = picture, function, blend
         self._rows = [tuple(row) for _, row in itertools.groupby(tiles, lambda it: it.core.top)]
         self._strips: dict[int, tuple[Array, Array]] = {}
-        self._windows = picture.read([tile.window for tile in tiles])
+        self._windows = _read_far_ahead(picture, tiles)
         self._weights = functools.cache(lambda shape: picture.xp.asarray(_tent(*shape)))
 
         result = self._of(sample, *picture.read([sample.window]))
@@ -181,6 +182,15 @@ class _Results:
             if self.shape and (shape[2:], result.dtype) != (self.shape[2:], self.dtype):
                 raise ValueError("the function must give every tile the same channels and type")
             return result
+
+
+def _read_far_ahead(picture: Picture, tiles: list[Tile]) -> Iterator[Array]:
+    """A reader sometimes waits for the whole GPU, so it gets a thread while ours queues work."""
+    windows = picture.read([tile.window for tile in tiles])
+    if picture.gpu is None or picture.slide is None or not tiles:
+        return windows
+    samples = math.prod(tiles[0].window.shape) * len(picture.channel_names)
+    return ahead(windows, min(_SAMPLES_AHEAD // samples + 1, _MOST_TILES_AHEAD))
 
 
 def _tent(height: int, width: int) -> np.ndarray:

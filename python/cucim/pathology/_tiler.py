@@ -180,7 +180,9 @@ class Picture:
             for box in boxes:
                 batch = reader.next()
                 assert batch
-                yield to_array(batch)[0, : box.shape[0], : box.shape[1]]
+                with self.on_its_device():  # CuPy would copy to the thread's current GPU
+                    pixels = to_array(batch)
+                yield pixels[0, : box.shape[0], : box.shape[1]]
 
     @contextlib.contextmanager
     def naming(self, tile: Tile) -> Iterator[None]:
