@@ -60,7 +60,10 @@ def dispatch(
         positional = [name for name, p in signature.parameters.items() if p.kind is _POSITIONAL]
         has_out = "out" in signature.parameters
         arrays = (*images, "out") if has_out else images
-        has_one_array = list(arrays) == positional[:1]
+        # A call that gives the first array alone, as most do, has the least to check.
+        others = frozenset(arrays).difference(positional[:1])
+        before_others = len([*itertools.takewhile(lambda name: name not in others, positional)])
+        most_plain = before_others if len(others) < len(arrays) else 0
 
         if single_like:
             on_gpu = _narrowing(on_gpu, signature, single_like)
@@ -80,7 +83,7 @@ def dispatch(
 
         @functools.wraps(on_gpu)
         def function(*args: P.args, **kwargs: P.kwargs) -> R:
-            if has_one_array and args and is_current(args[0]):
+            if 0 < len(args) <= most_plain and others.isdisjoint(kwargs) and is_current(args[0]):
                 return on_gpu(*args, **kwargs)
             given: Any = dict(zip(positional, args), **kwargs)  # noqa: B905 (`strict` is slow)
             if len(given) != len(args) + len(kwargs):

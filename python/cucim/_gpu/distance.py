@@ -3,14 +3,14 @@
 import functools
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from .arrays import Array, cp
 from .geometry import around_axis, coordinates
 from .lattice import WORD_BITS, as_bool, share
-from .launch import Kernel, Source, ceil_div, struct, template
+from .launch import Kernel, Source, cached_template, ceil_div, struct, template
 
 _SOURCE = Source(__file__, "distance.cu", exact=True)
 _PIXELS_PER_THREAD = _SOURCE.constant("kPixelsPerThread")
@@ -25,7 +25,9 @@ def distance_transform(
 ) -> None:
     """Fill the contiguous `distances` (a float type) and `features` (int32), where given."""
     real = np.float32 if distances is None else distances.dtype
-    _transform(image, spacing, False, template("TakeRoot", real), struct(distances), features)
+    _transform(
+        image, spacing, False, cached_template("TakeRoot", real), struct(distances), features
+    )
 
 
 def dilate_by_distance(image: Array, radius: float, spacing: Spacing, erode: bool) -> Array:
@@ -46,33 +48,24 @@ def _transform(
     if image.ndim == 0:
         raise RuntimeError("the distance transform needs an image with at least one axis")
     scales = _scales(spacing, image.ndim)
-    if max(image.shape) > _LONGEST_AXIS:
-        raise ValueError(f"the distance transform takes axes of up to {_LONGEST_AXIS} pixels")
     if image.size == 0:
         return
-    shape = image.shape
-    if image.ndim == 1:  # as one column
-        shape, scales = (*shape, 1), [*scales, 1.0]
-    is_whole = (
-        set(scales) == {1} and sum((size + _PIXELS_PER_THREAD) ** 2 for size in shape) < 2**31
-    )
-    cost = np.uint32 if is_whole else np.float64
-    step = np.dtype(np.int16 if shape[0] < 2**15 - 1 else np.int32)
-    passes = _kernels(step, cost, len(shape), finish, features is not None)
-    values = steps = _column_steps(as_bool(image), background, step, *passes[0])
-    places = None if features is None else cp.empty((len(shape) - 1, image.size), np.int32)
-    for axis in range(1, len(shape)):
-        is_last = axis == len(shape) - 1
-        squares = None if is_last else cp.empty(shape, cost)
-        lines = values, *around_axis(shape, axis), scales[axis], scales[0]
-        find_bounds, find_nearest = passes[axis]
-        bounds = _bounds(lines, find_bounds)
+    shape, step, cost, columns, passes = _plan(image.shape, scales, finish, features is not None)
+    values = steps = _column_steps(as_bool(image), background, step, *columns)
+    places = None if features is None else cp.empty((len(passes), image.size), np.int32)
+    for number, one in enumerate(passes):
+        squares = None if one is passes[-1] else cp.ndarray(shape, cost)
+        bounds: Array | None = None
+        for shift, count in one.refinements:
+            coarser, bounds = bounds, cp.ndarray(count, np.int32)
+            lines = struct(values, one.geometry, coarser, shift + _REFINEMENT_BITS)
+            share(one.find_bounds, count, lines, bounds, shift)
         share(
-            find_nearest,
-            image.size // shape[axis] * ceil_div(shape[axis], _PIXELS_PER_THREAD),
-            struct(*lines, bounds, _REFINEMENT_BITS),
-            finish_fields if is_last else struct(squares),
-            None if places is None else places[axis - 1],
+            one.find_nearest,
+            one.threads,
+            struct(values, one.geometry, bounds, _REFINEMENT_BITS),
+            finish_fields if squares is None else struct(squares),
+            None if places is None else places[number],
         )
         values = squares
     if features is not None:
@@ -83,49 +76,64 @@ def _transform(
             features[0] = traced[0]
 
 
-def _scales(spacing: Spacing, ndim: int) -> list[float]:
+def _scales(spacing: Spacing, ndim: int) -> tuple[float, ...]:
     if spacing is None:
-        return [1.0] * ndim
+        return (1.0,) * ndim
     scales = np.abs(np.asarray(spacing, float))
     if scales.shape not in ((), (ndim,)):
         raise RuntimeError(f"the spacing needs one value, or one for each of the {ndim} axes")
     if not np.all(np.isfinite(scales) & (scales > 0)):
         raise ValueError(f"the spacing must be finite and not zero, not {spacing}")
-    return np.broadcast_to(scales, ndim).tolist()
+    return tuple(np.broadcast_to(scales, ndim).tolist())
 
 
-@functools.cache
-def _kernels(
-    step: np.dtype, cost: type, ndim: int, finish: str, with_places: bool
-) -> list[tuple[Kernel, ...]]:
-    """The two kernels for each axis."""
-    wanted: list[tuple] = [("pack_columns", np.uint8), ("column_steps", step)]
-    for axis in range(1, ndim):
+class _Pass(NamedTuple):
+    """Along an axis after the first. It finds the answers at every 256th place, then every 16th."""
+
+    find_bounds: Kernel
+    find_nearest: Kernel
+    geometry: np.ndarray  # the fields of `Lines` between its pointers
+    refinements: list[tuple[int, int]]  # the shift that spaces the places, and their number
+    threads: int
+
+
+@functools.lru_cache(maxsize=64)
+def _plan(
+    shape: tuple[int, ...], scales: tuple[float, ...], finish: str, with_places: bool
+) -> tuple[tuple[int, ...], type, type, tuple[Kernel, ...], list[_Pass]]:
+    """The shape to work in, the types of steps and costs, the columns' kernels, and the passes."""
+    if max(shape) > _LONGEST_AXIS:
+        raise ValueError(f"the distance transform takes axes of up to {_LONGEST_AXIS} pixels")
+    if len(shape) == 1:  # as one column
+        shape, scales = (*shape, 1), (*scales, 1.0)
+    is_whole = (
+        set(scales) == {1} and sum((size + _PIXELS_PER_THREAD) ** 2 for size in shape) < 2**31
+    )
+    cost = np.uint32 if is_whole else np.float64
+    step = np.int16 if shape[0] < 2**15 - 1 else np.int32
+    columns, passes = _SOURCE.kernels(("pack_columns", np.uint8), ("column_steps", step)), []
+    for axis in range(1, len(shape)):
+        outer, length, inner = lines = around_axis(shape, axis)
         types = step if axis == 1 else cost, cost
-        name = finish if axis == ndim - 1 else template("KeepSquare", cost)
-        wanted += ("find_bounds", *types), ("find_nearest", *types, name, with_places)
-    found = _SOURCE.kernels(*wanted)
-    return [found[2 * axis : 2 * axis + 2] for axis in range(ndim)]
+        name = finish if axis == len(shape) - 1 else template("KeepSquare", cost)
+        shifts = reversed(range(_REFINEMENT_BITS, (length // 2).bit_length(), _REFINEMENT_BITS))
+        passes.append(
+            _Pass(
+                _SOURCE.kernel("find_bounds", *types),
+                _SOURCE.kernel("find_nearest", *types, name, with_places),
+                struct(*lines, scales[axis], scales[0]),
+                [(shift, outer * ceil_div(length, 1 << shift) * inner) for shift in shifts],
+                outer * ceil_div(length, _PIXELS_PER_THREAD) * inner,
+            )
+        )
+    return shape, step, cost, columns, passes
 
 
-def _column_steps(
-    image: Array, background: bool, step: np.dtype, pack: Kernel, find: Kernel
-) -> Array:
+def _column_steps(image: Array, background: bool, step: type, pack: Kernel, find: Kernel) -> Array:
     height, columns = image.shape[0], math.prod(image.shape[1:])
-    words = cp.empty(ceil_div(height, WORD_BITS) * columns, np.uint32)
+    words = cp.ndarray(ceil_div(height, WORD_BITS) * columns, np.uint32)
     found = cp.zeros(1, np.int32)
     share(pack, words.size, image, background, words, height, columns, found)
-    steps = cp.empty(image.shape, step)
+    steps = cp.ndarray(image.shape, step)
     share(find, words.size, words, steps, height, columns, found)
     return steps
-
-
-def _bounds(lines: tuple[Any, ...], kernel: Kernel) -> Array | None:
-    """The answers at every 16th place of the lines, found from those at every 256th, and so on."""
-    outer, length, inner = lines[1:4]
-    bounds = None
-    for shift in reversed(range(_REFINEMENT_BITS, (length // 2).bit_length(), _REFINEMENT_BITS)):
-        finer = cp.empty(outer * ceil_div(length, 1 << shift) * inner, np.int32)
-        share(kernel, finer.size, struct(*lines, bounds, shift + _REFINEMENT_BITS), finer, shift)
-        bounds = finer
-    return bounds

@@ -51,6 +51,14 @@ def _spell(argument: Any) -> str:
     return _C_TYPES[dtype]
 
 
+class _Struct(np.ndarray):
+    """It keeps the description that CuPy asks for at each launch, which takes microseconds."""
+
+    __array_interface__: Any = None
+    packed: bytes
+    alignment: int
+
+
 def struct(*fields: Any) -> np.ndarray:
     """A C struct, to pass to a kernel by value.
 
@@ -62,10 +70,10 @@ def struct(*fields: Any) -> np.ndarray:
         kind = type(field)
         if kind is int or kind is float:
             packed, alignment = binary.pack("q" if kind is int else "d", field), 8
+        elif kind is _Struct:
+            packed, alignment = field.packed, field.alignment
         elif kind is np.ndarray or isinstance(field, np.generic):
-            dtype = field.dtype
-            packed = field.tobytes()
-            alignment = dtype.metadata["alignment"] if dtype.metadata else dtype.alignment
+            packed, alignment = field.tobytes(), field.dtype.alignment
         elif kind is bool:
             packed, alignment = bytes([field]), 1
         else:
@@ -74,29 +82,26 @@ def struct(*fields: Any) -> np.ndarray:
         if alignment > widest:
             widest = alignment
     data = data + bytes(-len(data) % widest) or bytes(widest)  # C++ has no empty struct
-    return np.frombuffer(data, _struct_dtype(len(data), widest))
+    return _struct_of_bytes(data, widest)
 
 
+@functools.lru_cache(maxsize=1024)
 def struct_of_words(*words: int) -> np.ndarray:
     """`struct` of integers alone, in a fraction of the time."""
-    return np.frombuffer(binary.pack(f"{len(words)}q", *words), _struct_dtype(8 * len(words), 8))
+    return _struct_of_bytes(binary.pack(f"{len(words)}q", *words), 8)
 
 
-@functools.cache
-def _struct_dtype(size: int, alignment: int) -> np.dtype:
-    """Has no fields, because CuPy would spend microseconds on describing them at each launch."""
-    return np.dtype(f"V{size}", metadata={"alignment": alignment})
-
-
-class _Described(np.ndarray):
-    __array_interface__: Any = None
-
-
-def reusable(packed: np.ndarray) -> np.ndarray:
-    """A struct for many launches: it keeps the description that CuPy asks for at each."""
-    described = packed.view(_Described)
-    described.__array_interface__ = packed.__array_interface__
-    return described
+@functools.lru_cache(maxsize=1024)
+def _struct_of_bytes(packed: bytes, alignment: int) -> _Struct:
+    """Most structs come again and again, since CuPy's pool hands out the same addresses."""
+    plain = np.frombuffer(packed, f"V{len(packed)}")
+    kept = plain.view(_Struct)
+    kept.__array_interface__, kept.packed, kept.alignment = (
+        plain.__array_interface__,
+        packed,
+        alignment,
+    )
+    return kept
 
 
 NO_FIELDS = struct()

@@ -20,7 +20,6 @@ from .launch import (
     Source,
     cached_template,
     ceil_div,
-    reusable,
     struct,
     struct_of_words,
     template,
@@ -28,7 +27,8 @@ from .launch import (
 
 _THREADS = Source(__file__, "pointwise.cuh").constant("kPointwiseThreads")
 _ACCESS_BYTES = 16
-_MOST_BLOCKS = 768  # not taken from the device, so that a sum is the same on every one
+_REDUCING_BLOCKS = 1024  # not taken from the device, so that a sum is the same on every one
+_COUNTING_BLOCKS = 768
 _SHARED_BINS = 8192
 
 
@@ -65,16 +65,23 @@ class Operation:
         plan.kernel(plan.blocks, _THREADS, self.parameters, plan.operands(*arrays, out))
         return out
 
+    def map_by_table(self, array: Array, dtype: np.dtype) -> Array:
+        """`map` for a costly operation on single values. Bytes look their results up."""
+        if array.dtype.char not in "bB":
+            return self.map(array, dtype=dtype)
+        layouts = (array.shape, array.dtype, None), (array.shape, dtype, None)
+        plan = _plan(self.source, "map_bytes", self.name, layouts)
+        array, out = contiguous(array), cp.ndarray(array.shape, dtype)
+        plan.kernel(plan.blocks, _THREADS, self.parameters, plan.operands(array, out))
+        return out
+
     def mapper(
         self, layout: "_Layout", dtype: np.dtype, channels: int, axis: int
     ) -> Callable[[Array], Array]:
         """`map` for one input of a known layout, with the least work per call."""
         plan, shape = _map_plan(self.source, self.name, (layout,), dtype, channels, axis)
-        kernel, grid, parameters = plan.kernel, (plan.blocks,), reusable(self.parameters)
-
-        @functools.lru_cache(16)  # CuPy's pool hands out the same addresses again and again
-        def operands(*addresses: int) -> np.ndarray:
-            return reusable(plan.operands_at(*addresses))
+        kernel, grid, parameters = plan.kernel, (plan.blocks,), self.parameters
+        operands = functools.lru_cache(16)(plan.operands_at)
 
         def map_one(array: Array) -> Array:
             array, out = contiguous(array), cp.ndarray(shape, dtype)
@@ -105,7 +112,7 @@ class Operation:
             if combine != "Sum":
                 raise ValueError("an empty array has no least or greatest value")
             return cp.zeros(count, dtype)
-        blocks = min(ceil_div(plan.blocks, 4), _MOST_BLOCKS)
+        blocks = min(ceil_div(plan.blocks, 4), _REDUCING_BLOCKS)
         partials, total = cp.ndarray(blocks * count, dtype), cp.ndarray(count, dtype)
         arrivals = cp.zeros(1, np.uint32) if blocks > 1 else None
         operands = plan.operands(*arrays)
@@ -121,7 +128,7 @@ class Operation:
         counts = cp.zeros(bins, np.int64)
         copies = min(32, 1 << (_SHARED_BINS // bins).bit_length() >> 1)
         plan = _plan(self.source, "count_pixels", self.name, layouts)
-        blocks = min(ceil_div(plan.blocks, 8), _MOST_BLOCKS)
+        blocks = min(ceil_div(plan.blocks, 8), _COUNTING_BLOCKS)
         arguments = self.parameters, plan.operands(*arrays), counts, bins, np.int32(copies)
         plan.kernel(blocks, _THREADS, *arguments, shared=4 * bins * copies)
         return counts

@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 
 from .arrays import Array, contiguous, cp
 from .geometry import border
-from .launch import Source, ceil_div, struct, template
+from .launch import Source, cached_template, ceil_div, struct
 from .resample import resample, spline_fit, spline_padding
 
 _WARP = Source(__file__, "warp.cu")
@@ -36,7 +36,10 @@ class Map(NamedTuple):
     @classmethod
     def homography(cls, matrix: np.ndarray, real: DTypeLike) -> Self:
         matrix = matrix.astype(real)
-        return cls(template("Homography", real), struct(matrix, matrix[2].tolist() == [0, 0, 1]))
+        return cls(
+            cached_template("Homography", matrix.dtype),
+            struct(matrix, matrix[2].tolist() == [0, 0, 1]),
+        )
 
     @classmethod
     def listed(cls, positions: Array) -> Self:
@@ -46,7 +49,7 @@ class Map(NamedTuple):
         positions, shape = contiguous(positions), positions.shape[1:]
         fields = struct(positions, math.prod(shape), shape[-1])
         axes = len(positions)
-        return cls(template("Listed", positions.dtype, axes), fields, axes, positions)
+        return cls(cached_template("Listed", positions.dtype, axes), fields, axes, positions)
 
 
 def warp(
@@ -75,7 +78,7 @@ def warp(
     sampling = _sampling(sizes, mode, to_unit)
     is_convex = order in (0, 1)
     state = _clip_state() if clip and (mode == "constant" or not is_convex) else None
-    interpolator = "CatmullRom" if order == CATMULL_ROM else template("Spline", order)
+    interpolator = "CatmullRom" if order == CATMULL_ROM else cached_template("Spline", order)
     unrolled = channels if channels <= 4 else 0
     kernel = _WARP.kernel("warp", samples.dtype, out.dtype, mapping.name, interpolator, unrolled)
     block = _BLOCK if rows >= _BLOCK[1] else (_THREADS, 1)

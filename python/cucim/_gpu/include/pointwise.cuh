@@ -187,8 +187,7 @@ struct Operands {
 
 // The last operand is the output.
 template <class Operation, class Arrays>
-__global__ void __launch_bounds__(kPointwiseThreads)
-    map_pixels(const Operation operation, const Arrays arrays) {
+__device__ __forceinline__ void map_run(const Operation& operation, const Arrays& arrays) {
   constexpr int kInputs = Arrays::kCount - 1;
   using Output = typename Arrays::template Kind<kInputs>;
   constexpr int kRun = Arrays::kRun;
@@ -208,6 +207,25 @@ __global__ void __launch_bounds__(kPointwiseThreads)
     }
   }
   Output::store(arrays.addresses[kInputs], span, results);
+}
+
+template <class Operation, class Arrays>
+__global__ void __launch_bounds__(kPointwiseThreads)
+    map_pixels(const Operation operation, const Arrays arrays) {
+  map_run(operation, arrays);
+}
+
+// Each thread applies the operation to one of the values that a byte can have.
+template <class Operation, class Arrays>
+__global__ void __launch_bounds__(kPointwiseThreads)
+    map_bytes(const Operation operation, const Arrays arrays) {
+  static_assert(kPointwiseThreads == 256);
+  using Byte = typename Arrays::template Kind<0>::Sample;
+  using Result = typename Arrays::template Kind<1>::Sample;
+  __shared__ Result results[kPointwiseThreads];
+  results[threadIdx.x] = convert<Result>(operation(Byte(threadIdx.x)));
+  __syncthreads();
+  map_run([&](Byte value) { return results[u8(value)]; }, arrays);
 }
 
 struct Sum {
