@@ -32,6 +32,13 @@ def test_counts_skip_values_outside_the_bins(bins):
     assert pointwise.count_values(cp.asarray(values), -9_000, bins).tolist() == expected.tolist()
 
 
+@pytest.mark.parametrize("dtype", ["int8", "uint8"])
+def test_a_table_for_bytes_gives_what_mapping_does(dtype):
+    values, to_unit = cp.asarray(noise((5001,), dtype))[1:], pointwise.to_real(np.dtype("f4"), True)
+    expected = to_unit.map(values, dtype=np.float32)
+    assert to_unit.map_by_table(values, expected.dtype).tolist() == expected.tolist()
+
+
 def test_cast_saturates():
     values = cp.asarray([-1e9, -1.9, 1.9, 1e9, np.nan])
     assert pointwise.cast(values, np.int8).tolist() == [-128, -1, 1, 127, 0]

@@ -31,11 +31,11 @@ def rescale_intensity(image: Array, in_range: Any = "image", out_range: Any = "d
     A range is a pair, "image", "dtype", or a type's name such as "uint12". The result has the
     type that `out_range` names, and is float for a pair.
     """
+    is_measured = isinstance(in_range, str) and in_range == "image"
+    measured = extremes(image) if is_measured else None  # these stay on the GPU
     in_range, out_range = to_host(in_range), to_host(out_range)
     dtype = _type_of_range(out_range, image.dtype)
     real = (float_type if dtype.kind == "f" else reference_float_type)(image.dtype)
-    is_measured = isinstance(in_range, str) and in_range == "image"
-    measured = extremes(image) if is_measured else None  # these stay on the GPU
     low, high = (0, 0) if is_measured else _limits(in_range, image)
     out_low, out_high = _limits(out_range, image)
     if any(map(math.isnan, (low, high, out_low, out_high))):
@@ -52,7 +52,7 @@ def rescale_intensity(image: Array, in_range: Any = "image", out_range: Any = "d
         out_high - unsigned_low,
     )
     rescale = OPERATIONS("Rescale", image.dtype, real, fields=(measured, np.array(spans, real)))
-    return rescale.map(image, dtype=dtype)
+    return rescale.map_by_table(image, dtype)
 
 
 @dispatch("image")

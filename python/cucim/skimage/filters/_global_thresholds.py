@@ -1,6 +1,6 @@
 """One threshold for a whole image.
 
-Pixels are counted on the GPU. Choosing among a histogram's bins is serial work, for the host.
+Pixels are counted on the GPU. Choosing among a histogram's bins is mostly left to the host.
 """
 
 import math
@@ -12,13 +12,15 @@ from typing import Any
 import numpy as np
 from skimage.filters import thresholding
 
-from cucim._gpu.arrays import Array, cp, is_on_gpu, to_gpu, to_host
+from cucim._gpu.arrays import Array, cp, is_current, is_on_gpu, to_gpu, to_host
 from cucim._gpu.dispatch import dispatch, on_either_side
-from cucim._gpu.dtypes import FLOAT64, reference_float_type
-from cucim._gpu.pointwise import Operations, extremes, total
+from cucim._gpu.dtypes import FLOAT64, intensity_range, reference_float_type
+from cucim._gpu.pointwise import Operations, count_values, extremes, total
+from cucim._gpu.rehearsal import compiled_together
 from cucim.skimage.exposure._histogram import host_histogram
 
 _OPERATIONS = Operations(__file__, "thresholds.cu")
+_BYTE_VALUES = _OPERATIONS.source.constant("kByteValues")
 _MOST_LI_STEPS = 10_000
 
 
@@ -62,7 +64,20 @@ def threshold_otsu(image: Array | None = None, nbins: int = 256, *, hist: Any = 
     Here and in the other methods, `hist` (counts, or counts and centres) may replace the image.
     """
     _warn_if_colour(image)
+    if hist is None and image is not None and is_current(image) and image.dtype.char in "bB":
+        answer = _split_bytes(image)
+        if answer.get()[1]:
+            return answer[0]
     return _by_histogram("threshold_otsu", image, nbins, hist)
+
+
+@compiled_together
+def _split_bytes(image: Array) -> Array:
+    """Otsu's threshold, and whether there is one."""
+    counts = count_values(image, intensity_range(image.dtype)[0], _BYTE_VALUES)
+    answer = cp.ndarray(2, np.int64)
+    _OPERATIONS.source.kernel("split_bytes", image.dtype)(1, _BYTE_VALUES, counts, answer)
+    return answer
 
 
 @on_either_side
