@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 from .arrays import Array, contiguous, cp, device_constant
 from .geometry import around_axis, border, coordinates
 from .launch import NO_FIELDS, Source, ceil_div, struct
-from .pointwise import Channels, Operation, Operations, to_real
+from .pointwise import Operation, Operations, to_real
 
 _OPERATIONS = Operations(__file__, "separable.cuh")
 _THREADS = _OPERATIONS.source.constant("kSeparableThreads")
@@ -19,6 +19,7 @@ _MOST_PLANE_TAPS = _OPERATIONS.source.constant("kMostPlaneTaps")
 _MOST_PLANE_SAMPLES = 2**29  # so that offsets in bytes fit 32 bits
 _MOST_CHANNELS = 4
 _COLUMN_WORDS = 6  # of 16 bytes: the sums that a thread keeps in registers
+_SECTOR = 8  # samples; tiles start on a whole sector of memory
 _AXIS_ROWS = 16
 _MOST_TAPS = 2**24
 _NO_FILTER = np.ones(1)
@@ -70,23 +71,18 @@ def correlate_between(
     taps: AxisTaps,
     mode: str,
     finish: Operation,
-    *,
-    lanes: int,
-    sum_dtype: np.dtype,
     dtype: np.dtype,
 ) -> Array:
     """A separable filter between two pointwise operations; for a plane, all in one kernel.
 
-    `prepare` makes `lanes` values of each sample, and each lane is filtered in `sum_dtype`.
-    `finish`, whose source includes `separable.cuh`, gets their `Pixel` and the sample.
+    `finish`, whose source includes `separable.cuh`, gets the filtered value and the sample.
     """
-    stages = _Stages(finish.source, prepare.name, finish.name, lanes, image.dtype, sum_dtype, dtype)
+    stages = _Stages(finish.source, prepare.name, finish.name, image.dtype, dtype)
     if fused := _only_pass(image.shape, _key(taps, mode), stages):
         out = cp.ndarray(image.shape, dtype)
         return fused(contiguous(image), out, prepare.parameters, finish.parameters)
-    sums = prepare.map(image, dtype=sum_dtype, channels=lanes, axis=0)
-    sums = correlate_separable(sums, [None, *taps], mode, 0, sum_dtype)
-    return finish.map(Channels(sums, 0), image, dtype=dtype)
+    filtered = correlate_separable(prepare.map(image, dtype=dtype), taps, mode, 0, dtype)
+    return finish.map(filtered, image, dtype=dtype)
 
 
 class _Axis(NamedTuple):
@@ -99,15 +95,13 @@ class _Axis(NamedTuple):
 
 
 class _Stages(NamedTuple):
-    """What a kernel does around the filter, and the types of the image, the sums and the result."""
+    """What a kernel does around the filter, and the types of the image and of the result."""
 
     source: Source
     prepare: str
     finish: str
-    lanes: int
     stored: np.dtype
     real: np.dtype
-    result: np.dtype
 
 
 _Key = tuple[tuple[bytes | None, ...], str | tuple[str, ...]]
@@ -146,7 +140,7 @@ def _passes(
     passes: list[_Pass] = []
     for index in (singly or [0]) if plane is None else [*singly, plane]:
         prepare = to_real(real, unit_scale and stored.kind != "f").name
-        stages = _Stages(_OPERATIONS.source, prepare, "Filtered", 1, stored, real, real)
+        stages = _Stages(_OPERATIONS.source, prepare, "Filtered", stored, real)
         passes.append(
             (_plane_pass if index == plane else _axis_pass)(shape, index, axes, cval, stages)
         )
@@ -202,9 +196,8 @@ def _plane_pass(
     planes, height, width = around_axis(shape, index)
     channels, real = math.prod(shape[index + 2 :]), stages.real
     down, across = axes[index : index + 2]
-    rows = max(_COLUMN_WORDS // stages.lanes, 1) * (16 // real.itemsize)
-    step = math.lcm(8, channels)  # tiles start on a whole pixel and a whole memory sector
-    tile_width = (_THREADS - (across.taps.size - 1) * channels) // step * step
+    rows = _COLUMN_WORDS * (16 // real.itemsize)
+    tile_width = (_THREADS - (across.taps.size - 1) * channels) // _SECTOR * _SECTOR
     tiles = ceil_div(height, rows), ceil_div(width, tile_width)
     lines = (
         struct(np.resize(taps, _MOST_PLANE_TAPS).astype(real), np.int32(taps.size), edge)
@@ -213,8 +206,8 @@ def _plane_pass(
     layout = struct(
         *lines, np.array((height, width, tile_width, *tiles), np.int32), real.type(cval)
     )
-    types = stages.stored, real, stages.result
-    sizes = channels, stages.lanes, rows, down.border == border("constant")
+    types = stages.stored, real
+    sizes = channels, rows, down.border == border("constant")
     kernel = stages.source.kernel("filter_plane", *types, *sizes, stages.prepare, stages.finish)
     blocks = planes * math.prod(tiles)
 

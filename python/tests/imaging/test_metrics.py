@@ -5,7 +5,6 @@ import skimage.metrics
 from scipy import ndimage
 
 from cucim.skimage import metrics
-from cucim.skimage.metrics import _similarity
 from support.cases import assert_matches, blobs, case, covers, table
 
 
@@ -59,8 +58,7 @@ test_structural_similarity = table(
 
 @pytest.mark.sanitize
 @pytest.mark.parametrize("channel_axis", range(3))
-def test_similarity_is_seamless_across_tiles(channel_axis, monkeypatch):
-    monkeypatch.setattr(_similarity, "_ENOUGH_BLOCKS", 16)  # so that a tile has several rows
+def test_similarity_is_seamless_across_tiles(channel_axis):
     images = (np.moveaxis(0.9 + one / 200, 0, channel_axis) for one in pair((2, 13, 503)))
     options = {"data_range": 1, "channel_axis": channel_axis, "full": True}
     case(metrics.structural_similarity, *images, **options).check()

@@ -3,6 +3,8 @@ import numpy as np
 import pytest
 import skimage.exposure
 import skimage.filters
+from hypothesis import given
+from hypothesis import strategies as st
 
 from cucim.skimage import filters
 from support.cases import assert_matches, blobs, case, covers, noise, table
@@ -45,6 +47,12 @@ test_global = table(
 )
 
 
+@pytest.mark.sanitize
+@given(st.lists(st.integers(0, 255), min_size=2, max_size=9), st.sampled_from(["u1", "i1"]))
+def test_otsu_takes_the_first_of_equal_splits(values, dtype):
+    case(filters.threshold_otsu, np.array(values, "u1").view(dtype)).check()
+
+
 @covers(filters.threshold_li, "iter_callback")
 def test_li_reports_each_step():
     ours, theirs = [], []
@@ -79,6 +87,9 @@ test_local = table(
         for image, window in [(GREY, 25), (BYTES, (3, 1)), (noise((5, 6, 7)), 3), (GREY[:2, :3], 9)]
     ],
     case(filters.threshold_sauvola, noise((9, 300)), r=0.4),
+    case(filters.threshold_sauvola, noise((11, 260, 2)), (5, 129, 1)),
+    case(filters.threshold_sauvola, noise((2, 9, 12), "u1"), (1, 7, 9)),
+    case(filters.threshold_sauvola, noise((3, 140)), (3, 131)),
     case(filters.threshold_niblack, GREY * 0 + np.float32(0.3)),
     case(filters.threshold_sauvola, GREY, (3, 4), raises=ValueError),
     case(filters.apply_hysteresis_threshold, GREY, 0.3, 0.9),

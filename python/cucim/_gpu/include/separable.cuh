@@ -30,13 +30,12 @@ struct Taps {
 };
 
 // `Rows` consecutive outputs of a line whose samples are read(0), read(1), ...
-template <int Rows, int Lanes, class F, class Weights, class Read>
-__device__ __forceinline__ void filter_line(const Taps<Weights>& taps, Read read,
-                                            Pixel<F, Lanes> (&sums)[Rows]) {
-  Pixel<F, Lanes> window[Rows - 1 + kTapChunk] = {};
+template <int Rows, class F, class Weights, class Read>
+__device__ __forceinline__ void filter_line(const Taps<Weights>& taps, Read read, F (&sums)[Rows]) {
+  F window[Rows - 1 + kTapChunk] = {};
 #pragma unroll
   for (int i = 0; i < Rows - 1; ++i) window[i] = read(i);
-  Pixel<F, Lanes> coming[kTapChunk] = {};  // read a chunk ahead, to hide the memory's delay
+  F coming[kTapChunk] = {};  // read a chunk ahead, to hide the memory's delay
   const auto read_chunk = [&](int first) {
 #pragma unroll
     for (int tap = 0; tap < kTapChunk; ++tap) {
@@ -53,12 +52,7 @@ __device__ __forceinline__ void filter_line(const Taps<Weights>& taps, Read read
       if (tap >= count) return;
       const F weight = taps.weights[first + tap];
 #pragma unroll
-      for (int i = 0; i < Rows; ++i) {
-#pragma unroll
-        for (int lane = 0; lane < Lanes; ++lane) {
-          sums[i][lane] += weight * window[i + tap][lane];
-        }
-      }
+      for (int i = 0; i < Rows; ++i) sums[i] += weight * window[i + tap];
     }
 #pragma unroll
     for (int i = 0; i < Rows - 1; ++i) window[i] = window[i + kTapChunk];
@@ -77,10 +71,10 @@ __global__ void __launch_bounds__(kSeparableThreads)
   const i64 first = split_off(outer, (size + Rows - 1) / Rows) * Rows;
   if (outer >= shape[0]) return;
   const i64 line = outer * size * step + inner, start = first - taps.count / 2;
-  Pixel<F, 1> sums[Rows] = {};
+  F sums[Rows] = {};
   if (start >= 0 && start + Rows + taps.count - 1 <= size) {
     const T* samples = image + line + start * step;
-    filter_line(taps, [&](int i) { return Pixel<F, 1>{{prepare(samples[i * step])}}; }, sums);
+    filter_line(taps, [&](int i) { return F(prepare(samples[i * step])); }, sums);
   } else {
     const int rows = int(least(i64(Rows), size - first));
     // Near a border, one sample at a time is slower, but keeps the kernel quick to compile.
@@ -90,13 +84,13 @@ __global__ void __launch_bounds__(kSeparableThreads)
       const F sample = at < 0 ? constant : prepare(image[line + at * step]);
 #pragma unroll
       for (int row = 0; row < Rows; ++row) {
-        if (u32(i - row) < u32(taps.count)) sums[row][0] += taps.weights[i - row] * sample;
+        if (u32(i - row) < u32(taps.count)) sums[row] += taps.weights[i - row] * sample;
       }
     }
   }
 #pragma unroll
   for (int i = 0; i < Rows; ++i) {
-    if (first + i < size) out[line + (first + i) * step] = sums[i][0];
+    if (first + i < size) out[line + (first + i) * step] = sums[i];
   }
 }
 
@@ -116,18 +110,10 @@ struct PlaneFilter {
 // The filtered value is the result.
 struct Filtered {
   template <class F, class T>
-  __device__ F operator()(Pixel<F, 1> sums, T) const {
-    return sums[0];
+  __device__ F operator()(F filtered, T) const {
+    return filtered;
   }
 };
-
-template <int Lanes, class F, class Value>
-__device__ __forceinline__ Pixel<F, Lanes> as_lanes(Value value) {
-  Pixel<F, Lanes> lanes;
-#pragma unroll
-  for (int lane = 0; lane < Lanes; ++lane) lanes[lane] = channel_of(value, lane);
-  return lanes;
-}
 
 // A run of neighbouring outputs in each of `Rows` rows of a tile in shared memory.
 template <int Channels, int Rows, int Run, class F>
@@ -163,16 +149,15 @@ __device__ __forceinline__ void filter_across(const PlaneTaps<F>& taps, const F*
 
 // Both axes of a plane in one pass. Each thread filters a column of the tile and its margins
 // straight from the image into shared memory; then the block filters the rows.
-// `prepare` makes `Lanes` values of a sample, and `finish` one result of their sums and the sample.
-template <class T, class F, class Out, int Channels, int Lanes, int Rows, bool ConstantRows,
-          class Prepare, class Finish>
-__global__ void __launch_bounds__(kSeparableThreads, Lanes == 1 ? kResidentTiles : 2)
-    filter_plane(const T* __restrict__ image, Out* __restrict__ out, const PlaneFilter<F> filter,
+// `prepare` gives a sample's value, and `finish` the result from the filtered value and the sample.
+template <class T, class F, int Channels, int Rows, bool ConstantRows, class Prepare, class Finish>
+__global__ void __launch_bounds__(kSeparableThreads, kResidentTiles)
+    filter_plane(const T* __restrict__ image, F* __restrict__ out, const PlaneFilter<F> filter,
                  const Prepare prepare, const Finish finish) {
   constexpr int kRun = 16 / sizeof(F), kRunsAcross = kSeparableThreads / kRun;
   constexpr u32 kOutside = ~0u;
   constexpr int kOwnRows = Rows / kRun;
-  __shared__ Wide<F, kRun> tile_words[Lanes * Rows * kRunsAcross];
+  __shared__ Wide<F, kRun> tile_words[Rows * kRunsAcross];
   __shared__ u32 row_starts[Rows + kMostPlaneTaps];  // in bytes
   F* tile = reinterpret_cast<F*>(tile_words);
 
@@ -193,8 +178,7 @@ __global__ void __launch_bounds__(kSeparableThreads, Lanes == 1 ? kResidentTiles
   if (sample < filter.width + (filter.across.count - 1) * Channels) {
     const int x =
         border_index(sample / Channels - margin, filter.width / Channels, filter.across.border);
-    const auto constant = as_lanes<Lanes, F>(filter.constant);
-    Pixel<F, Lanes> sums[Rows] = {};
+    F sums[Rows] = {};
     if (x >= 0) {
       const u8* column =
           reinterpret_cast<const u8*>(image + plane + x * Channels + sample % Channels);
@@ -202,13 +186,13 @@ __global__ void __launch_bounds__(kSeparableThreads, Lanes == 1 ? kResidentTiles
         const bool is_outside = ConstantRows && row_starts[i] == kOutside;
         const Computed<T> value =
             *reinterpret_cast<const T*>(column + (is_outside ? 0 : row_starts[i]));
-        return is_outside ? constant : as_lanes<Lanes, F>(prepare(value));
+        return is_outside ? filter.constant : F(prepare(value));
       };
       filter_line(filter.down, read, sums);
     }
 #pragma unroll
-    for (int i = 0; i < Lanes * Rows; ++i) {
-      tile[i * kSeparableThreads + thread] = x >= 0 ? sums[i % Rows][i / Rows] : filter.constant;
+    for (int i = 0; i < Rows; ++i) {
+      tile[i * kSeparableThreads + thread] = x >= 0 ? sums[i] : filter.constant;
     }
   }
   __syncthreads();
@@ -216,23 +200,16 @@ __global__ void __launch_bounds__(kSeparableThreads, Lanes == 1 ? kResidentTiles
   const int column = thread % kRunsAcross * kRun, first_row = thread / kRunsAcross * kOwnRows;
   const int count = min(filter.tile_width, filter.width - left) - column;
   if (count <= 0) return;
-  F sums[Lanes][kOwnRows][kRun] = {};
-#pragma unroll
-  for (int lane = 0; lane < Lanes; ++lane) {
-    const F* start = tile + (lane * Rows + first_row) * kSeparableThreads + column;
-    filter_across<Channels>(filter.across, start, sums[lane]);
-  }
+  F sums[kOwnRows][kRun] = {};
+  filter_across<Channels>(filter.across, tile + first_row * kSeparableThreads + column, sums);
 #pragma unroll
   for (int row = 0; row < kOwnRows; ++row) {
     if (top + first_row + row >= filter.height) return;
     const i64 at = plane + i64(top + first_row + row) * filter.width + left + column;
-    Wide<Out, kRun> results;
+    Wide<F, kRun> results;
 #pragma unroll
     for (int i = 0; i < kRun; ++i) {
-      Pixel<F, Lanes> filtered;
-#pragma unroll
-      for (int lane = 0; lane < Lanes; ++lane) filtered[lane] = sums[lane][row][i];
-      results[i] = Out(finish(filtered, Computed<T>(image[at + min(i, count - 1)])));
+      results[i] = finish(sums[row][i], Computed<T>(image[at + min(i, count - 1)]));
     }
     if (count >= kRun && u64(out + at) % sizeof results == 0) {
       store_wide<kRun>(out + at, results);

@@ -8,12 +8,16 @@ import numpy as np
 
 from cucim._gpu.arrays import Array, cp, to_gpu
 from cucim._gpu.dispatch import dispatch
-from cucim._gpu.dtypes import FLOAT64, float_type, intensity_range
-from cucim._gpu.separable import correlate_between, correlate_separable
+from cucim._gpu.dtypes import float_type, intensity_range
+from cucim._gpu.pointwise import Operations
+from cucim._gpu.separable import correlate_separable
+from cucim._gpu.windows import map_boxes
 from cucim.skimage import filters, measure
 from cucim.skimage._shared.sample_types import as_float
 
-from ._smoothing import OPERATIONS, gaussian
+from ._smoothing import gaussian
+
+_OPERATIONS = Operations(__file__, "local_thresholds.cu")
 
 Window = int | Sequence[int]
 
@@ -97,13 +101,6 @@ def _odd_sides(window: Window, ndim: int) -> tuple[int, ...]:
 def _by_mean_and_deviation(image: Array, window_size: Window, *coefficients: float) -> Array:
     window, real = _odd_sides(window_size, image.ndim), float_type(image.dtype)
     fields = (np.array([math.prod(window), *coefficients], real),)
-    return correlate_between(
-        OPERATIONS("ValueAndSquare", real),
-        image,
-        [np.ones(side) if side > 1 else None for side in window],
-        "mirror",
-        OPERATIONS("LocalThreshold", real, fields=fields),
-        lanes=2,
-        sum_dtype=FLOAT64,  # the variance is a small difference of large sums
-        dtype=real,
-    )
+    prepare = _OPERATIONS("ValueAndSquare", real)
+    finish = _OPERATIONS("LocalThreshold", real, fields=fields)
+    return map_boxes(prepare, image, window, "mirror", finish, terms=2, dtype=real)

@@ -14,7 +14,7 @@ from cucim._gpu.pointwise import Operations, extremes, to_real
 from cucim._gpu.rehearsal import compiled_together
 from cucim._gpu.separable import AxisTaps, correlate_between, correlate_separable, gaussian_taps
 
-OPERATIONS = Operations(__file__, "smoothing.cu")
+_OPERATIONS = Operations(__file__, "smoothing.cu")
 
 Sigma = float | Sequence[float] | np.ndarray
 
@@ -93,10 +93,8 @@ def unsharp_mask(
     may_be_signed = image.dtype.kind in "if" and image.size and not preserve_range
     limits = extremes(image) if may_be_signed else None
     fields = dtype.type(amount), limits, not preserve_range, prepare.parameters
-    finish = OPERATIONS("Sharpen", image.dtype, dtype, prepare.name, fields=fields)
-    return correlate_between(
-        prepare, image, taps, "reflect", finish, lanes=1, sum_dtype=dtype, dtype=dtype
-    )
+    finish = _OPERATIONS("Sharpen", image.dtype, dtype, prepare.name, fields=fields)
+    return correlate_between(prepare, image, taps, "reflect", finish, dtype)
 
 
 def _gaussian_axes(sigma: Sigma, ndim: int, channel_axis: int | None, truncate: float) -> AxisTaps:

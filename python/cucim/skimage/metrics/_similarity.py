@@ -1,5 +1,6 @@
 """Structural similarity."""
 
+import functools
 import math
 import operator
 import warnings
@@ -8,22 +9,19 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from cucim._gpu.arrays import Array, contiguous, cp, device_constant
+from cucim._gpu.arrays import Array, contiguous, cp
 from cucim._gpu.dispatch import dispatch, scikit_image_twin
 from cucim._gpu.dtypes import FLOAT32, float_type, intensity_range, narrowed
 from cucim._gpu.exact_filter import correlate_exactly, exact_gaussian_taps
-from cucim._gpu.geometry import coordinates
-from cucim._gpu.launch import ceil_div, struct
-from cucim._gpu.pointwise import Operation, Operations, total
+from cucim._gpu.lattice import Table
+from cucim._gpu.pointwise import Operation, Operations, cast, total
 from cucim._gpu.precision import is_single
 from cucim._gpu.rehearsal import compiled_together
+from cucim._gpu.windows import THREADS, WIDEST_WINDOW, Line, plan_windows
 from cucim.skimage._shared.checks import require_one_shape
 
 _OPERATIONS = Operations(__file__, "similarity.cu", exact=True)
-_THREADS = _OPERATIONS.source.constant("kPointwiseThreads")
 _TERMS = _OPERATIONS.source.constant("kTerms")
-_ENOUGH_BLOCKS = 4096  # not taken from the device, so that a sum is the same on every one
-_WIDEST_TILED = _THREADS // 2  # a wider window would leave most of a tile's threads idle
 _TRUNCATE = 3.5
 
 
@@ -74,13 +72,11 @@ def structural_similarity(
     constants = np.array([(k1 * span) ** 2, (k2 * span) ** 2, scale], real)
     similarity = _OPERATIONS("Similarity", real, fields=(constants,))
 
-    box = np.full(win_size, 1 / win_size)
-    row = exact_gaussian_taps(sigma, _TRUNCATE) if gaussian_weights else box
-    window = _Window(axes, np.ones(1) if row is None else row, win_size // 2)
-    compare = _in_tiles if len(axes) == 2 and len(window.row) <= _WIDEST_TILED else _axis_by_axis
-    sums, maps = compare(im1, im2, window, similarity, 4 if gradient else int(bool(full)))
-    windows = im1.size // math.prod(spatial) * math.prod(size - win_size + 1 for size in spatial)
-    results = [cp.asarray(sums.get().sum() / windows, float if skipped is None else real)]
+    line = _gaussian_line(sigma) if gaussian_weights else Line(win_size, 1 / win_size)
+    window = _Window(tuple(axes), line, win_size // 2)
+    count = im1.size // math.prod(spatial) * math.prod(size - win_size + 1 for size in spatial)
+    mean, maps = _compare(im1, im2, window, similarity, count, 4 if gradient else int(bool(full)))
+    results = [mean if skipped is None else cast(mean, real)]
     if gradient:
         of_first, of_second, rest = (window.means(maps[i]) for i in (1, 2, 3))
         slope = of_first * im1.astype(real) + of_second * im2.astype(real) + rest
@@ -90,13 +86,21 @@ def structural_similarity(
     return tuple(results) if gradient or full else results[0]
 
 
+@functools.lru_cache(maxsize=16, typed=True)
+def _gaussian_line(sigma: float) -> Line:
+    taps = exact_gaussian_taps(sigma, _TRUNCATE)
+    return Line(1) if taps is None else Line(len(taps), taps=Table(taps, np.float64))
+
+
 class _Window(NamedTuple):
-    axes: list[int]
-    row: np.ndarray  # the taps along each of them
+    axes: tuple[int, ...]
+    line: Line  # along each of them
     margin: int  # pixels this near an edge do not count for the mean
 
     def means(self, image: Array) -> Array:
-        taps = [self.row if axis in self.axes else None for axis in range(image.ndim)]
+        side, weight, table = self.line
+        row = np.full(side, float(weight)) if table is None else table.host
+        taps = [row if axis in self.axes else None for axis in range(image.ndim)]
         return correlate_exactly(image, taps, "reflect", 0, image.dtype)
 
     def counted(self, image: Array) -> Array:
@@ -104,37 +108,32 @@ class _Window(NamedTuple):
         return image[tuple(inner if i in self.axes else slice(None) for i in range(image.ndim))]
 
 
+@compiled_together
+def _compare(
+    first: Array, second: Array, window: _Window, similarity: Operation, count: int, map_count: int
+) -> tuple[Array, Array]:
+    """The mean of `count` windows, and maps of the first `map_count` results of `Similarity`."""
+    is_flat = len(window.axes) == 2 and window.line.side <= WIDEST_WINDOW
+    compare = _in_tiles if is_flat else _axis_by_axis
+    counted, maps = compare(first, second, window, similarity, map_count)
+    return _OPERATIONS("MeanOf", fields=(float(count),)).map(total(counted), dtype=float), maps
+
+
 def _in_tiles(
     first: Array, second: Array, window: _Window, similarity: Operation, map_count: int
 ) -> tuple[Array, Array]:
-    """Partial sums of the similarity, and maps of the first `map_count` results of `Similarity`."""
-    real, radius = float_type(first.dtype), len(window.row) // 2
-    shape = (*first.shape, 1)[:3]  # a grey image gets one channel
-    order = [*({0, 1, 2} - set(window.axes)), *window.axes]
-    channels, height, width = (shape[axis] for axis in order)
-    across = ceil_div(width, _THREADS - 2 * radius)
-    tile_height = max(channels * height * across // _ENOUGH_BLOCKS, 1)
-    tiles = channels, ceil_div(height, tile_height), across
-    sums = cp.ndarray(math.prod(tiles), np.float64)
+    """Partial sums of the similarity, and the maps."""
+    real, lines = float_type(first.dtype), (window.line, window.line)
+    windows = plan_windows(first.shape, window.axes, lines, "reflect", real, _TERMS)
+    sums = cp.ndarray(windows.blocks, np.float64)
     maps = cp.ndarray((map_count, *first.shape), real) if map_count else None
-    _OPERATIONS.source.kernel("compare_planes", first.dtype, second.dtype, real, map_count)(
-        sums.size,
-        _THREADS,
-        contiguous(first),
-        contiguous(second),
-        coordinates((channels, height, width)),
-        coordinates([math.prod(shape[axis + 1 :]) for axis in order]),
-        coordinates(tiles),
-        tile_height,
-        struct(device_constant(window.row), radius, window.margin),
-        similarity.parameters,
-        maps,
-        sums,
-    )
+    types = windows.name, first.dtype, second.dtype, real, map_count
+    images = contiguous(first), contiguous(second)
+    arguments = windows.fields, *images, similarity.parameters, window.margin, maps, sums
+    _OPERATIONS.source.kernel("compare_planes", *types)(windows.blocks, THREADS, *arguments)
     return sums, maps
 
 
-@compiled_together
 def _axis_by_axis(
     first: Array, second: Array, window: _Window, similarity: Operation, map_count: int
 ) -> tuple[Array, Array]:
@@ -143,7 +142,7 @@ def _axis_by_axis(
     terms = (_OPERATIONS("SimilarityTerm", real, fields=(i,)) for i in range(_TERMS))
     means = (window.means(term.map(first, second, dtype=real)) for term in terms)
     maps = similarity.map(*means, dtype=real, channels=max(map_count, 1), axis=0)
-    return total(window.counted(maps[0])), maps
+    return window.counted(maps[0]), maps
 
 
 def _default_range(first: Array, second: Array) -> int:
