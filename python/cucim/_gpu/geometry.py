@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
+from .arrays import Array
 from .launch import Source, struct_of_words
 
 _COMMON = Source(__file__, "common.cuh")
@@ -34,6 +35,15 @@ def border(mode: str) -> np.int32:
 def coordinates(values: Sequence[int]) -> np.ndarray:
     """A `Coordinates<N>`: a shape, a position or strides."""
     return struct_of_words(*values)
+
+
+def aligned_run(array: Array, itemsize: int) -> int:
+    """How many neighbours in a row of the contiguous `array` a thread can load as one `Wide`.
+
+    They are at most 4, and make at most 16 bytes of `itemsize` each.
+    """
+    run = min(16 // itemsize, 4)
+    return 1 if array.shape[-1] % run or array.data.ptr % (run * array.itemsize) else run
 
 
 def around_axis(shape: Sequence[int], axis: int) -> tuple[int, int, int]:

@@ -7,13 +7,12 @@ import numpy as np
 
 from .arrays import Array, contiguous, cp, device_constant
 from .dtypes import float_type
-from .geometry import border, coordinates
+from .geometry import aligned_run, border, coordinates
 from .launch import Kernel, Source, ceil_div, struct, template
 from .pointwise import to_real
 
 _SOURCE = Source(__file__, "stencil.cu")
 _MOST_SMALL_WEIGHTS = 27
-_ROWS = 8
 _THREADS = _SOURCE.constant("kStencilThreads")
 
 
@@ -54,9 +53,10 @@ class Stencil:
     def __call__(self, image: Array, mode: str = "reflect", cval: float = 0) -> Array:
         dtype = float_type(image.dtype)
         if self._is_small and max(math.prod(image.shape[:-1]), image.shape[-1]) < 2**29:
-            kernel, blocks, stencil = self._plan(image.shape, image.dtype, dtype, mode, float(cval))
-            out = cp.ndarray(image.shape, dtype)
-            kernel(blocks, _THREADS, contiguous(image), out, stencil)
+            image, out = contiguous(image), cp.ndarray(image.shape, dtype)
+            layout = image.shape, aligned_run(image, dtype.itemsize)
+            kernel, blocks, stencil = self._plan(*layout, image.dtype, dtype, mode, float(cval))
+            kernel(blocks, _THREADS, image, out, stencil)
             return out
         if image.dtype.kind != "f":
             image = to_real(dtype, True).map(image, dtype=dtype)
@@ -66,15 +66,22 @@ class Stencil:
         return cp.sqrt(sum(response * response for response in responses)) * self._scale
 
     def _plan_one_pass(
-        self, shape: tuple[int, ...], stored: np.dtype, real: np.dtype, mode: str, cval: float
+        self,
+        shape: tuple[int, ...],
+        run: int,
+        stored: np.dtype,
+        real: np.dtype,
+        mode: str,
+        cval: float,
     ) -> tuple[Kernel, int, np.ndarray]:
         has_constant = border(mode) == border("constant")
         extent = (1, 1, *self._filters.shape[1:])[-3:]
-        name = template("SmallStencil", stored, real, *extent, _ROWS, has_constant, *self._used)
+        rows = 8 if run == 1 else 4
+        name = template("SmallStencil", stored, real, *extent, rows, run, has_constant, *self._used)
         depth, height, width = volume = (1, 1, *shape)[-3:]
         reals = self._filters.astype(real), np.array((cval, self._scale), real)
         return (
             _SOURCE.kernel("correlate_small", stored, real, name),
-            ceil_div(depth * ceil_div(height, _ROWS) * width, _THREADS),
+            ceil_div(depth * ceil_div(height, rows) * width // run, _THREADS),
             struct(*reals, np.array((*volume, border(mode)), np.int32)),
         )

@@ -31,6 +31,7 @@ test_edges = table(
     case(filters.sobel, noise((3, 4, 5, 6), "u1"), axis=(0, 2)),
     case(filters.sobel, np.where(GREY < 0.02, np.nan, GREY)),
     case(filters.farid, VOLUME, axis=0),
+    [case(filters.sobel, noise((5, 6, 8)), mode=mode, cval=0.7) for mode in ("constant", "wrap")],
     case(filters.laplace, GREY, 5, MASK),
     case(filters.laplace, VOLUME),
 )

@@ -22,6 +22,7 @@ test_denoising = table(
     [case(restoration.denoise_tv_chambolle, BYTES, max_num_iter=steps) for steps in (1, 2, 7)],
     case(restoration.denoise_tv_chambolle, COLOR, channel_axis=-1),
     case(restoration.denoise_tv_chambolle, VOLUME),
+    [case(restoration.denoise_tv_chambolle, noisy(shape)) for shape in ((45, 52), (3, 5, 8))],
     case(restoration.denoise_tv_chambolle, FINE[0]),
     [case(restoration.denoise_bilateral, GREY, mode=mode, cval=0.4) for mode in MODES],
     case(restoration.denoise_bilateral, FINE - 0.3, 6, 0.1, 2, 50),

@@ -28,6 +28,14 @@ test_boundaries = table(
     case(segmentation.find_boundaries, SOLID, 2, "outer"),
     case(segmentation.find_boundaries, SOLID, mode="subpixel"),
     case(segmentation.find_boundaries, LABELS[9] > 0),
+    (
+        case(segmentation.find_boundaries, LABELS[:23, :24].astype(dtype), connectivity, mode)
+        for dtype, connectivity, mode in [
+            ("i4", 1, "thick"),
+            ("i8", 2, "inner"),
+            ("u1", 1, "outer"),
+        ]
+    ),
     case(segmentation.mark_boundaries, GREY, LABELS),
     case(segmentation.mark_boundaries, COLOUR, LABELS, (1, 0, 0), (0, 0, 1), "inner", 2),
     case(segmentation.mark_boundaries, COLOUR, LABELS, mode="subpixel", order=3, oracle=marked),

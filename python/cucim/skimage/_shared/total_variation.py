@@ -6,13 +6,13 @@ import math
 import numpy as np
 
 from cucim._gpu.arrays import Array, contiguous, cp
-from cucim._gpu.geometry import coordinates
+from cucim._gpu.geometry import aligned_run, coordinates
 from cucim._gpu.iterate import until_stable
 from cucim._gpu.launch import Source, ceil_div, struct
 
 _SOURCE = Source(__file__, "total_variation.cu")
 _THREADS = _SOURCE.constant("kPointwiseThreads")
-_RUNS = _SOURCE.constant("kVariationRuns")
+_PIXELS_PER_THREAD = _SOURCE.constant("kPixelsPerThread")
 
 
 class Variation:
@@ -23,11 +23,11 @@ class Variation:
         strides = [math.prod(image.shape[axis + 1 :]) for axis in range(image.ndim)]
         layout = coordinates((*image.shape, *strides, image.size))
         self._fields = struct(image, layout, image.dtype.type(weight))
-        self._blocks = ceil_div(image.size, _THREADS * _RUNS)
+        self._blocks = ceil_div(image.size, _THREADS * _PIXELS_PER_THREAD)
         self._step, self._estimate, self._judge = _SOURCE.kernels(
-            ("step_variation", image.dtype, image.ndim),
+            ("step_variation", image.dtype, image.ndim, aligned_run(image, image.itemsize)),
             ("estimate_variation", image.dtype, image.ndim),
-            ("judge_variation",),
+            ("judge_variation", np.float64),
         )
 
     def step(self, field: Array | None, guide: Array | None) -> Array:

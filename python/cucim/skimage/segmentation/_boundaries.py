@@ -8,7 +8,7 @@ import numpy as np
 from cucim._gpu.arrays import Array, contiguous, cp, deliver, to_host
 from cucim._gpu.dispatch import dispatch
 from cucim._gpu.distance import distance_transform
-from cucim._gpu.geometry import coordinates
+from cucim._gpu.geometry import aligned_run, coordinates
 from cucim._gpu.lattice import as_rows, share
 from cucim._gpu.launch import Source, ceil_div
 from cucim._gpu.warp import Map, warp
@@ -42,9 +42,10 @@ def find_boundaries(
         raise ValueError(f"mode must be 'thick', 'inner', 'outer' or 'subpixel', not {mode!r}")
     out = cp.ndarray(label_img.shape, bool)
     *planes, height, width = labels.shape
-    strips = *planes, ceil_div(height, _ROWS_PER_THREAD), width
+    run = aligned_run(labels, labels.itemsize) if n == 2 else 1  # a volume's would compile slowly
+    strips = *planes, ceil_div(height, _ROWS_PER_THREAD), width // run
     hops = min(max(connectivity, 1), n)
-    kernel = _SOURCE.kernel("mark_boundaries", labels.dtype, n, hops, _SIDES[mode])
+    kernel = _SOURCE.kernel("mark_boundaries", labels.dtype, n, hops, _SIDES[mode], run)
     share(kernel, math.prod(strips), labels, lattice, coordinates(strips), float(background), out)
     return out
 

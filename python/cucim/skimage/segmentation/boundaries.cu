@@ -2,64 +2,79 @@
 
 #include "lattice.cuh"
 
-constexpr int kThreads = 256, kRowsPerThread = 8;
+constexpr int kThreads = 256, kRowsPerThread = 4;
 
 enum class Side : int { both, inner, outer };
 
-// Visits the labels within `Hops` steps along different axes. At an edge a step goes nowhere.
-template <int Axis, int Hops, class T, int N, class Visit>
-__device__ __forceinline__ void each_near(const T* label, const Coordinates<N>& back,
-                                          const Coordinates<N>& forth, Visit& visit) {
-  if constexpr (Axis == N || Hops == 0) {
-    visit(Computed<T>(*label));
+// Calls visit(i, label) for the labels within `Hops` steps along different axes of pixel i of a
+// run. At an edge a step goes nowhere.
+template <int Axis, int Hops, int Run, class T, int N, class Visit>
+__device__ __forceinline__ void each_near(const T* first, const Coordinates<N>& back,
+                                          const Coordinates<N>& forth, Visit visit) {
+  if constexpr (Axis == N - 1 || Hops == 0) {
+    const Wide<T, Run> run = load_wide<Run>(first);
+#pragma unroll
+    for (int i = 0; i < Run; ++i) {
+      visit(i, Computed<T>(run[i]));
+      if (Hops == 0) continue;
+      visit(i, Computed<T>(i > 0 ? run[i - 1] : first[-back[N - 1]]));
+      visit(i, Computed<T>(i + 1 < Run ? run[i + 1] : first[i + forth[N - 1]]));
+    }
   } else {
-    each_near<Axis + 1, Hops>(label, back, forth, visit);
-    each_near<Axis + 1, Hops - 1>(label - back[Axis], back, forth, visit);
-    each_near<Axis + 1, Hops - 1>(label + forth[Axis], back, forth, visit);
+    each_near<Axis + 1, Hops, Run>(first, back, forth, visit);
+    each_near<Axis + 1, Hops - 1, Run>(first - back[Axis], back, forth, visit);
+    each_near<Axis + 1, Hops - 1, Run>(first + forth[Axis], back, forth, visit);
   }
 }
 
-// `strips` is the shape with rows counted in groups of kRowsPerThread.
-template <class T, int N, int Connectivity, Side Kept>
+template <int Connectivity, Side Kept, int Run, class T, int N>
+__device__ __forceinline__ Wide<bool, Run> boundary_run(const T* first, const Coordinates<N>& back,
+                                                        const Coordinates<N>& forth,
+                                                        double background) {
+  using Value = Computed<T>;
+  const Wide<T, Run> own = load_wide<Run>(first);
+  Wide<bool, Run> marks = {}, touches = {};
+  each_near<0, Connectivity, Run>(first, back, forth,
+                                  [&](int i, Value other) { marks[i] |= other != Value(own[i]); });
+  if constexpr (Kept == Side::outer) {
+    // scikit-image counts a background with a higher number as an object.
+    each_near<0, N, Run>(first, back, forth, [&](int i, Value other) {
+      touches[i] |= other > Value(own[i]) || (other < Value(own[i]) && double(other) != background);
+    });
+  }
+#pragma unroll
+  for (int i = 0; i < Run; ++i) {
+    const bool is_background = double(Value(own[i])) == background;
+    if (Kept != Side::both)
+      marks[i] &= Kept == Side::inner ? !is_background : is_background || touches[i];
+  }
+  return marks;
+}
+
+// `strips` is the shape with rows counted in groups of kRowsPerThread, and columns in aligned runs.
+template <class T, int N, int Connectivity, Side Kept, int Run>
 __global__ void mark_boundaries(const T* __restrict__ labels, Lattice<N> lattice, Lattice<N> strips,
                                 double background, bool* __restrict__ out) {
-  using Value = Computed<T>;
   for (const i64 strip : Share{strips.count()}) {
     Coordinates<N> here = strips.point(strip), back, forth;
     here[N - 2] *= kRowsPerThread;
+    here[N - 1] *= Run;
     i64 index = 0, stride = 1;
 #pragma unroll
     for (int axis = N - 1; axis >= 0; stride *= lattice.size[axis--]) {
       back[axis] = here[axis] > 0 ? stride : 0;
-      forth[axis] = here[axis] + 1 < lattice.size[axis] ? stride : 0;
+      forth[axis] = here[axis] + (axis == N - 1 ? Run : 1) < lattice.size[axis] ? stride : 0;
       index += here[axis] * stride;
     }
     const i64 width = lattice.size[N - 1], rows = lattice.size[N - 2] - here[N - 2];
-    const auto is_boundary = [&](const T* centre) {
-      const Value own = *centre;
-      bool differs = false;
-      auto compare = [&](Value other) { differs |= other != own; };
-      each_near<0, Connectivity>(centre, back, forth, compare);
-      if (Kept == Side::both || !differs) return differs;
-      if (double(own) == background) return Kept == Side::outer;
-      if (Kept == Side::inner) return true;
-      bool touches = false;  // scikit-image counts a background with a higher number as an object
-      auto touch = [&](Value other) {
-        touches |= other > own || (other < own && double(other) != background);
-      };
-      each_near<0, N>(centre, back, forth, touch);
-      return touches;
-    };
-    u32 marks = 0;
 #pragma unroll N == 2 && Kept != Side::outer ? kRowsPerThread : 1
     for (int row = 0; row < kRowsPerThread; ++row) {
+      const i64 first = index + min(i64(row), rows - 1) * width;
       forth[N - 2] = row + 1 < rows ? width : 0;
-      marks |= is_boundary(labels + index + min(i64(row), rows - 1) * width) << row;
-      back[N - 2] = row + 1 < rows ? width : 0;
-    }
-#pragma unroll
-    for (int row = 0; row < kRowsPerThread; ++row) {
-      if (row < rows) out[index + row * width] = marks >> row & 1;
+      const auto marks =
+          boundary_run<Connectivity, Kept, Run>(labels + first, back, forth, background);
+      if (row < rows) store_wide<Run>(out + first, marks);
+      back[N - 2] = forth[N - 2];
     }
   }
 }
@@ -82,7 +97,7 @@ __global__ void mark_between(const T* labels, Lattice<N> lattice, Lattice<N> fin
   }
 }
 
-constexpr int kGrownRows = 32;
+constexpr int kGrownRows = 24;
 
 // Gives each pixel the nearest label whose squared distance is at most `limit`; of several, the
 // leftmost and then the topmost. A thread keeps one column's labelled rows as bits, so Reach <= 15.
