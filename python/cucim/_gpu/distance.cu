@@ -7,7 +7,7 @@
 #include "bit_rows.cuh"
 #include "lattice.cuh"
 
-constexpr int kPixelsPerThread = 4;
+constexpr int kPixelsPerThread = 8;
 
 // Bit i of a word tells whether the i-th of 32 pixels down a column is `background`.
 template <class T>

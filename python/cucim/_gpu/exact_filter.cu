@@ -20,7 +20,7 @@ __device__ __forceinline__ Bundle<F, kOutputsPerThread> filter_run(Line line, co
     before[i + 1] = line(i - radius);
     after[i] = line(i + 1 + radius);
   }
-#pragma unroll 2
+#pragma unroll 4
   for (int offset = radius; offset > 0; --offset) {
 #pragma unroll
     for (int i = 0; i < kLast; ++i) {

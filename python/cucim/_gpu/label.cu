@@ -10,7 +10,7 @@
 #include "union_find.cuh"
 
 constexpr int kThreads = 256;
-constexpr int kTileWords = 8, kTileRows = 32;
+constexpr int kTileWords = 4, kTileRows = 64;
 static_assert(kTileWords * kTileRows == kThreads, "a thread takes a word of the tile");
 constexpr int kPaintedBytes = 1024;  // a block paints as many words as there are nodes in these
 constexpr int kLastBit = kWordBits - 1;

@@ -20,6 +20,7 @@ _START = _SOURCE.constant("Field::kStart")
 # Room for one label to so many pixels, within these limits, usually saves a pass over the image.
 _PIXELS_PER_LABEL, _LEAST_ROOM, _MOST_ROOM = 32, 2**11, 2**18
 _MOST_LABELS = 2**_REGION_BITS - 1
+_FEW_THREADS = 64  # a block holds its place until its slowest team is done
 _LONGEST_AXIS = 2**31 - 1
 
 
@@ -44,10 +45,11 @@ class Regions:
         items = cached_template("PresentLabels", self.ndim)
         find, *_ = region_kernels(image.dtype, self.ndim, expected)
         capacity = min(max(image.size // _PIXELS_PER_LABEL, _LEAST_ROOM), _MOST_ROOM)
-        groups = ceil_div(image.size, _PIXELS_PER_THREAD)
+        *rows, width = image.shape
+        groups = *rows, ceil_div(width, _PIXELS_PER_THREAD)
         while True:
             boxes = cp.zeros(capacity * (1 + self.ndim), np.uint64)
-            share(find, groups, self.image, self._lattice, boxes, capacity)
+            share(find, math.prod(groups), self.image, coordinates(groups), width, boxes, capacity)
             scan = Scan(_SOURCE, items, struct(boxes, None, 0, None), capacity)
             if scan.total < 2**63:
                 break
@@ -84,7 +86,15 @@ class Regions:
         partials = cp.ndarray(self._chunks * channels * terms, np.float64)
         layout = self._lattice, self.fields, self._owners, self._chunks, channels
         kernel = _SOURCE.kernel("measure_regions", name, self.image.dtype, self.ndim)
-        kernel.over(self._chunks * _TEAM, fields, self.image, *layout, partials, results)
+        kernel.over(
+            self._chunks * _TEAM,
+            fields,
+            self.image,
+            *layout,
+            partials,
+            results,
+            threads=_FEW_THREADS,
+        )
         return results
 
     def shape(self, spacing: tuple[float, ...]) -> Array:

@@ -42,6 +42,12 @@ test_equalize_and_match = table(
     case(exposure.match_histograms, GREY, GREY[:2], channel_axis=0, raises=ValueError),
 )
 
+
+@pytest.mark.sanitize
+def test_wide_tiles_are_counted_up_to_the_edge_and_beyond():
+    case(exposure.equalize_adapthist, noise((5, 590)), (4, 300)).check()
+
+
 test_rescale_intensity = table(
     [case(exposure.rescale_intensity, image) for image in (*KINDS, GREY * 0 + 2, BYTES * 0 + 7)],
     [

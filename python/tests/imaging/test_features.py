@@ -18,6 +18,7 @@ test_canny = table(
     case(feature.canny, np.pad(GREY, 20, "symmetric"), 2, 0, 0.1, cval=0.2),
     [case(feature.canny, SQUARE.astype(dtype), 2) for dtype in ("f4", "f8")],
     case(feature.canny, noise((2, 5)), 3),
+    [case(feature.canny, blobs((91, 190)), mode=mode) for mode in ("constant", "nearest")],
     case(feature.canny, VOLUME, raises=ValueError),
     case(feature.canny, BYTES.astype("i8"), raises=ValueError),
     case(feature.canny, GREY, 1, 0.5, 0.2, raises=ValueError),

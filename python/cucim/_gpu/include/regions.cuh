@@ -15,31 +15,38 @@ struct Box {
   u32 inverted_start[N], stop[N];
 };
 
-// Only the ends of runs report: their columns differ by the run's length.
+// Only the ends of runs report: their columns differ by the run's length. A thread takes
+// kPixelsPerThread of a row, and `groups` is the image's shape with its columns counted in those.
 template <class Label, int N>
-__global__ void find_boxes(const Label* __restrict__ labels, Lattice<N> lattice, Box<N>* boxes,
-                           i64 capacity) {
-  const i64 count = lattice.count(), width = lattice.size[N - 1];
-  for (const i64 group : Share{(count + kPixelsPerThread - 1) / kPixelsPerThread}) {
-    const i64 first = group * kPixelsPerThread;
+__global__ void find_boxes(const Label* __restrict__ labels, Lattice<N> groups, i64 width,
+                           Box<N>* boxes, i64 capacity) {
+  for (i64 row : Share{groups.count()}) {
+    const i64 group = row, left = split_off(row, groups.size[N - 1]) * kPixelsPerThread;
+    const Label* own = labels + row * width + left;
+    const int room = min(width - left, i64(kPixelsPerThread + 1));
     Label seen[kPixelsPerThread + 2];
 #pragma unroll
-    for (int i = 0; i < kPixelsPerThread + 2; ++i) {
-      seen[i] = u64(first + i - 1) < u64(count) ? labels[first + i - 1] : Label(0);
+    for (int i = -1; i <= kPixelsPerThread; ++i) {
+      seen[i + 1] = (i < 0 ? left > 0 : i < room) ? own[i] : Label(0);
     }
+    u32 run_starts = 0, run_ends = 0;
 #pragma unroll
     for (int i = 0; i < kPixelsPerThread; ++i) {
-      const Label label = seen[i + 1];
-      if (!(label > Label(0))) continue;
-      const Coordinates<N> here = lattice.point(first + i);
-      const i64 x = here[N - 1];
-      const bool starts = x == 0 || seen[i] != label, ends = x == width - 1 || seen[i + 2] != label;
-      if (!starts && !ends) continue;
-      if (u64(label) >= u64(capacity)) {
-        if (load_fresh(&boxes->pixels) < u64(label)) atomicMax(&boxes->pixels, u64(label));
+      run_starts |= u32(seen[i + 1] > Label(0) && seen[i] != seen[i + 1]) << i;
+      run_ends |= u32(seen[i + 1] > Label(0) && seen[i + 2] != seen[i + 1]) << i;
+    }
+    if (!(run_starts | run_ends)) continue;
+    Coordinates<N> here = groups.point(group);
+    for (u32 waiting = run_starts | run_ends; waiting; waiting &= waiting - 1) {
+      const int i = __ffs(waiting) - 1;
+      const bool starts = run_starts >> i & 1, ends = run_ends >> i & 1;
+      const u64 label = own[i];
+      const i64 x = here[N - 1] = left + i;
+      if (label >= u64(capacity)) {
+        if (load_fresh(&boxes->pixels) < label) atomicMax(&boxes->pixels, label);
         continue;
       }
-      Box<N>& box = boxes[i64(label)];
+      Box<N>& box = boxes[label];
       const Box<N> known = box;  // may be out of date, which only costs an atomic operation
       atomicAdd(&box.pixels, u64((ends ? x + 1 : 0) - (starts ? x : 0)));
 #pragma unroll

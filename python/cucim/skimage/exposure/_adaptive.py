@@ -6,10 +6,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cucim._gpu.arrays import Array, cp, device_constant, to_host
+from cucim._gpu.arrays import Array, cp, to_host
 from cucim._gpu.dispatch import dispatch
 from cucim._gpu.dtypes import float_type
 from cucim._gpu.geometry import coordinates
+from cucim._gpu.lattice import Table
 from cucim._gpu.launch import ceil_div, struct
 from cucim._gpu.pointwise import Operation, Operations, extremes
 from cucim._gpu.rehearsal import compiled_together
@@ -71,7 +72,7 @@ def _blend_tiles(
 ) -> Array:
     bins = binning.map(image, dtype=np.uint16)
     curves = _curves(bins, tile, tiles, clip_limit, nbins)
-    betweens = device_constant(_betweens(image.shape, tile, nbins))
+    betweens = _betweens(image.shape, tile, nbins).gpu
     blend = _STEPS.source.kernel("blend_curves", image.ndim, _BLEND_RUN)
     shape = coordinates(image.shape)
     blend(
@@ -114,7 +115,7 @@ def _curves(
     count, size = math.prod(tiles), math.prod(tile)
     counts = cp.zeros((count, nbins), np.int64)
     tiling = struct(np.array([*bins.shape, *tile, *tiles, size, nbins], np.int64))
-    across = min(1 << (tile[-1] - 1).bit_length(), 128)
+    across = min(1 << (tile[-1] - 1).bit_length(), 32)
     blocks = min(ceil_div(size, _PIXELS_PER_COUNTING_BLOCK), size // tile[-1])
     in_shared = nbins <= _SHARED_BINS
     _STEPS.source.kernel("count_tiles", bins.ndim, in_shared)(
@@ -135,7 +136,7 @@ def _curves(
 
 
 @functools.lru_cache(maxsize=16)
-def _betweens(shape: tuple[int, ...], tile: tuple[int, ...], nbins: int) -> np.ndarray:
+def _betweens(shape: tuple[int, ...], tile: tuple[int, ...], nbins: int) -> Table:
     """The `Between` of every position of every axis, as pairs of 64-bit words."""
     axes, stride = [], nbins
     for size, extent in zip(shape[::-1], tile[::-1], strict=True):
@@ -148,4 +149,4 @@ def _betweens(shape: tuple[int, ...], tile: tuple[int, ...], nbins: int) -> np.n
             )
         )
         stride *= count
-    return np.concatenate(axes[::-1])
+    return Table(np.concatenate(axes[::-1]), np.uint64)

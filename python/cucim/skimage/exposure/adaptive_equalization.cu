@@ -6,6 +6,7 @@
 
 constexpr int kTopLevel = 16383;  // of 14 bits
 constexpr int kCurveThreads = 64;
+constexpr int kBatch = 8;  // of a thread's loads that are under way at once
 
 // Stretches 16-bit values over 14 bits, and finds the bin there.
 struct LevelBin {
@@ -27,8 +28,8 @@ struct Tiling {
 // Blocks share the tiles' rows; rows of more than one block's width are walked in steps.
 // Tiles that overhang the image see its mirror image.
 template <int N, bool InShared>
-__global__ void count_tiles(const u16* image, const Tiling<N> tiling, u32 blocks_per_tile,
-                            u64* counts) {
+__global__ void count_tiles(const u16* __restrict__ image, const Tiling<N> tiling,
+                            u32 blocks_per_tile, u64* counts) {
   const i64 tile = blockIdx.x / blocks_per_tile, width = tiling.tile[N - 1];
   u32* local = dynamic_shared<u32>();
   counts += tile * tiling.bins;
@@ -41,6 +42,14 @@ __global__ void count_tiles(const u16* image, const Tiling<N> tiling, u32 blocks
     return border_index(corner[axis] * tiling.tile[axis] + within, tiling.shape[axis],
                         Border::mirror);
   };
+  const auto count = [&](int bin) {
+    if constexpr (InShared) {
+      atomicAdd(local + bin, 1u);
+    } else {
+      atomicAdd(counts + bin, 1ull);
+    }
+  };
+  const i64 left = corner[N - 1] * width, inside = min(width, tiling.shape[N - 1] - left);
   for (i64 row = blockIdx.x % blocks_per_tile * blockDim.y + threadIdx.y;
        row * width < tiling.tile_size; row += blocks_per_tile * blockDim.y) {
     const Coordinates<N> within = unravel(row * width, tiling.tile);
@@ -48,15 +57,16 @@ __global__ void count_tiles(const u16* image, const Tiling<N> tiling, u32 blocks
     for (int axis = 0; axis < N - 1; ++axis) {
       start = (start + source(axis, within[axis])) * tiling.shape[axis + 1];
     }
-#pragma unroll 4
-    for (i64 x = threadIdx.x; x < width; x += blockDim.x) {
-      const int bin = image[start + source(N - 1, x)];
-      if constexpr (InShared) {
-        atomicAdd(local + bin, 1u);
-      } else {
-        atomicAdd(counts + bin, 1ull);
-      }
+    i64 x = threadIdx.x;
+    for (; x + (kBatch - 1) * blockDim.x < inside; x += kBatch * blockDim.x) {
+      int bins[kBatch];
+#pragma unroll
+      for (int i = 0; i < kBatch; ++i) bins[i] = image[start + left + x + i * blockDim.x];
+#pragma unroll
+      for (const int bin : bins) count(bin);
     }
+#pragma unroll 1
+    for (; x < width; x += blockDim.x) count(image[start + source(N - 1, x)]);
   }
   if constexpr (InShared) {
     __syncthreads();
@@ -120,10 +130,12 @@ struct alignas(16) Between {
 template <int N, int Run>
 __global__ void blend_curves(const u16* image, i64 size, const Coordinates<N> shape,
                              const Between* betweens, const double* curves, u16* out) {
+  const i64 first = i64(blockIdx.x) * Run * blockDim.x + threadIdx.x;
+  if (first >= size) return;
+  u16 levels[Run];  // stored last, so that the loads overlap
 #pragma unroll
   for (int i = 0; i < Run; ++i) {
-    const i64 index = (i64(blockIdx.x) * Run + i) * blockDim.x + threadIdx.x;
-    if (index >= size) return;
+    const i64 index = first + i * blockDim.x < size ? first + i * blockDim.x : first;
     const Coordinates<N> position = unravel(index, shape);
     Between around[N];
     i64 axis_start = 0;
@@ -145,6 +157,10 @@ __global__ void blend_curves(const u16* image, i64 size, const Coordinates<N> sh
       }
       level += float(curves[entry] * weight);
     }
-    out[index] = u16(level);
+    levels[i] = u16(level);
+  }
+#pragma unroll
+  for (int i = 0; i < Run; ++i) {
+    if (first + i * blockDim.x < size) out[first + i * blockDim.x] = levels[i];
   }
 }

@@ -16,9 +16,16 @@ struct Coverage {
     return at < kept / 2 ? at : max(at - (size - kept), kept / 2);
   }
 
-  __device__ F correct(F value, i64 y, i64 x, const Coordinates<2>& shape) const {
-    if (!shares) return value;
-    return value / (shares[fold(y, shape[0], height) * width + fold(x, shape[1], width)] + epsilon);
+  __device__ F divisor(i64 y, i64 x, const Coordinates<2>& shape) const {
+    if (!shares) return 1;
+    return shares[fold(y, shape[0], height) * width + fold(x, shape[1], width)] + epsilon;
+  }
+
+  // Whether the rectangle from (y, x) to (last_y, last_x) lies in the image, and has one divisor.
+  __device__ bool is_even(i64 y, i64 x, i64 last_y, i64 last_x, const Coordinates<2>& shape) const {
+    if (y < 0 || x < 0 || last_y >= shape[0] || last_x >= shape[1]) return false;
+    return !shares || (fold(y, shape[0], height) == fold(last_y, shape[0], height) &&
+                       fold(x, shape[1], width) == fold(last_x, shape[1], width));
   }
 };
 
@@ -46,7 +53,7 @@ __device__ __forceinline__ bool is_ridge(const F* magnitude, Slope<F> slope) {
       (slope.down < 0 && slope.across > 0) || (slope.down > 0 && slope.across < 0);
   const int row = is_falling ? -Pitch : Pitch;
   const int straight = down > across ? row : 1, diagonal = row + 1;
-  const F share = down > across ? across / down : down / across;
+  const F share = (down > across ? across : down) / (down > across ? down : across);
   const auto beside = [&](int side) {
     return magnitude[side * diagonal] * share + magnitude[side * straight] * (1.0 - share);
   };
@@ -66,32 +73,66 @@ __global__ void __launch_bounds__(kCannyThreads)
   const i64 left = split_off(tile, (shape[1] + kCannyWidth - 1) / kCannyWidth) * kCannyWidth;
   const i64 top = tile * kCannyHeight;
 
-  for (int i = threadIdx.x; i < (kCannyHeight + 4) * kPitch; i += kCannyThreads) {
-    const i64 y = clamp(top + i / kPitch - 2, 0ll, shape[0] - 1);
-    const i64 x = clamp(left + i % kPitch - 2, 0ll, shape[1] - 1);
-    samples[i] = coverage.correct(smooth[y * shape[1] + x], y, x, shape);
+  constexpr int kSamples = (kCannyHeight + 4) * kPitch;
+  if (coverage.is_even(top - 2, left - 2, top + kCannyHeight + 1, left + kCannyWidth + 1, shape)) {
+    const F divisor = coverage.divisor(top, left, shape);
+    const F* corner = smooth + (top - 2) * shape[1] + left - 2;
+    F loaded[(kSamples - 1) / kCannyThreads + 1];  // all first, so that the loads overlap
+    int i = threadIdx.x;
+#pragma unroll
+    for (F& sample : loaded) {
+      const u32 at = min(i, kSamples - 1);
+      sample = corner[at / kPitch * shape[1] + at % kPitch];
+      i += kCannyThreads;
+    }
+    i = threadIdx.x;
+#pragma unroll
+    for (const F sample : loaded) {
+      if (i < kSamples) samples[i] = sample / divisor;
+      i += kCannyThreads;
+    }
+  } else {
+#pragma unroll 1
+    for (int i = threadIdx.x; i < kSamples; i += kCannyThreads) {
+      const i64 y = clamp(top + i / kPitch - 2, 0ll, shape[0] - 1);
+      const i64 x = clamp(left + i % kPitch - 2, 0ll, shape[1] - 1);
+      samples[i] = smooth[y * shape[1] + x] / coverage.divisor(y, x, shape);
+    }
   }
   __syncthreads();
-  for (int i = threadIdx.x; i < (kCannyHeight + 2) * kInnerPitch; i += kCannyThreads) {
-    const F* centre = samples + (i / kInnerPitch + 1) * kPitch + i % kInnerPitch + 1;
-    lengths[i] = sobel<kPitch>(centre).magnitude();
-  }
+
+  // A thread keeps to some rows of one column of the tile and its rim.
+  constexpr int kRows = (kCannyHeight + 2) * kInnerPitch / kCannyThreads;
+  const int column = threadIdx.x % kInnerPitch, first_row = threadIdx.x / kInnerPitch * kRows;
+  F* const own_lengths = lengths + first_row * kInnerPitch + column;
+  Slope<F> slopes[kRows];
+#pragma unroll
+  for (int i = 0; i < kRows; ++i)
+    slopes[i] = sobel<kPitch>(samples + (first_row + i + 1) * kPitch + column + 1);
+#pragma unroll
+  for (int i = 0; i < kRows; ++i) own_lengths[i * kInnerPitch] = slopes[i].magnitude();
   __syncthreads();
-  for (int i = threadIdx.x; i < kCannyHeight * kCannyWidth; i += kCannyThreads) {
-    const int row = i / kCannyWidth, column = i % kCannyWidth;
-    const i64 y = top + row, x = left + column, index = y * shape[1] + x;
-    if (y >= shape[0] || x >= shape[1]) continue;
-    const F* length = lengths + (row + 1) * kInnerPitch + column + 1;
+
+  const i64 x = left + column - 1;
+  if (column == 0 || column > kCannyWidth || x >= shape[1]) return;
+  const int rows_left = min(shape[0] - top, i64(kCannyHeight + 1));  // counted as `row` is
+  i64 index = (top + first_row - 1) * shape[1] + x;
+#pragma unroll
+  for (int i = 0; i < kRows; ++i, index += shape[1]) {
+    const int row = first_row + i;
+    if (row == 0 || row > min(rows_left, kCannyHeight)) continue;
+    const F* length = own_lengths + i * kInnerPitch;
     if (magnitudes) {
       magnitudes[index] = *length;
       continue;
     }
-    bool is_edge = *length >= low && y > 0 && x > 0 && y + 1 < shape[0] && x + 1 < shape[1];
+    bool is_edge =
+        *length >= low && (top > 0 || row > 1) && row < rows_left && x > 0 && x + 1 < shape[1];
+#pragma unroll 1
     for (int j = 0; mask && is_edge && j < 9; ++j) {
       is_edge = mask[index + (j / 3 - 1) * shape[1] + j % 3 - 1];
     }
-    const F* centre = samples + (row + 2) * kPitch + column + 2;
-    is_edge = is_edge && is_ridge<kInnerPitch>(length, sobel<kPitch>(centre));
+    is_edge = is_edge && is_ridge<kInnerPitch>(length, slopes[i]);
     weak[index] = is_edge;
     strong[index] = is_edge && *length >= high;
   }

@@ -175,10 +175,10 @@ def _on_gpu(images: Array, plans: list[_Plan], needs_mean_grey: bool) -> Array:
         group = plans[first : first + _IMAGES_PER_LAUNCH]
         steps = np.zeros((_IMAGES_PER_LAUNCH, 4), _STEP)
         steps[: len(group)] = group
-        arguments = *layout, first, struct(steps), grey_sums
+        arguments = images, out, *layout, first, struct(steps), grey_sums
+        kernel(len(group) * blocks, _THREADS, *arguments, False)
         if needs_mean_grey:
-            kernel(len(group) * blocks, _THREADS, images, None, *arguments)
-        kernel(len(group) * blocks, _THREADS, images, out, *arguments)
+            kernel(len(group) * blocks, _THREADS, *arguments, True)
     return out
 
 

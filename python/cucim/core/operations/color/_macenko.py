@@ -1,5 +1,6 @@
 """Macenko's method: the two stains are the extreme directions in the plane of the densities."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,7 +10,7 @@ from numpy.typing import ArrayLike
 from cucim._gpu.arrays import Array, array_module, contiguous, is_on_gpu, to_host
 from cucim._gpu.dispatch import on_either_side
 from cucim._gpu.dtypes import FLOAT32, FLOAT64
-from cucim._gpu.pointwise import Channels, extremes, to_real
+from cucim._gpu.pointwise import Channels, Operation, extremes, to_real
 
 from .._batches import as_array
 from ._absorbance import (
@@ -172,19 +173,24 @@ class _GpuDensities:
         return totals[0], totals[1:4], totals[[4, 5, 6, 5, 7, 8, 6, 8, 9]].reshape(3, 3)
 
     def angle_percentiles(self, frame: np.ndarray, beta: float, points: Sequence[float]) -> Array:
-        return self._percentiles([*frame.T.ravel(), beta], True, points)
+        return percentiles(self._projection(frame.T, beta, True), self._pixels, points, _angle_of)
 
     def percentiles_along(self, directions: np.ndarray, point: float) -> Array:
-        return self._percentiles([*directions.ravel(), 0], False, [point, point])
+        return percentiles(self._projection(directions, 0, False), self._pixels, [point, point])
 
     def restained(self, matrix: np.ndarray) -> Array:
         chain = self._read.then(OPERATIONS("Restain", fields=(matrix.astype(np.float32),)))
         chain = chain.then(light_of(self._source_intensity, FLOAT32, _BYTES))
         return chain.map(self._pixels, dtype=_BYTES, channels=3, axis=self._pixels.axis)
 
-    def _percentiles(self, reals: list[float], gives_angle: bool, points: Sequence[float]) -> Array:
-        projection = OPERATIONS("Projection", fields=(np.array(reals, np.float32), gives_angle))
-        return percentiles(self._read.then(projection), self._pixels, points)
+    def _projection(self, directions: np.ndarray, beta: float, gives_bearing: bool) -> Operation:
+        fields = directions.astype(np.float32), np.float32(beta), gives_bearing
+        return self._read.then(OPERATIONS("Projection", fields=fields))
+
+
+def _angle_of(bearing: float) -> float:
+    """Undoes `bearing` of stains.cu."""
+    return math.atan2(math.copysign(min(abs(bearing), 2 - abs(bearing)), bearing), 1 - abs(bearing))
 
 
 _Densities = _HostDensities | _GpuDensities

@@ -1,6 +1,6 @@
 """Exact percentiles of a pointwise operation's results, which are neither stored nor sorted."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -16,16 +16,21 @@ _SELECTION = np.dtype([("prefixes", "u4", 4), ("ranks", "i8", 4), ("places", "f8
 
 
 def percentiles(
-    operation: Operation, image: Array | Channels, points: Sequence[float]
-) -> np.ndarray:
+    operation: Operation,
+    image: Array | Channels,
+    points: Sequence[float],
+    rising: Callable[[float], float] = float,
+) -> list[float]:
     """np.nanpercentile of each of the operation's two results at its own point, in three passes.
 
     The operation returns two float32, not NaN everywhere. Its source includes `selection.cuh`.
+    The percentiles are those of a `rising` function of the results.
     """
     keys, _, places = _select(operation, image, points).get().view(_SELECTION)[0]
     bits = [key ^ (2**31 if key >> 31 else 2**32 - 1) for key in keys.tolist()]
-    below, above = np.array(bits, np.uint32).view(np.float32).astype(float).reshape(-1, 2).T
-    return below + (above - below) * np.mod(places, 1)
+    values = [*map(rising, np.array(bits, np.uint32).view(np.float32).tolist())]
+    sides = zip(values[::2], values[1::2], places.tolist(), strict=True)
+    return [below + (above - below) * (place % 1) for below, above, place in sides]
 
 
 @compiled_together

@@ -49,28 +49,30 @@ __device__ __forceinline__ Rgb turn_hue(Rgb rgb, int steps) {
 }
 
 // Each image has four steps. Contrast needs the mean grey of the image as it is by then: a first
-// launch, with no `out`, stops there and adds that up.
+// launch stops there and adds that up, and a second one `resumes` in place.
 __global__ void __launch_bounds__(kPointwiseThreads)
     jitter(u8* images, u8* out, i64 pixels, bool aligned, u32 blocks_per_image, i64 first_image,
-           const JitterPlans plans, u64* grey_sums) {
+           const JitterPlans plans, u64* grey_sums, bool resumes) {
   const u32 plan = blockIdx.x / blocks_per_image;
   const i64 image = first_image + plan, block_pixels = kPointwiseThreads * kJitterRun;
   const i64 start = blockIdx.x % blocks_per_image * block_pixels + threadIdx.x * kJitterRun;
-  const int mean_grey = out ? int(double(grey_sums[image]) / double(pixels) + 0.5) : 0;
+  const int mean_grey = resumes ? int(double(grey_sums[image]) / double(pixels) + 0.5) : 0;
+  int pause = 0;
+  while (pause < 4 && plans[plan][pause].adjustment != Adjustment::contrast) ++pause;
+  if (resumes && pause == 4) return;
   u32 grey_sum = 0;
 #pragma unroll 1
   for (i64 first = start; first < pixels; first += blocks_per_image * block_pixels) {
     const int count = int(least(pixels - first, i64(kJitterRun)));
     const Span span = {0, count, aligned};
     const i64 offset = image * 3 * pixels + first;
-    auto samples = PlanarBytes::load<kJitterRun>({images + offset, pixels}, span);
+    auto samples = PlanarBytes::load<kJitterRun>({(resumes ? out : images) + offset, pixels}, span);
     Rgb colors[kJitterRun];
 #pragma unroll
     for (int i = 0; i < kJitterRun; ++i) colors[i] = AsReal<int>()(samples.pixel(i));
 #pragma unroll 1
-    for (int place = 0; place < 4; ++place) {
+    for (int place = resumes ? pause : 0; place < (resumes ? 4 : pause); ++place) {
       const auto [adjustment, amount] = plans[plan][place];
-      if (adjustment == Adjustment::contrast && !out) break;
       if (adjustment == Adjustment::none) continue;
 #pragma unroll
       for (Rgb& color : colors) {
@@ -87,9 +89,9 @@ __global__ void __launch_bounds__(kPointwiseThreads)
 #pragma unroll
       for (int c = 0; c < 3; ++c) samples.at(i, c) = u8(colors[i][c]);
     }
-    if (out) PlanarBytes::store<kJitterRun>({out + offset, pixels}, span, samples);
+    PlanarBytes::store<kJitterRun>({out + offset, pixels}, span, samples);
   }
-  if (out) return;
+  if (resumes || pause == 4) return;
   const u32 total = block_prefix_sum<kPointwiseThreads>(grey_sum).total;
   if (threadIdx.x == 0) atomicAdd(grey_sums + image, u64(total));
 }

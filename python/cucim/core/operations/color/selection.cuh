@@ -24,10 +24,10 @@ struct NextDigit {
 
   __device__ __forceinline__ int bin(float value, int series) const {
     const Wide<u32, 2> prefixes = selection->prefixes[series];
-    const u32 bits = __float_as_uint(value), key = bits >> 31 ? ~bits : bits | 1u << 31;
+    const u32 bits = __float_as_uint(value), key = bits ^ (i32(bits) >> 31 | 1u << 31);
     const int slot = (key & prefix_mask) != prefixes[0];
-    if (value != value || (slot && (key & prefix_mask) != prefixes[1])) return -1;
-    return (2 * series + slot) << kDigitBits | (key & ~prefix_mask) >> shift;
+    const bool counts = (value == value) & (!slot | ((key & prefix_mask) == prefixes[1]));
+    return counts ? (2 * series + slot) << kDigitBits | (key & ~prefix_mask) >> shift : -1;
   }
 };
 

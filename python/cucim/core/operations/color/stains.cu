@@ -31,7 +31,7 @@ struct Transmitted {
 using Density = Pixel<float, 3>;
 
 __device__ __forceinline__ bool is_stained(Density density, float least_density) {
-  return density[0] > least_density || density[1] > least_density || density[2] > least_density;
+  return fmax(fmax(density[0], density[1]), density[2]) > least_density;
 }
 
 __device__ __forceinline__ float dot(Density a, Density b) {
@@ -48,16 +48,22 @@ struct StainMoments {
   }
 };
 
-// A pixel's coordinates along two directions; or, if it is stained, its angle there in both.
+// Rises with the angle, from -2 to 2, at a fraction of the cost: the quarter turns along the square
+// |x| + |y| = 1.
+__device__ __forceinline__ float bearing(float x, float y) {
+  const float height = __fdividef(y, fmax(fabs(x) + fabs(y), 1e-30f));
+  return x < 0 ? copysign(2.0f, y) - height : height;
+}
+
+// A pixel's coordinates along two directions; or, if it is stained, its bearing there in both.
 struct Projection {
   Density first, second;
   float least_density;
-  bool gives_angle;
+  bool gives_bearing;
   __device__ Pixel<float, 2> operator()(Density density) const {
     const float x = dot(density, first), y = dot(density, second);
-    if (!gives_angle) return {{x, y}};
-    const float angle = is_stained(density, least_density) ? atan2(y, x) : not_a_number();
-    return {{angle, angle}};
+    const float turn = is_stained(density, least_density) ? bearing(x, y) : not_a_number();
+    return {{gives_bearing ? turn : x, gives_bearing ? turn : y}};
   }
 };
 
