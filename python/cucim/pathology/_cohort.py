@@ -180,7 +180,7 @@ class Cohort:
             locations = epoch.locations_of(number)
             if seed:
                 order = np.random.default_rng([*seed, number + 1]).permutation(len(locations))
-                locations = locations[order]
+                locations = locations.take(order, axis=0)
             # Reads of one size can take over each other's GPU memory.
             read_size = -(-batch_size // len(group))
             runs = self._read(number, locations[part.start : part.stop], read_size, threads)

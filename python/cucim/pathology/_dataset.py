@@ -3,7 +3,6 @@
 import operator
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,9 +11,11 @@ from cucim._slides.arguments import as_count
 from cucim._slides.devices import gpu_ordinal
 from cucim.clara import CuImage
 
+from ._ahead import made_beside_the_model, taken_ahead
 from ._assembly import C_TYPES, MOST_PATCHES
 from ._cohort import Cohort, Share, Skipped, share_of
 from ._grid import Layout
+from ._runs import Run
 from ._slides import Sampling, SlideLike
 from ._stains import StainTarget
 from ._tensors import IMAGENET_MEAN, IMAGENET_STD, scaling_for, tensor_of, torch
@@ -263,15 +264,17 @@ class PatchDataset(torch.utils.data.IterableDataset):
         seed = None if self._seed is None else (self._seed, epoch)
         batches = cohort.batches(share, seed, self._training.epoch(cohort, epoch))
         finish = self._training.finisher(cohort, epoch, share.start)
-        # Taking a batch may wait for the whole GPU, which the model's thread should never do.
-        with ThreadPoolExecutor(1) as ahead:
-            coming = ahead.submit(next, batches, None)
-            while runs := coming.result():
-                coming = ahead.submit(next, batches, None)
-                slides = np.repeat([run.slide for run in runs], [len(run) for run in runs])
-                locations = np.concatenate([run.locations for run in runs])
-                pixels = tensor_of(runs, cohort.kind, self._dtype, self._scaling)
-                yield finish(PatchBatch(pixels, *map(torch.from_numpy, (slides, locations))))
+
+        def finished(runs: list[Run]) -> Any:
+            slides = np.repeat([run.slide for run in runs], [len(run) for run in runs])
+            locations = np.concatenate([run.locations for run in runs])
+            pixels = tensor_of(runs, cohort.kind, self._dtype, self._scaling)
+            return finish(PatchBatch(pixels, *map(torch.from_numpy, (slides, locations))))
+
+        if cohort.gpu is not None and (self._training.truths or self._training.flips):
+            yield from made_beside_the_model(map(finished, batches), cohort.gpu)
+        else:
+            yield from map(finished, taken_ahead(batches))
 
     def __getstate__(self) -> dict[str, Any]:
         # A spawned worker is in no process group, so it must be told.

@@ -76,9 +76,11 @@ class Grid:
     def locations(self) -> Locations:
         """Band by band, and column by column in each."""
         chosen = np.unpackbits(self.chosen, count=math.prod(self.shape)).reshape(self.shape)
-        rows, columns = chosen.nonzero()
-        order = np.lexsort((columns, rows // _BAND))
-        return (np.column_stack([columns, rows])[order] * self.step).astype(np.int64)
+        bands = np.pad(chosen, ((0, -len(chosen) % _BAND), (0, 0)))
+        bands = bands.reshape(len(bands) // _BAND, _BAND, self.shape[1]).swapaxes(1, 2)
+        band, columns, rows = bands.astype(bool).nonzero()
+        x, y = columns * self.step[0], (band * _BAND + rows) * self.step[1]
+        return np.column_stack([x, y]).astype(np.int64)
 
 
 @dataclass(frozen=True)

@@ -141,6 +141,9 @@ def test_the_gpu_draws_as_the_host_does(pixel):
     expected = np.stack([outlines.draw(it, pixel, (70, 70)) for it in corners])
     assert set(np.unique(expected)) == {0, 1, 2, 3, 70000}
     np.testing.assert_array_equal(masks.get(), expected)
+    for corner, alone in zip(corners, expected, strict=True):  # which needs fewer edges, or none
+        outlines.draw_on_gpu(corner[None], pixel, 70, masks.data.ptr)
+        np.testing.assert_array_equal(masks[0].get(), alone)
 
 
 def test_extract_takes_a_class_from_a_folder_of_annotations(slide, tmp_path):

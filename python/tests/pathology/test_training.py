@@ -64,9 +64,11 @@ def test_masks_stay_aligned(painted, form, options, device):
     np.testing.assert_array_equal(masks, np.where(red <= 200, red // 100, 0))
 
 
+@pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("dtype", ["uint8", "float32"])
-def test_all_eight_flips_and_turns_come(painted, dtype):
-    still, moved = (dataset(painted[0], dtype=dtype, flips=it) for it in (False, True))
+def test_all_eight_flips_and_turns_come(painted, dtype, device):
+    options = {"dtype": dtype, "device": device}
+    still, moved = (dataset(painted[0], flips=it, **options) for it in (False, True))
     ways = set()
     for before, after in zip(joined(still, "pixels"), joined(moved, "pixels"), strict=True):
         axes = (0, 1) if dtype == "uint8" else (1, 2)
