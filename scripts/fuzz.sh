@@ -8,10 +8,13 @@ seconds=$1
 shift
 build=$PWD/build/fuzz programs=$PWD/build/fuzz/cpp/tests/fuzz
 
-cmake -S . -B "$build" -DCUCIM_FUZZ=ON -DCUCIM_CODECS=required -DCMAKE_CXX_COMPILER="${CXX:-clang++}" \
+mkdir -p "$build"
+quietly() { "$@" >"$build/last.log" 2>&1 || { tail -n 60 "$build/last.log"; exit 1; }; }
+
+quietly cmake -S . -B "$build" -DCUCIM_FUZZ=ON -DCUCIM_CODECS=required -DCMAKE_CXX_COMPILER="${CXX:-clang++}" \
   -DCMAKE_CXX_FLAGS_RELEASE="-O1 -gline-tables-only" \
-  -DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=32 >/dev/null
-cmake --build "$build" --parallel "$(nproc)" >/dev/null
+  -DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=32
+quietly cmake --build "$build" --parallel "$(nproc)"
 python test_data/fuzz_seeds.py "$build/corpus"
 
 export CUCIM_GPU_RUNTIME=hip ROCM_HOME=$programs/doubles/rocm CUCIM_JPEG_DECODER=kernels
