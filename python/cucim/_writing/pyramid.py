@@ -43,6 +43,10 @@ class Run(NamedTuple):
     tiles: Iterable[bytes]  # iterating waits for the threads that encode them
 
 
+# This much of the copied tiles is written while the GPU starts, and makes its first tiles.
+_HEAD_START = Run(0.3, 0, 0, ())
+
+
 def _halvings(size: Size, tile: int) -> list[Size]:
     """Each is half the one before, until one would be smaller than a tile."""
     half = max(1, round(size[0] / 2)), max(1, round(size[1] / 2))
@@ -85,7 +89,8 @@ class Pyramid:
             contextlib.closing(ahead(self._copied_tiles(), _RUNS_AHEAD)) as copied,
             contextlib.closing(ahead(self._made_tiles(pool), _RUNS_AHEAD)) as made,
         ):
-            yield from heapq.merge(copied, made, key=lambda run: run.done)
+            runs = heapq.merge(copied, made, key=lambda run: run.done)
+            yield from (run for run in runs if run is not _HEAD_START)
 
     def _copied_tiles(self) -> Iterator[Run]:
         layouts = self.levels[: len(self._copied)]
@@ -100,11 +105,14 @@ class Pyramid:
     def _made_tiles(self, pool: Executor) -> Iterator[Run]:
         if len(self.levels) == len(self._copied):
             return
-        parts = self._parts
+        parts, start = self._parts, 0.0
+        if self._copied:
+            start = _HEAD_START.done
+            yield _HEAD_START
         for first in range(0, len(self.pages), parts):
             page = self.pages[first]._replace(channel=None) if parts > 1 else self.pages[first]
             for share, level, tiles in self._tiles_of_page(page, pool):
-                done = (first + parts * share) / len(self.pages)
+                done = 1 - (1 - start) * (1 - (first + parts * share) / len(self.pages))
                 for part, all_parts in enumerate(itertools.tee(tiles, parts)):
                     own = itertools.islice(all_parts, part, None, parts)
                     yield Run(done, level, first + part, own)
