@@ -1,10 +1,12 @@
 """From the arguments of ``read_region``, in all their forms, to plain values."""
 
 import array
+import contextlib
 import itertools
 import math
 import numbers
 import operator
+import struct
 from collections.abc import Iterable
 from typing import Any
 
@@ -16,6 +18,7 @@ from cucim._slides.description import Size
 from cucim._slides.memory import memory_of
 
 _LARGEST_SIDE = 2**31 - 1
+_PAIR = struct.Struct("qq")
 
 
 def as_locations(location: Iterable[Any]) -> NDArray[np.int64]:
@@ -42,11 +45,13 @@ def _from_array(location: Any) -> NDArray[np.int64]:
 
 def _from_items(location: Iterable[Any]) -> NDArray[np.int64]:
     items = list(location)
+    # Unlike NumPy, `array` and `struct` refuse floats instead of cutting them.
     if items and not isinstance(items[0], int) and np.ndim(items[0]):
+        with contextlib.suppress(struct.error):  # the slower way then says what is wrong
+            return np.frombuffer(bytearray().join(itertools.starmap(_PAIR.pack, items)), np.int64)
         if set(map(len, items)) != {2}:
             raise TypeError("one of them is not a pair")
         items = list(itertools.chain.from_iterable(items))
-    # Unlike NumPy, `array` refuses floats instead of cutting them.
     return np.frombuffer(array.array("q", items), np.int64)
 
 

@@ -1,8 +1,9 @@
 """An open slide. The public faces, the writer and pathology all read through this."""
 
+import functools
 import operator
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import IO, Any
 
@@ -68,6 +69,11 @@ class SlideReader:
         if described.dims != "YXC":
             raise ValueError("only a single region can be cropped; index this one as an array")
         return cls(Slide(described.format, [pixels.as_level("a region")]), described)
+
+    @functools.cached_property
+    def describe_region(self) -> Callable[..., Description]:
+        """`Description.of_region`, remembered, because a loop asks the same for every patch."""
+        return functools.lru_cache(8)(self.described.of_region)
 
     def side_image(self, name: str) -> "SlideReader":
         self._begin_read()

@@ -28,6 +28,9 @@ from cucim.clara._shared_state import SharedState
 _NOTEBOOK_SIDE = 512
 
 
+_Locations = NDArray[np.int64]
+
+
 class CuImage(Properties, SharedState):
     """A whole-slide image, opened from `path`; or a region that was read from one.
 
@@ -140,8 +143,8 @@ class CuImage(Properties, SharedState):
             For a damaged tile, a closed slide, or a GPU that cannot be used.
         """
         arguments.refuse_openslide_order(size, level)
-        slide, described = reader_of(self), self._description
-        indices = slide.plane_indices(kwargs)
+        slide = reader_of(self)
+        describe, indices = slide.describe_region, slide.plane_indices(kwargs)
         gpu = gpu_ordinal(device, buf)
         look = functools.partial(
             slide.view,
@@ -160,12 +163,12 @@ class CuImage(Properties, SharedState):
         locations = arguments.choose_locations(location, batch_size, drop_last, shuffle, seed)
         is_single = len(locations) == 1 and batch_size == 1
 
-        def wrap(pixels: _native.Pixels, at: NDArray[np.int64], **outer: int) -> CuImage:
+        def wrap(pixels: _native.Pixels, at: _Locations, **outer: int) -> CuImage:
             outer = {"N": len(at)} if batch_size > 1 else outer
             dims, whole_shape = "".join(outer) + "YXC", (*outer.values(), *shape)
             return _holding(
                 pixels,
-                described.of_region(dims, whole_shape, view.scale, view.channel_names),
+                describe(dims, whole_shape, view.scale, view.channel_names),
                 at,
                 self._address,
             )
@@ -226,9 +229,10 @@ class CuImage(Properties, SharedState):
     def preload(self, device: Device | str = "cuda", level: int = 0) -> None:
         """Keep a level's tiles in GPU memory until the slide is closed, so that reads need no file.
 
-        JPEG tiles stay compressed, in at most twice their bytes; others are kept decoded. If a tile
-        cache is on, they count against its budget. Raises ``MemoryError``, and changes nothing, if
-        they do not fit.
+        JPEG and JPEG 2000 tiles stay compressed, in at most twice their bytes, and so do lossless
+        tiles that are much smaller than their pixels. Others are kept decoded. If a tile cache is
+        on, they count against its budget. Raises ``MemoryError``, and changes nothing, if they do
+        not fit.
         """
         gpu = gpu_ordinal(device)
         if gpu is None:
