@@ -135,6 +135,18 @@ def test_zip_files_and_urls(tmp_path, device, version, options):
             assert_reads_as(slide, data.transpose(1, 2, 0), device, windows=1)
 
 
+@pytest.mark.parametrize("options", [{}, {"shards": (2, 32, 64)}])
+def test_a_missing_chunk_of_a_zip_file_under_older_fsspec(tmp_path, monkeypatch, options):
+    """Its `_open` goes straight to `zipfile`, which raises KeyError."""
+    zip_system = pytest.importorskip("fsspec.implementations.zip").ZipFileSystem
+    monkeypatch.setattr(zip_system, "_open", lambda self, path, **_: self.zip.open(path))
+    data = CHANNELS.copy()
+    data[:2, :32, :64] = 258
+    store = write_ome_zarr(tmp_path / "a.ome.zarr", data, "cyx", 3, fill_value=258, **options)
+    slide = CuImage(f"zip://::{zipped(store, zipfile.ZIP_STORED)}")
+    assert_reads_as(slide, data.transpose(1, 2, 0), "cpu", windows=1)
+
+
 def test_a_failing_server_is_no_missing_chunk(tmp_path):
     write_ome_zarr(tmp_path / "a.zarr", CHANNELS, "cyx")
     with serving(tmp_path) as server:

@@ -1,11 +1,13 @@
 """One request at a time to a web server, another of fsspec's file systems, or a file object."""
 
 import asyncio
+import contextlib
 import io
 import os
 import re
 import string
 import threading
+from collections.abc import Iterator
 from typing import IO, Any, NamedTuple, Protocol
 from urllib.parse import quote
 
@@ -162,6 +164,15 @@ class FileObject:
             )
 
 
+@contextlib.contextmanager
+def _as_missing_file(path: str) -> Iterator[None]:
+    """Some releases of fsspec let an archive's KeyError through for a member that is not there."""
+    try:
+        yield
+    except KeyError:
+        raise FileNotFoundError(path) from None
+
+
 class _FileSystem:
     def __init__(self, system: Any) -> None:
         self._system, self._lock = system, threading.Lock()
@@ -183,10 +194,8 @@ class _FileSystem:
         from fsspec.spec import AbstractBufferedFile
 
         if end is None:
-            try:
+            with _as_missing_file(path):
                 content = self._system.cat_file(path)
-            except KeyError:  # what older releases of fsspec raise for a zip file
-                raise FileNotFoundError(path) from None
             return Reply(content, len(content), "")
         file = self._files.get(path) or self._files.setdefault(path, self._open(path))
         if not isinstance(file, AbstractBufferedFile):
@@ -201,7 +210,8 @@ class _FileSystem:
 
     def _open(self, path: str) -> Any:
         self._system.invalidate_cache(path)
-        file = self._system.open(path, "rb")
+        with _as_missing_file(path):
+            file = self._system.open(path, "rb")
         if not file.seekable():
             raise OSError("the server does not serve byte ranges")
         return file
