@@ -161,6 +161,36 @@ struct Token {
   __device__ u32 length() const { return kind == Meaning::literal ? 1 : number; }
 };
 
+// Each thread has read a token at a bit of its own. This finds those that really follow one another
+// from the first, by hops whose reach doubles in every round.
+class TokenChain {
+ public:
+  static constexpr u32 kNotInChain = ~0u;
+
+  // The whole block calls this. Returns the sum of the counts in front of this thread's token.
+  __device__ u32 count_before(u32 bits, u32 count) {
+    u32 hop = count * kPlaces + threadIdx.x + bits;
+    before_[threadIdx.x] = threadIdx.x == 0 ? 0 : kNotInChain;
+    for (int reach = 1; reach < kDeflateThreads; reach *= 2) {
+      hops_[threadIdx.x] = hop;
+      const u32 before = before_[threadIdx.x], next = hop % kPlaces;
+      __syncthreads();
+      if (next < kDeflateThreads) {
+        if (before != kNotInChain) before_[next] = before + hop / kPlaces;
+        hop += hops_[next] - next;
+      }
+      __syncthreads();
+    }
+    return before_[threadIdx.x];
+  }
+
+ private:
+  static constexpr u32 kPlaces = 2 * kDeflateThreads;
+
+  // A hop is the sum of the counts that it passes, times kPlaces, plus the thread that it reaches.
+  u32 hops_[kDeflateThreads], before_[kDeflateThreads];
+};
+
 // The two codes of a block, in shared memory. The whole block of threads sets them together.
 class BlockCodes {
  public:
@@ -214,33 +244,51 @@ class BlockCodes {
     }
     __syncthreads();
     distances_.build<code_length_or_run>(lengths_, kLengthSymbols);
-    if (threadIdx.x == 0) end_ = decode_lengths({stream, header.position() + 3 * listed}, count);
-    __syncthreads();
-    return end_;
-  }
-
-  __device__ u32 decode_lengths(LowBitReader bits, u32 count) {
     if (!distances_.is_complete()) return 0;
-    for (u32 at = 0; at < count;) {
-      const u32 next_bits = bits.peek();
-      const Meaning meaning = distances_.look_up(next_bits);
-      const u32 number = meaning.number(next_bits);
-      bits.skip(meaning.all_bits());
-      if (meaning.kind() == Meaning::literal) {
-        lengths_[at++] = u8(number);
-        continue;
-      }
-      const bool repeats_last = meaning.kind() == Meaning::repeat_last;
-      if (at + number > count || (repeats_last && at == 0)) return 0;
-      const u8 length = repeats_last ? lengths_[at - 1] : 0;
-#pragma unroll 1
-      for (const u32 end = at + number; at < end; ++at) lengths_[at] = length;
+    u32 position = header.position() + 3 * listed, done = 0;
+    for (; done < count; position = end_, done = lengths_read_) {
+      read_some_lengths(stream, position, done, count);
     }
-    return bits.position();
+    return done == count && fill_in_repeats(count) ? position : 0;
   }
 
-  HuffmanCode<kLiteralSymbols, 11> literals_;
+  // Reads the tokens that start within a bit for each thread, and sets end_ and lengths_read_.
+  __device__ void read_some_lengths(const Words& stream, u32 position, u32 done, u32 count) {
+    const u32 next_bits = LowBitReader(stream, position + threadIdx.x).peek();
+    const Meaning meaning = distances_.look_up(next_bits);
+    const bool is_literal = meaning.kind() == Meaning::literal;
+    const u32 number = meaning.number(next_bits), span = is_literal ? 1 : number;
+    if (const u32 before = chain_.count_before(meaning.all_bits(), span); before < count - done) {
+      const u8 length = is_literal ? number : meaning.kind() == Meaning::zeros ? 0 : kRepeated;
+      const u32 first = done + before, end = first + span;
+#pragma unroll 1
+      for (u32 i = first; i < min(end, count); ++i) lengths_[i] = length;
+      if (const u32 next = threadIdx.x + meaning.all_bits();
+          end >= count || next >= kDeflateThreads) {
+        end_ = position + next;
+        lengths_read_ = end;
+      }
+    }
+    __syncthreads();
+  }
+
+  __device__ bool fill_in_repeats(u32 count) {
+    u32 source = min(threadIdx.x, count - 1);
+    while (source > 0 && lengths_[source] == kRepeated) --source;
+    const u8 length = lengths_[source];
+    if (__syncthreads_or(length == kRepeated)) return false;
+    if (threadIdx.x < count) lengths_[threadIdx.x] = length;
+    __syncthreads();
+    return true;
+  }
+
+  static constexpr u8 kRepeated = 0xFF;  // stands for the length in front of it
+
+  union {  // shared memory has no room for both
+    TokenChain chain_;
+    HuffmanCode<kLiteralSymbols, 11> literals_;
+  };
   HuffmanCode<kDistanceSymbols, 9> distances_;
   u8 lengths_[kLiteralSymbols + kDistanceSymbols];
-  u32 end_;
+  u32 end_, lengths_read_;
 };
