@@ -28,14 +28,19 @@ constexpr int kJpegValueBitsShift = 5, kJpegAdvanceShift = 9;
 constexpr int kJpegEndOfBlock = 64;
 constexpr int kJpegInvalidValueBits = 15;  // marks bit patterns that are no code
 
+__device__ constexpr JpegSymbol jpeg_symbol(u32 bits, u32 value_bits, u32 advance) {
+  return JpegSymbol(bits | value_bits << kJpegValueBitsShift | advance << kJpegAdvanceShift);
+}
+
 // Codes are handed out in order of length, so the long ones begin with many ones. A table has an
 // entry for each 9-bit prefix up to the tail, and from there on for each 16-bit prefix. The tail
 // holds all the long codes of the usual tables.
 constexpr int kJpegShortCodeBits = 9, kJpegTailPrefixes = 640, kJpegTableEntries = 1152;
 constexpr int kJpegTailStart = (1 << 16) - kJpegTailPrefixes;
 
-__device__ inline int jpeg_table_entry(int prefix) {
-  constexpr int kShift = 16 - kJpegShortCodeBits;
+template <int ShortBits = kJpegShortCodeBits>
+__device__ int jpeg_table_entry(int prefix) {
+  constexpr int kShift = 16 - ShortBits;
   const int coarse = prefix >> kShift, fine = prefix - kJpegTailStart + (kJpegTailStart >> kShift);
   return coarse > fine ? coarse : fine;
 }

@@ -8,7 +8,55 @@
 
 constexpr u32 kLeastBitsEach = 512;  // shorter stretches would seldom fall in step
 
-using Tables = HuffmanTables<0, kJpegTables>;
+// Only the lengths of AC codes matter here, so one look-up steps over all that begin in the next
+// few bits. Such a run is a symbol with the sum of their bits and of their advances.
+class Tables {
+ public:
+  // The whole block calls this.
+  __device__ void load(const JpegFormat& format) {
+    codes_.load(format);
+    __syncthreads();
+    for (int entry = threadIdx.x; entry < kEntries; entry += kIndexJpegThreads) {
+      const u32 prefix = min(entry << kShift, entry - (kJpegTailStart >> kShift) + kJpegTailStart);
+#pragma unroll
+      for (int table = 0; table < kJpegTables; ++table) {
+        const bool has_runs = table >= kJpegFirstAcTable && prefix < kJpegTailStart;
+        const JpegSymbol step = has_runs ? run_at(table, prefix << 16)
+                                         : codes_.short_symbol(table, prefix << 16).packed;
+        steps_[table][entry] = step ? step : kTooFar;
+      }
+    }
+    __syncthreads();
+  }
+
+  // The next code, or the next few of the same block.
+  __device__ Symbol step(u32 table, u32 zigzag, u32 next_bits) const {
+    const Symbol step = {steps_[table][jpeg_table_entry<kRunBits>(next_bits >> 16)]};
+    if (__builtin_expect(zigzag + step.advance() % kJpegEndOfBlock < 63, 1)) return step;
+    return codes_.symbol(table, next_bits);
+  }
+
+ private:
+  static constexpr int kRunBits = 11, kShift = 16 - kRunBits;
+  static constexpr int kEntries = (kJpegTailStart >> kShift) + kJpegTailPrefixes;
+  static constexpr JpegSymbol kTooFar = jpeg_symbol(0, 0, 63);
+
+  // Zero if not even the first code is known from these bits.
+  __device__ JpegSymbol run_at(u32 table, u32 next_bits) const {
+    u32 bits = 0, advance = 0;
+    for (u32 i = 0; i < kRunBits && bits < kRunBits && advance < kJpegEndOfBlock / 2; ++i) {
+      const Symbol code = codes_.short_symbol(table, next_bits << bits);
+      const bool is_valid = code.packed != 0 && code.value_bits() != kJpegInvalidValueBits;
+      if (!is_valid || bits + code.bits() - code.value_bits() > kRunBits) break;
+      bits += code.bits();
+      advance += code.advance();
+    }
+    return jpeg_symbol(bits, 0, advance);
+  }
+
+  HuffmanTables<0, kJpegTables> codes_;
+  JpegSymbol steps_[kJpegTables][kEntries];
+};
 
 // Sixteen bytes of the stored scan, sorted by what they are. Bit n of a mask is for byte n.
 struct Piece {
@@ -120,7 +168,7 @@ struct Scan {
         const u32 table =
             zigzag ? kJpegFirstAcTable + (ac_choice >> slot & 1) : dc_choice >> slot & 1;
         const u32 next_bits = reader.peek();
-        const Symbol symbol = tables->symbol(table, next_bits);
+        const Symbol symbol = tables->step(table, zigzag, next_bits);
         reader.skip(symbol.bits());
         visitor.code(symbol, zigzag == 0, next_bits, reader.position());
         zigzag += symbol.advance();
@@ -247,7 +295,6 @@ extern "C" __global__ void __launch_bounds__(kIndexJpegThreads) index_jpeg(JpegT
   if (tile.progress == JpegProgress::indexed) return;
   const JpegFormat& format = *tile.format;
   tables.load(format);
-  __syncthreads();
   const Scan scan = {tile.words,
                      tile.interval_ends,
                      &tables,

@@ -64,9 +64,13 @@ struct alignas(16) HuffmanTables {
     if (threadIdx.x < Count) long_codes[threadIdx.x] = format.long_codes[First + threadIdx.x];
   }
 
+  // Zero for a code that is too long for the table.
+  __device__ Symbol short_symbol(u32 table, u32 next_bits) const {
+    return {symbols[table][jpeg_table_entry(next_bits >> 16)]};
+  }
+
   __device__ Symbol symbol(u32 table, u32 next_bits) const {
-    const u32 found = symbols[table][jpeg_table_entry(next_bits >> 16)];
-    if (found) return {found};
+    if (const Symbol found = short_symbol(table, next_bits); found.packed) return found;
     const JpegLongCodes& codes = long_codes[table];
     return {codes.symbols[min((next_bits >> 16) - codes.first_prefix, codes.last_index)]};
   }

@@ -1,6 +1,6 @@
 #include <gtest/gtest.h>
 
-#include "codec/jpeg_header.h"
+#include "codec/jpeg_cropping.h"
 #include "codec/tile_decoder.h"
 #include "cucim/error.h"
 #include "decode/jpeg/known_tiles.h"
@@ -67,6 +67,27 @@ TEST(Samples, SubsampledYCbCrIsExpanded) {
 }
 
 TEST(Samples, AShortTileIsRefused) { EXPECT_THROW(decode({}, {2, 1}, Stream(5)), ReadError); }
+
+std::optional<jpeg::Cropped> crop(const Stream& stream, Rect needed, bool is_known_sound = false) {
+  return jpeg::crop(jpeg::read_header({}, stream), stream,
+                    {{64, 64}, {64, 64}, needed, is_known_sound});
+}
+
+TEST(JpegCropping, KeepsTheMcusThatUpsamplingReaches) {
+  const Stream whole = known_stream(Colour::ycbcr);
+  const auto cropped = crop(whole, {32, 33, 10, 14});
+  ASSERT_TRUE(cropped);
+  EXPECT_EQ(cropped->corner, (Point{16, 32}));
+  EXPECT_EQ(jpeg::read_header({}, cropped->stream).size, (Size{32, 16}));
+  EXPECT_FALSE(crop(whole, {0, 0, 60, 60}));
+}
+
+TEST(JpegCropping, LooksForDamageBelowTheRegionUnlessTheTileIsKnownToBeSound) {
+  Stream damaged = known_stream(Colour::ycbcr);
+  damaged.insert(damaged.end() - 2, 5, 0x55);
+  EXPECT_FALSE(crop(damaged, {20, 20, 4, 4}));
+  EXPECT_TRUE(crop(damaged, {20, 20, 4, 4}, /*is_known_sound=*/true));
+}
 
 }  // namespace
 }  // namespace cucim

@@ -1,5 +1,6 @@
 """Both devices must equal libjpeg-turbo bit for bit, and the GPU must do the work itself."""
 
+import imagecodecs
 import numpy as np
 import pytest
 from hypothesis import given
@@ -110,6 +111,35 @@ def test_every_alignment_of_a_small_window(tmp_path, device, coding):
     for location in locations:
         got = pixels(slide.read_region(location, (2, 1), device=device))
         np.testing.assert_array_equal(got, window(expected, location, (2, 1)))
+
+
+@pytest.mark.sanitize
+@pytest.mark.parametrize("quality", [10, 90, 100])
+@pytest.mark.parametrize("coding", CODINGS)
+def test_the_cpu_reads_a_window_alike_the_first_time_and_later(tmp_path, coding, quality):
+    """It crops the stream, and walks on to the end only until the tile is known to be sound."""
+    picture = np.hstack([tissue(99, 60), noise(99, 39)])
+    page, expected = jpeg_page(picture, (99, 99), coding, quality=quality)
+    path = write_tiff(tmp_path / "a.tif", page)
+    for location in [(0, 0), (16, 32), (31, 47), (70, 5), (3, 80), (82, 82), (98, 98)]:
+        slide, wanted = CuImage(path), window(expected, location, (17, 17))
+        for _ in range(2):
+            np.testing.assert_array_equal(slide.read_region(location, (17, 17)), wanted)
+
+
+def test_a_window_whose_first_dc_value_has_no_code(tmp_path, device):
+    """The table of a gentle slope has only small differences."""
+    slope = np.broadcast_to(np.arange(128, 256, dtype=np.uint8)[:, None, None], (128, 128, 3))
+    page, expected = jpeg_page(slope, (128, 128), optimize=True)
+    slide = CuImage(write_tiff(tmp_path / "a.tif", page))
+    got = pixels(slide.read_region((50, 110), (10, 10), device=device))
+    np.testing.assert_array_equal(got, window(expected, (50, 110), (10, 10)))
+
+
+def test_chroma_at_a_quarter_of_the_width(tmp_path, device):
+    stream = imagecodecs.jpeg8_encode(noise(96, 160), 90, subsampling="411")
+    page = ([stream], image_tags((160, 96), (160, 96))), decode_jpeg(stream)
+    check(tmp_path / "a.tif", page, device, decoder="cpu", windows=20)
 
 
 def test_one_batch_of_tiles_that_all_differ(tmp_path, device):

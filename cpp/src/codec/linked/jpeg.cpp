@@ -5,7 +5,7 @@
 #include <jerror.h>
 #include <jpeglib.h>
 
-#include "codec/jpeg_header.h"
+#include "codec/jpeg_cropping.h"
 #include "codec/linked_codecs.h"
 #include "cucim/error.h"
 #include "support/text.h"
@@ -80,7 +80,16 @@ Decoded decode_jpeg(const Encoding& encoding, const TileExtent& extent, Bytes st
                     MutableBytes out) {
   const jpeg::Header header = jpeg::read_header(Encoding{}, stream);
   if (encoding.bits != 8 || header.is_lossless) return Decoded::declined;
-  Decompressor().decode(stream, extent, out);
+  if (const auto cropped = jpeg::crop(header, stream, extent)) {
+    const auto [x, y] = cropped->corner;
+    TileExtent part = extent;
+    part.needed.x -= x, part.needed.y -= y;
+    part.is_known_sound = true;
+    Decompressor().decode(cropped->stream, part,
+                          out.subspan((y * extent.stored.width + x) * header.components.size()));
+  } else {
+    Decompressor().decode(stream, extent, out);
+  }
   return Decoded::rgb;
 }
 

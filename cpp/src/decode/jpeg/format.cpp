@@ -2,53 +2,38 @@
 
 #include <algorithm>
 
+#include "codec/jpeg_huffman.h"
+
 namespace cucim {
 namespace {
 
 using abi::JpegSymbol;
 
-constexpr int kLongestCode = 16;
-
-constexpr JpegSymbol pack(int bits, int value_bits, int advance) {
-  return JpegSymbol(bits | value_bits << abi::kJpegValueBitsShift |
-                    advance << abi::kJpegAdvanceShift);
-}
+static_assert(jpeg::kEndOfBlock == abi::kJpegEndOfBlock);
 
 constexpr JpegSymbol kInvalid =
-    pack(kLongestCode, abi::kJpegInvalidValueBits, abi::kJpegEndOfBlock);
+    abi::jpeg_symbol(jpeg::kLongestCode, abi::kJpegInvalidValueBits, abi::kJpegEndOfBlock);
 
-JpegSymbol meaning_of(int symbol, int code_bits, bool is_ac) {
-  const int run = symbol >> 4, value_bits = symbol & 15;
-  const bool ends_block = is_ac && value_bits == 0 && run != 15;
-  return pack(code_bits + value_bits, value_bits, ends_block ? abi::kJpegEndOfBlock : run + 1);
-}
-
-// Codes are handed out in order of length (T.81, annex C), so each covers the next run of 16-bit
-// prefixes, and the long ones come last. Returns false for a table that is not legal.
+// Returns false for a table that is not legal.
 bool stage_huffman_table(Bytes stored, int table, abi::JpegFormat& format,
                          gpu::Workspace& workspace) {
-  if (stored.empty()) return false;
+  const auto codes = jpeg::huffman_codes(stored, /*is_ac=*/table >= abi::kJpegFirstAcTable);
+  if (codes.empty()) return false;
   std::vector<JpegSymbol> long_codes;
   JpegSymbol* const symbols = format.symbols[table];
   std::ranges::fill(format.symbols[table], JpegSymbol{});
-  const std::uint8_t* symbol = stored.data() + kLongestCode;
-  std::uint32_t prefix = 0;
-  for (int bits = 1; bits <= kLongestCode; ++bits) {
-    const std::uint32_t span = 1u << (kLongestCode - bits);
-    for (int i = 0; i < stored[bits - 1]; ++i, prefix += span) {
-      if (prefix + span >= 1u << kLongestCode) return false;  // no code may be all ones
-      if (table < abi::kJpegFirstAcTable && *symbol > 15) return false;
-      const JpegSymbol meaning = meaning_of(*symbol++, bits, table >= abi::kJpegFirstAcTable);
-      const bool is_long = bits > abi::kJpegShortCodeBits;
-      if (is_long) long_codes.insert(long_codes.end(), span, meaning);
-      if (is_long && prefix < abi::kJpegTailStart) continue;
-      std::fill(symbols + abi::jpeg_table_entry(prefix),
-                symbols + abi::jpeg_table_entry(prefix + span), meaning);
-    }
+  for (const jpeg::HuffmanCode& code : codes) {
+    const JpegSymbol meaning =
+        abi::jpeg_symbol(code.bits + code.value_bits, code.value_bits, code.advance);
+    const bool is_long = code.bits > abi::kJpegShortCodeBits;
+    if (is_long) long_codes.insert(long_codes.end(), code.end() - code.prefix, meaning);
+    if (is_long && code.prefix < abi::kJpegTailStart) continue;
+    std::fill(symbols + abi::jpeg_table_entry(code.prefix),
+              symbols + abi::jpeg_table_entry(code.end()), meaning);
   }
   const auto long_prefixes = abi::u32(long_codes.size());
   long_codes.push_back(kInvalid);
-  format.long_codes[table] = {workspace.stage_copy(long_codes), prefix - long_prefixes,
+  format.long_codes[table] = {workspace.stage_copy(long_codes), codes.back().end() - long_prefixes,
                               long_prefixes};
   return true;
 }
