@@ -32,9 +32,12 @@ struct Wavelet97 {
   }
 };
 
+// A thread's time goes in waiting for memory, and this many loads wait side by side.
+constexpr int kLoadedTogether = 8;
+
 // Each lifting step runs one sample behind the one before it. Both ends are mirrors.
 template <class Wavelet>
-__device__ __forceinline__ void invert_line(i32* line, i64 stride, int start, int length) {
+__device__ __forceinline__ void invert_line(i32* line, int stride, int start, int length) {
   using Value = typename Wavelet::Value;
   constexpr int kSteps = Wavelet::kSteps;
   if (length == 1) {
@@ -43,11 +46,11 @@ __device__ __forceinline__ void invert_line(i32* line, i64 stride, int start, in
   }
   const auto is_inside = [length](int at) { return u32(at) < u32(length); };
   Value recent[kSteps + 2] = {};  // from the high sample after `low` backwards
-  for (int low = -(start % 2); low - kSteps < length - 1; low += 2) {
+  const auto take_pair = [&](int low, const i32* pair) {
 #pragma unroll
     for (int i = kSteps + 1; i >= 2; --i) recent[i] = recent[i - 2];
-    recent[1] = Wavelet::from_bits(is_inside(low) ? line[low * stride] : 0, false);
-    recent[0] = Wavelet::from_bits(is_inside(low + 1) ? line[(low + 1) * stride] : 0, true);
+    recent[1] = Wavelet::from_bits(pair[0], false);
+    recent[0] = Wavelet::from_bits(pair[1], true);
 #pragma unroll
     for (int step = 0; step < kSteps; ++step) {
       const Value before = low - step == 0 ? recent[step] : recent[step + 2];
@@ -58,6 +61,15 @@ __device__ __forceinline__ void invert_line(i32* line, i64 stride, int start, in
     for (int i = kSteps - 1; i <= kSteps; ++i) {
       if (is_inside(low + 1 - i)) line[(low + 1 - i) * stride] = Wavelet::to_bits(recent[i]);
     }
+  };
+  for (int first = -(start % 2); first - kSteps < length - 1; first += kLoadedTogether) {
+    i32 loaded[kLoadedTogether];
+#pragma unroll
+    for (int i = 0; i < kLoadedTogether; ++i) {
+      loaded[i] = is_inside(first + i) ? line[(first + i) * stride] : 0;
+    }
+#pragma unroll
+    for (int i = 0; i < kLoadedTogether; i += 2) take_pair(first + i, loaded + i);
   }
 }
 

@@ -11,20 +11,25 @@
 
 namespace cucim {
 
+namespace jpeg2000 {
+struct Outline;
+}
 namespace lossless {
 struct StreamPlan;
 }
 
 // A tile in GPU memory. JPEG is kept compressed, so that a read costs only the blocks that it
-// needs, and so is a lossless stream that is much smaller than its pixels. The rest is decoded.
+// needs. So are preloaded JPEG 2000, and a lossless stream that is much smaller than its pixels.
+// The rest is decoded.
 struct ResidentTile {
   std::shared_ptr<std::uint8_t> memory;  // whoever holds this may use the tile, evicted or not
   std::size_t bytes = 0;
-  std::shared_ptr<const std::vector<std::uint8_t>> jpeg_header;
+  std::shared_ptr<const std::vector<std::uint8_t>> jpeg_header = nullptr;
   std::size_t scan_bytes = 0;
   std::shared_ptr<const lossless::StreamPlan> stream_plan = nullptr;
+  std::shared_ptr<const jpeg2000::Outline> outline = nullptr;
 
-  bool is_compressed() const { return jpeg_header || stream_plan; }
+  bool is_compressed() const { return jpeg_header || stream_plan || outline; }
 };
 
 // Tiles that one GPU keeps. Memory is taken in slabs, and the oldest slab is dropped whole.
@@ -37,6 +42,7 @@ class DeviceCache {
               WhenFull when_full);
 
   gpu::Device device() const { return {context_.ordinal()}; }
+  bool is_for_preloading() const { return when_full_ == WhenFull::refuse; }
   std::optional<ResidentTile> find(const TileKey& key);
   bool holds(const TileKey& key);
 

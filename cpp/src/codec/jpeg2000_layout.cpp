@@ -83,7 +83,11 @@ Rect in_band(Rect area, Band band) {
 }
 
 Layout lay_out(const Header& header, const TileData& tile) {
+  constexpr std::size_t kUsualBlocks = 96;
   Layout layout;
+  layout.blocks.reserve(kUsualBlocks);
+  layout.grids.reserve(kUsualBlocks);
+  layout.precincts.reserve(kUsualBlocks / 3);
   for (int component = 0; component < int(header.components.size()); ++component) {
     const int levels = header.components[component].coding.levels;
     for (int resolution = 0; resolution <= levels; ++resolution) {

@@ -50,11 +50,19 @@ class HeaderBits {
 // A number for each block of a grid, coded in a pyramid of minima (B.10.2).
 class TagTree {
  public:
-  explicit TagTree(const BlockGrid& grid)
+  struct Node {
+    int least = 0;
+    bool is_known = false;
+  };
+
+  // A tile has about a hundred tiny trees, so they share one list of nodes.
+  TagTree(const BlockGrid& grid, std::vector<Node>& nodes)
       : across_(grid.across),
         down_(grid.down),
-        depth_(std::bit_width(unsigned(std::max(across_, down_) - 1))) {
-    std::size_t count = 0;
+        depth_(std::bit_width(unsigned(std::max(across_, down_) - 1))),
+        nodes_(nodes),
+        first_node_(nodes.size()) {
+    std::size_t count = first_node_;
     for (int level = 0; level <= depth_; ++level) count += across(level) * down(level);
     nodes_.resize(count);
   }
@@ -63,7 +71,7 @@ class TagTree {
   int read(HeaderBits& bits, int block, int limit) {
     const int x = block % across_, y = block / across_;
     int least = 0;
-    Node* nodes = nodes_.data();
+    Node* nodes = &nodes_[first_node_];
     for (int level = depth_; level >= 0; nodes += across(level) * down(level), --level) {
       Node& node = nodes[(y >> level) * across(level) + (x >> level)];
       node.least = std::max(node.least, least);
@@ -77,16 +85,12 @@ class TagTree {
   }
 
  private:
-  struct Node {
-    int least = 0;
-    bool is_known = false;
-  };
-
   int across(int level) const { return ((across_ - 1) >> level) + 1; }
   int down(int level) const { return ((down_ - 1) >> level) + 1; }
 
   int across_, down_, depth_;
-  std::vector<Node> nodes_;
+  std::vector<Node>& nodes_;
+  std::size_t first_node_;
 };
 
 // Table B.4: fields of growing width, in which all ones means that the next one follows.
@@ -106,7 +110,9 @@ class PacketReader {
       : header_(header), layout_(lay_out(header, tile)), later_parts_(tile.parts) {
     require(header.layers * layout_.blocks.size() <= kMostBlockVisits);
     trees_.reserve(layout_.grids.size());
-    for (const BlockGrid& grid : layout_.grids) trees_.push_back({TagTree(grid), TagTree(grid)});
+    nodes_.reserve(3 * layout_.blocks.size());
+    pieces_.reserve(layout_.blocks.size());
+    for (const BlockGrid& grid : layout_.grids) trees_.push_back({{grid, nodes_}, {grid, nodes_}});
   }
 
   Contents read() && {
@@ -192,6 +198,7 @@ class PacketReader {
 
   const Header& header_;
   Layout layout_;
+  std::vector<TagTree::Node> nodes_;
   std::vector<Trees> trees_;  // by grid
   Bytes rest_;
   std::span<const Bytes> later_parts_;

@@ -38,7 +38,9 @@ struct BatchDecoder {
   void (*enqueue)(TileBatch&);
   // Whether it reads the tiles that the device's cache keeps compressed.
   bool reads_cache = false;
-  Feeding (*feeding)(const Level&) = [](const Level&) { return Feeding{}; };
+  Feeding (*feeding)(const Level&, bool is_preloaded) = [](const Level&, bool) {
+    return Feeding{};
+  };
 };
 
 }  // namespace cucim

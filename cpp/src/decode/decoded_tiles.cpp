@@ -37,7 +37,7 @@ std::optional<DevicePixels> upload_tile(const Chunk& chunk, DecodedTile& tile, C
   if (auto memory = cache ? cache->reserve(staged.host.size()) : nullptr) {
     workspace.context().runtime().upload(memory.get(), staged.host.data(), staged.host.size(),
                                          workspace.stream());
-    tile.resident = {std::move(memory), staged.host.size(), nullptr, 0};
+    tile.resident = {std::move(memory), staged.host.size()};
   }
   return DevicePixels{{staged.device, row_bytes, decoded->pixel_bytes}, part};
 }

@@ -62,7 +62,22 @@ void Workspace::upload_staged() {
   }
 }
 
+void Workspace::submit(Launch launch) {
+  if (held_back_) return held_back_->push_back(std::move(launch));
+  upload_staged();
+  launch();
+}
+
+void Workspace::after_one_upload(const std::function<void()>& queue) {
+  held_back_.emplace();
+  queue();
+  const auto launches = std::exchange(held_back_, std::nullopt);
+  upload_staged();
+  for (const Launch& launch : *launches) launch();
+}
+
 void Workspace::reset() noexcept {
+  held_back_.reset();
   std::size_t capacity = 0;
   for (Arena* arena : {&staging_, &scratch_}) {
     for (Block& block : arena->blocks) {

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <algorithm>
+#include <functional>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -47,10 +49,16 @@ class Workspace {
 
   template <class... Arguments>
   void launch(const std::string& kernel, LaunchShape shape, Arguments... arguments) {
-    void* addresses[] = {&arguments...};
-    upload_staged();
-    context_.runtime().launch(context_.kernel(kernel), shape, addresses, stream_);
+    submit([this, function = context_.kernel(kernel), shape, arguments...]() mutable {
+      void* addresses[] = {&arguments...};
+      context_.runtime().launch(function, shape, addresses, stream_);
+    });
   }
+
+  // Holds back the launches that `queue` makes, so that one upload comes in front of them all. A
+  // GPU has few queues for copies, and a copy that waits for a kernel holds up other streams'
+  // copies.
+  void after_one_upload(const std::function<void()>& queue);
 
   void wait() const { context_.runtime().synchronize(stream_); }
 
@@ -58,6 +66,7 @@ class Workspace {
   void reset() noexcept;
 
  private:
+  using Launch = std::function<void()>;
   struct Block {
     std::uint8_t *host, *device;
     std::size_t capacity, used = 0, uploaded = 0;
@@ -72,10 +81,12 @@ class Workspace {
   void grow(Arena& arena, std::size_t bytes);
   void release(Arena& arena) noexcept;
   void upload_staged();
+  void submit(Launch launch);
 
   Context& context_;
   Stream stream_;
   Arena staging_, scratch_;
+  std::optional<std::vector<Launch>> held_back_;
 };
 
 }  // namespace cucim::gpu

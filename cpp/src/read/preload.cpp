@@ -1,6 +1,7 @@
 #include "cache/caches.h"
 #include "cucim/error.h"
 #include "cucim/read/reader.h"
+#include "decode/jpeg2000/decoder.h"
 #include "decode/lossless/decoder.h"
 #include "support/text.h"
 
@@ -23,8 +24,8 @@ Inventory take_inventory(const Level& level) {
         const std::uint64_t stored = tiles->byte_count(tile);
         const std::uint64_t decoded = grid.valid_part(tile).area() * encoding.decoded_pixel_bytes();
         const bool is_kept_as_stored =
-            encoding.compression == Compression::jpeg || stored == 0 ||
-            (kLosslessKernels.takes(encoding) && stays_compressed(stored, decoded));
+            encoding.compression == Compression::jpeg || kJpeg2000Kernels.takes(encoding) ||
+            stored == 0 || (kLosslessKernels.takes(encoding) && stays_compressed(stored, decoded));
         inventory.least_bytes += is_kept_as_stored ? stored : decoded;
       } catch (const ReadError&) {
         // A damaged tile stays in the file, and raises when it is read.

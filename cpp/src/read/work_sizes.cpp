@@ -39,7 +39,9 @@ std::size_t decoded_tile_bytes(const Level& level) {
 WorkSizes::WorkSizes(const ReadRequest& request, const Destination& destination,
                      std::span<const BatchDecoder* const> decoders, bool is_remote) {
   const bool is_decoded_on_gpu = !decoders.empty();
-  const Feeding feeding = is_decoded_on_gpu ? decoders.front()->feeding(*request.level) : Feeding{};
+  const Feeding feeding =
+      is_decoded_on_gpu ? decoders.front()->feeding(*request.level, request.preloaded != nullptr)
+                        : Feeding{};
   const std::size_t tile_bytes = decoded_tile_bytes(*request.level);
   const ChunkBytes chunk = is_decoded_on_gpu ? ChunkBytes{kLeastForGpuDecoders, feeding.chunk_bytes}
                            : request.device.is_gpu() ? kForUpload
@@ -73,10 +75,11 @@ WorkSizes::WorkSizes(const ReadRequest& request, const Destination& destination,
 }
 
 std::size_t WorkSizes::tiles_in_chunk(const Job& job, bool is_last_job) const {
-  if (!is_last_job) return most_tiles_in_chunk;
-  const std::size_t tiles_in_job = job.plan().tiles.size() * job.planes().size();
-  return std::clamp(divide_up<std::size_t>(tiles_in_job, 2 * threads), least_tiles_in_chunk,
-                    most_tiles_in_chunk);
+  const std::size_t tiles = job.plan().tiles.size();
+  const std::size_t even_share = divide_up(tiles, divide_up(tiles, most_tiles_in_chunk));
+  if (!is_last_job) return even_share;
+  const std::size_t spread = divide_up<std::size_t>(tiles * job.planes().size(), 2 * threads);
+  return std::min(std::max(spread, least_tiles_in_chunk), even_share);
 }
 
 }  // namespace cucim

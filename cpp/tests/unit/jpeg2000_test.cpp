@@ -6,7 +6,7 @@ namespace cucim::jpeg2000 {
 namespace {
 
 // 256 px of grey in code blocks of 32, with one level of the 5/3 wavelet and two empty packets.
-Header blank_header() {
+Outline blank_tile() {
   static constexpr std::uint8_t kPackets[2] = {};
   Header header;
   header.image = {0, 0, 256, 256};
@@ -14,16 +14,17 @@ Header blank_header() {
   header.has_end_marker = true;
   header.components = {{{}, {1, true, {5, 5}, {{{15, 15}, {15, 15}}}}, {}}};
   header.tiles = {{header.image, {kPackets}}};
-  return header;
+  std::vector<std::uint8_t> joined;
+  return read_outline(header, joined);
 }
 
 TEST(Jpeg2000Work, TheWholeNeedsEveryCodeBlock) {
-  EXPECT_EQ(find_work(blank_header(), {0, 0, 256, 256}).blocks.size(), 4u * 16);
+  EXPECT_EQ(find_work(blank_tile(), {0, 0, 256, 256}).blocks.size(), 4u * 16);
 }
 
 TEST(Jpeg2000Work, ARegionNeedsOnlyTheCodeBlocksWithinTheWaveletsReach) {
-  EXPECT_EQ(find_work(blank_header(), {66, 66, 60, 60}).blocks.size(), 4u);
-  EXPECT_EQ(find_work(blank_header(), {64, 66, 60, 60}).blocks.size(), 8u);
+  EXPECT_EQ(find_work(blank_tile(), {66, 66, 60, 60}).blocks.size(), 4u);
+  EXPECT_EQ(find_work(blank_tile(), {64, 66, 60, 60}).blocks.size(), 8u);
 }
 
 }  // namespace

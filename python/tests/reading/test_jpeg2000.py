@@ -1,5 +1,7 @@
 """The GPU's JPEG 2000 decoder gives OpenJPEG's pixels, and leaves it what it cannot do."""
 
+import contextlib
+import os
 import shutil
 import subprocess
 
@@ -26,6 +28,15 @@ def read(slide, device, *where):
     with tifffile.TiffFile(slide.path) as file:
         channels = range(file.pages.first.samplesperpixel)
     return pixels(slide.read_region(*where, device=device, channels=channels))
+
+
+@contextlib.contextmanager
+def tile_cache(mebibytes):
+    CuImage.cache("per_process", memory_capacity=mebibytes)
+    try:
+        yield CuImage.device_cache()
+    finally:
+        CuImage.cache("nocache")
 
 
 def assert_decodes_on_gpu(path, expected=None, is_exact=True, seed=0):
@@ -180,11 +191,37 @@ def test_more_bit_planes_than_are_decoded_at_once(tmp_path):
     assert used == {"kernels": 80}
 
 
-def test_preloaded_tiles_are_decoded_once(tmp_path):
+@pytest.mark.sanitize
+@pytest.mark.parametrize("options", [{"mct": 1}, {**LOSSY, "quality_layers": [20, 6]}])
+def test_preloaded_tiles_stay_compressed(tmp_path, options):
+    tiles = [*cut_tiles(PICTURE, (50, 72)), np.full((72, 50, 3), 128, np.uint8)]
+    streams = [encode(it, num_resolutions=3, codeblock_size=(16, 16), **options) for it in tiles]
+    streams[1] = encode(tiles[1], num_resolutions=2, tile_size=(32, 32), **options)
+    slide = CuImage(write_slide(tmp_path / "a.tif", streams, (50, 72)))
+    expected = read(slide, "cuda")
+    slide.preload()
+    assert 0.7 < CuImage.device_cache().memory_size / sum(map(len, streams)) <= 1
+    os.truncate(slide.path, 0)
+    np.testing.assert_array_equal(pixels(slide.read_region(device="cuda")), expected)
+    got = pixels(slide.read_region((30, 45), (90, 20), device="cuda", channels=[2, 0]))
+    np.testing.assert_array_equal(got, expected[45:65, 30:120, [2, 0]])
+    slide.close()
+
+
+def test_preloading_needs_room_only_for_the_compressed_tiles(tmp_path):
+    stream = encode(tissue(256, 256), **{**LOSSY, "quality_layers": [40]})
+    slide = CuImage(write_slide(tmp_path / "a.tif", [stream] * 6, (256, 256)))
+    with tile_cache(mebibytes=1) as cache:
+        slide.preload()
+        assert cache.size == 6
+        slide.close()
+
+
+def test_the_cache_keeps_pixels_so_that_a_tile_is_decoded_once(tmp_path):
     streams = [encode(it, mct=1, num_resolutions=3) for it in cut_tiles(PICTURE, (50, 72))]
     slide = CuImage(write_slide(tmp_path / "a.tif", streams, (50, 72)))
-    with counting() as used:
-        slide.preload()
+    with tile_cache(mebibytes=1), counting() as used:
+        slide.read_region((49, 0), (2, 1), device="cuda")
         got = pixels(slide.read_region((30, 5), (60, 60), device="cuda", channels=[2, 0]))
     np.testing.assert_array_equal(got, PICTURE[5:65, 30:90, [2, 0]])
     assert used == {"kernels": 2}

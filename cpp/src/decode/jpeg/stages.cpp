@@ -34,10 +34,16 @@ void decode_with_kernels(TileBatch& batch) {
   stages.place();
 }
 
+// The host's time goes in reading the file, which more threads share. Without that it goes in
+// launches, which take turns in the driver.
+Feeding jpeg_feeding(const Level&, bool is_preloaded) {
+  return is_preloaded ? Feeding{} : Feeding{.chunk_bytes = 13 << 20, .threads = 12};
+}
+
 }  // namespace
 
 const BatchDecoder kJpegKernels{DecoderId::kernels, JpegStages::takes, decode_with_kernels,
-                                /*reads_cache=*/true};
+                                /*reads_cache=*/true, jpeg_feeding};
 
 bool JpegStages::takes(const Encoding& encoding) {
   return encoding.compression == Compression::jpeg && encoding.bits == 8 &&

@@ -14,40 +14,17 @@
 namespace cucim {
 namespace {
 
-using jpeg2000::Header, jpeg2000::NeededBlock, jpeg2000::Work;
+using jpeg2000::Header, jpeg2000::NeededBlock, jpeg2000::Outline, jpeg2000::Work;
 
 static_assert(jpeg2000::kMostComponents <= abi::kJpeg2000Components);
 
-// The code blocks of many tiles must be decoded at once to fill a GPU, and their bit planes are
-// small. Their samples are not, so the later stages take a few tiles at a time.
-constexpr std::size_t kBitPlaneBytes = 16 << 20, kSampleBytes = 8 << 20;
+// The code blocks of all the tiles are decoded at once, to fill the GPU, and their bit planes are
+// small. Their samples are not, so the later stages take a few tiles at a time, in the same memory.
+constexpr std::size_t kSamplesInRound = 3 << 20;
 constexpr std::int64_t kMostSamplesInTile = 1 << 23;
 
 // Threads that share a wave wait for each other, so they do so only once the GPU has work enough.
 constexpr std::size_t kWavesWorthHaving = 512;
-
-// Scratch memory that is handed out again, for work that is queued later.
-template <class T>
-class Recycled {
- public:
-  Recycled(gpu::Workspace& workspace, std::size_t usual_bytes)
-      : workspace_(workspace), usual_count_(usual_bytes / sizeof(T)) {}
-
-  bool has_room_for(std::size_t count) const { return memory_ && used_ + count <= capacity_; }
-  T* take(std::size_t count) { return memory_ + std::exchange(used_, used_ + count); }
-
-  void start_again_with_room_for(std::size_t count) {
-    used_ = 0;
-    if (has_room_for(count)) return;
-    capacity_ = std::max(count, usual_count_);
-    memory_ = workspace_.scratch<T>(capacity_);
-  }
-
- private:
-  gpu::Workspace& workspace_;
-  T* memory_ = nullptr;
-  std::size_t usual_count_, capacity_ = 0, used_ = 0;
-};
 
 // The tiles whose samples are in memory together.
 struct Round {
@@ -57,18 +34,8 @@ struct Round {
   std::vector<abi::Jpeg2000Placement> placements, for_cache;
 };
 
-// The tiles whose bit planes are.
-struct Group {
-  std::vector<abi::CodedBlock> blocks;
-  std::vector<Round> rounds;
-};
-
 Rect samples_of(const Header& header, int component) {
   return jpeg2000::thinned(header.image, header.components[component].subsampling);
-}
-
-std::size_t cells_in(const abi::BitPlanes& bits) {
-  return bits.passes ? (bits.planes() + 1) * bits.cell_count() : 0;
 }
 
 // Equation E-3, without the bands' gains, which the wavelet kernel has.
@@ -79,13 +46,26 @@ float half_step_of(const Header& header, const jpeg2000::CodeBlock& block) {
   return std::ldexp(1 + mantissa / 2048.0f, header.precision - exponent - 1);
 }
 
+// So the slowest start at once, beside others that are like them. There are many thousands, and
+// sorting short keys takes a fraction of the time.
+std::vector<abi::CodedBlock> longest_first(const std::vector<abi::CodedBlock>& blocks) {
+  std::vector<std::pair<unsigned, unsigned>> order;
+  order.reserve(blocks.size());
+  for (const abi::CodedBlock& block : blocks) {
+    const unsigned size = std::bit_width(unsigned(block.bits.cell_count() - 1));
+    order.emplace_back(size << 24 | block.bits.passes << 16 | std::min(block.byte_count, 0xFFFFu),
+                       order.size());
+  }
+  std::ranges::sort(order, std::greater(), [](const auto& entry) { return entry.first; });
+  std::vector<abi::CodedBlock> sorted;
+  sorted.reserve(blocks.size());
+  for (const auto& [key, index] : order) sorted.push_back(blocks[index]);
+  return sorted;
+}
+
 class Stages {
  public:
-  explicit Stages(TileBatch& batch)
-      : batch_(batch),
-        workspace_(batch.workspace),
-        bit_planes_(workspace_, kBitPlaneBytes),
-        samples_(workspace_, kSampleBytes) {
+  explicit Stages(TileBatch& batch) : batch_(batch), workspace_(batch.workspace) {
     for (EncodedTile& tile : batch.tiles) {
       try {
         add(tile);
@@ -98,30 +78,31 @@ class Stages {
   }
 
   void launch() {
-    for (Group& group : groups_) {
-      decode_blocks(group.blocks);
-      for (const Round& round : group.rounds) finish(round);
-    }
+    workspace_.after_one_upload([&] {
+      decode_blocks();
+      for (const Round& round : rounds_) finish(round);
+    });
   }
 
  private:
   void add(EncodedTile& tile) {
     const Encoding& encoding = batch_.chunk.encoding();
     const TileExtent extent = batch_.chunk.extent_of(*tile.use);
-    const Header header = jpeg2000::read_header(tile.bytes.host);
-    const std::size_t components = header.components.size();
-    check_picture(encoding, extent, header.image.size(), int(components));
-    jpeg2000::require(header.precision <= 8 * encoding.sample_bytes() &&
-                      header.image.size().area() * int(components) <= kMostSamplesInTile);
+    const auto outline = tile.is_from_cache() ? tile.resident->outline : outline_of(tile, extent);
+    const Header& header = outline->header;
+    // Decoding is the whole cost of a read, so a cache that can evict gains only by keeping pixels.
     DeviceCache* const cache = batch_.chunk.device_cache();
-    const Work work = jpeg2000::find_work(header, cache ? Rect::of(extent.valid) : extent.needed);
+    const bool keeps_pixels = cache && !cache->is_for_preloading();
+    const Work work =
+        jpeg2000::find_work(*outline, keeps_pixels ? Rect::of(extent.valid) : extent.needed);
+    if (cache && !keeps_pixels && !tile.is_from_cache()) keep_compressed(tile, outline, *cache);
+    const std::uint8_t* const joined =
+        tile.is_from_cache() ? tile.resident->memory.get() : tile.bytes.device;
 
-    // The stream is not needed again: the CPU would read it afresh.
-    std::ranges::copy(work.bytes, tile.bytes.host.begin());
-    make_room(header, work);
+    make_room_for_samples(header);
     const auto picture = workspace_.stage<abi::Jpeg2000Picture>(1);
     picture.host[0] = allocate_picture(header);
-    for (const NeededBlock& block : work.blocks) add_block(header, picture.host[0], tile, block);
+    for (const NeededBlock& block : work.blocks) add_block(header, picture.host[0], joined, block);
     for (const auto& pyramid : work.pyramids) add_wavelet(header, picture.host[0], pyramid);
 
     const Job& job = batch_.chunk.job();
@@ -131,29 +112,51 @@ class Stages {
     }
     const std::int64_t row_bytes = extent.valid.width * encoding.decoded_pixel_bytes();
     const std::size_t bytes = extent.valid.height * row_bytes;
-    if (auto memory = cache ? cache->reserve(bytes) : nullptr) {
+    if (auto memory = keeps_pixels ? cache->reserve(bytes) : nullptr) {
       round().for_cache.push_back({memory.get(), row_bytes, picture.device, 0, 0,
                                    int(extent.valid.width), int(extent.valid.height)});
-      tile.resident = {std::move(memory), bytes, nullptr, 0};
+      tile.resident = {std::move(memory), bytes};
     }
   }
 
-  Round& round() { return groups_.back().rounds.back(); }
+  // The joined code blocks take the stream's place. If it is needed again, the CPU reads it afresh.
+  std::shared_ptr<const Outline> outline_of(const EncodedTile& tile, const TileExtent& extent) {
+    const Encoding& encoding = batch_.chunk.encoding();
+    Header header = jpeg2000::read_header(tile.bytes.host);
+    const int components = int(header.components.size());
+    check_picture(encoding, extent, header.image.size(), components);
+    jpeg2000::require(header.precision <= 8 * encoding.sample_bytes() &&
+                      header.image.size().area() * components <= kMostSamplesInTile);
+    const auto outline =
+        std::make_shared<Outline>(jpeg2000::read_outline(std::move(header), joined_));
+    std::ranges::copy(joined_, tile.bytes.host.begin());
+    return outline;
+  }
 
-  void make_room(const Header& header, const Work& work) {
-    std::size_t cells = 0, samples = 0;
-    for (const NeededBlock& needed : work.blocks) cells += cells_in(bit_planes_of(needed.block));
+  void keep_compressed(EncodedTile& tile, std::shared_ptr<const Outline> outline,
+                       DeviceCache& cache) {
+    const std::size_t bytes = std::max<std::size_t>(joined_.size(), 1);  // a flat tile has none
+    std::shared_ptr<std::uint8_t> memory = cache.reserve(bytes);
+    if (!memory) return;
+    workspace_.context().runtime().upload(memory.get(), tile.bytes.host.data(), bytes,
+                                          workspace_.stream());
+    tile.resident = {.memory = std::move(memory), .bytes = bytes, .outline = std::move(outline)};
+  }
+
+  Round& round() { return rounds_.back(); }
+
+  void make_room_for_samples(const Header& header) {
+    std::size_t count = 0;
     for (int i = 0; i < int(header.components.size()); ++i) {
-      samples += samples_of(header, i).size().area();
+      count += samples_of(header, i).size().area();
     }
-    if (!bit_planes_.has_room_for(cells)) {
-      bit_planes_.start_again_with_room_for(cells);
-      groups_.emplace_back();
+    if (count <= unused_samples_.size()) return;
+    if (count > samples_.size()) {
+      count = std::max(count, kSamplesInRound);
+      samples_ = {workspace_.scratch<abi::i32>(count), count};
     }
-    if (groups_.back().rounds.empty() || !samples_.has_room_for(samples)) {
-      samples_.start_again_with_room_for(samples);
-      groups_.back().rounds.emplace_back();
-    }
+    unused_samples_ = samples_;
+    rounds_.emplace_back();
   }
 
   abi::Jpeg2000Picture allocate_picture(const Header& header) {
@@ -162,8 +165,9 @@ class Stages {
     for (int i = 0; i < picture.component_count; ++i) {
       const Size size = samples_of(header, i).size();
       const jpeg2000::Exponents step = header.components[i].subsampling;
-      picture.components[i] = {samples_.take(size.area()), int(size.width), int(size.height),
-                               step.x, step.y};
+      picture.components[i] = {unused_samples_.data(), int(size.width), int(size.height), step.x,
+                               step.y};
+      unused_samples_ = unused_samples_.subspan(size.area());
     }
     picture.precision = header.precision;
     picture.is_signed = header.is_signed;
@@ -185,14 +189,14 @@ class Stages {
             std::int64_t{1} << level, whole.width << level};
   }
 
-  void add_block(const Header& header, const abi::Jpeg2000Picture& picture, const EncodedTile& tile,
-                 const NeededBlock& needed) {
+  void add_block(const Header& header, const abi::Jpeg2000Picture& picture,
+                 const std::uint8_t* joined, const NeededBlock& needed) {
     const auto& [block, first_byte, lowest_plane] = needed;
     abi::BitPlanes bits = bit_planes_of(block);
-    bits.cells = bit_planes_.take(cells_in(bits));
     if (bits.passes > 0) {
-      groups_.back().blocks.push_back({bits, tile.bytes.device + first_byte,
-                                       abi::u32(block.byte_count), orientation_of(block.band)});
+      bits.cells = workspace_.scratch<abi::u16>((bits.planes() + 1) * bits.cell_count());
+      blocks_.push_back(
+          {bits, joined + first_byte, abi::u32(block.byte_count), orientation_of(block.band)});
     }
     const int level = block.band.level(header.components[block.component].coding);
     const Point corner{((2 * block.area.x + block.band.is_high_x) << level) / 2,
@@ -215,20 +219,15 @@ class Stages {
     round().jobs.push_back({first, int(round().windows.size()) - first, picture.is_reversible});
   }
 
-  // The longest start first, beside others that are like them.
-  void decode_blocks(std::vector<abi::CodedBlock>& blocks) {
-    if (blocks.empty()) return;
-    std::ranges::sort(blocks, std::greater(), [](const abi::CodedBlock& block) {
-      return std::tuple(std::bit_width(unsigned(block.bits.cell_count() - 1)), block.bits.passes,
-                        block.byte_count);
-    });
+  void decode_blocks() {
+    if (blocks_.empty()) return;
     const unsigned side_by_side =
-        std::clamp<std::size_t>(blocks.size() / kWavesWorthHaving, 1, abi::kMostBlocksSideBySide);
+        std::clamp<std::size_t>(blocks_.size() / kWavesWorthHaving, 1, abi::kMostBlocksSideBySide);
     const auto tables = workspace_.stage<abi::BlockTables>(1);
     tables.host[0] = block_tables();
-    const auto count = abi::u32(blocks.size());
+    const auto count = abi::u32(blocks_.size());
     workspace_.launch("decode_code_blocks", {divide_up(count, side_by_side), 1, side_by_side, 1},
-                      workspace_.stage_copy(blocks), count, tables.device);
+                      workspace_.stage_copy(longest_first(blocks_)), count, tables.device);
   }
 
   void finish(const Round& round) {
@@ -251,9 +250,10 @@ class Stages {
 
   TileBatch& batch_;
   gpu::Workspace& workspace_;
-  Recycled<abi::u16> bit_planes_;
-  Recycled<abi::i32> samples_;
-  std::vector<Group> groups_;
+  std::span<abi::i32> samples_, unused_samples_;  // in device memory
+  std::vector<abi::CodedBlock> blocks_;
+  std::vector<Round> rounds_;
+  std::vector<std::uint8_t> joined_;  // of the last tile that was read
 };
 
 bool takes(const Encoding& encoding) {
@@ -263,9 +263,16 @@ bool takes(const Encoding& encoding) {
           (encoding.colour == Colour::ycbcr && encoding.has_three_bytes()));
 }
 
+// A chunk takes as long as its longest code block, and a GPU runs only about eight chunks at once.
+// So they are as large as a workspace's memory allows.
+Feeding jpeg2000_feeding(const Level&, bool /*is_preloaded*/) {
+  return {.chunk_bytes = 40 << 20, .threads = 6};
+}
+
 }  // namespace
 
 const BatchDecoder kJpeg2000Kernels{DecoderId::kernels, takes,
-                                    [](TileBatch& batch) { Stages(batch).launch(); }};
+                                    [](TileBatch& batch) { Stages(batch).launch(); },
+                                    /*reads_cache=*/true, jpeg2000_feeding};
 
 }  // namespace cucim

@@ -1,10 +1,13 @@
 #include "decode/jpeg2000/work.h"
 
+#include <utility>
+
 namespace cucim::jpeg2000 {
 namespace {
 
 // With more, the 5/3 wavelet could overflow, and the 9/7's coefficients would not fit.
 constexpr int kMostReversiblePlanes = 22, kMostIrreversiblePlanes = 30;
+constexpr std::size_t kMostBlockBytes = 1 << 30;  // far above any real block, and within 32 bits
 
 // As the pixels are placed: counted from the component's corner, with its last sample repeated.
 Rect samples_under(Rect pixels, const Header& header, const Component& component) {
@@ -45,43 +48,59 @@ int lowest_plane_of(const CodeBlock& block, const Component& component) {
   return planes - bits.planes();
 }
 
-void add_tile(Work& work, const Header& header, const TileData& tile, Rect needed_pixels) {
-  const std::size_t first_pyramid = work.pyramids.size();
-  for (const Component& component : header.components) {
-    work.pyramids.push_back(
-        {int(work.pyramids.size() - first_pyramid),
-         windows_for(samples_under(needed_pixels, header, component),
-                     thinned(tile.area, component.subsampling), component.coding)});
-  }
-
-  constexpr std::size_t kSkipped = -1;
-  const auto [blocks, pieces] = read_packets(header, tile);
-  std::vector<std::size_t> ends;
-  std::size_t end = work.bytes.size();
-  for (const CodeBlock& block : blocks) {
-    const int lowest_plane = lowest_plane_of(block, header.components[block.component]);
-    const Pyramid& pyramid = work.pyramids[first_pyramid + block.component];
-    const Rect needed = in_band(pyramid.windows[block.band.resolution], block.band);
-    const bool is_needed = !needed.overlap(block.area).empty();
-    ends.push_back(is_needed ? end : kSkipped);
-    if (!is_needed) continue;
-    work.blocks.push_back({block, end, lowest_plane});
-    end += block.byte_count;
-  }
-  work.bytes.resize(end);
-  for (const auto& [block, bytes] : pieces) {
-    if (ends[block] == kSkipped) continue;
-    std::ranges::copy(bytes, work.bytes.begin() + ends[block]);
-    ends[block] += bytes.size();
-  }
-}
-
 }  // namespace
 
-Work find_work(const Header& header, Rect needed_pixels) {
+Outline read_outline(Header header, std::vector<std::uint8_t>& joined) {
   require(header.has_end_marker);
+  std::vector<Outline::Block> outlines;
+  joined.clear();
+  for (TileData& tile : header.tiles) {
+    const auto [blocks, pieces] = read_packets(header, tile);
+    std::vector<std::size_t> ends;
+    std::size_t end = joined.size();
+    ends.reserve(blocks.size());
+    for (const CodeBlock& block : blocks) {
+      require(block.byte_count <= kMostBlockBytes);
+      const int lowest_plane = lowest_plane_of(block, header.components[block.component]);
+      outlines.push_back({std::uint32_t(block.byte_count), std::uint8_t(block.passes),
+                          std::uint8_t(lowest_plane)});
+      ends.push_back(std::exchange(end, end + block.byte_count));
+    }
+    joined.resize(end);
+    for (const auto& [block, bytes] : pieces) {
+      std::ranges::copy(bytes, joined.begin() + ends[block]);
+      ends[block] += bytes.size();
+    }
+    tile.parts = {};
+  }
+  outlines.shrink_to_fit();
+  return {std::move(header), std::move(outlines)};
+}
+
+Work find_work(const Outline& outline, Rect needed_pixels) {
+  const Header& header = outline.header;
   Work work;
-  for (const TileData& tile : header.tiles) add_tile(work, header, tile, needed_pixels);
+  work.blocks.reserve(outline.blocks.size());
+  auto known = outline.blocks.begin();
+  std::size_t first_byte = 0;
+  for (const TileData& tile : header.tiles) {
+    const std::size_t first_pyramid = work.pyramids.size();
+    for (const Component& component : header.components) {
+      work.pyramids.push_back(
+          {int(work.pyramids.size() - first_pyramid),
+           windows_for(samples_under(needed_pixels, header, component),
+                       thinned(tile.area, component.subsampling), component.coding)});
+    }
+    for (CodeBlock& block : lay_out(header, tile).blocks) {
+      const auto [byte_count, passes, lowest_plane] = *known++;
+      block.byte_count = byte_count, block.passes = passes;
+      const Pyramid& pyramid = work.pyramids[first_pyramid + block.component];
+      const Rect needed = in_band(pyramid.windows[block.band.resolution], block.band);
+      if (!needed.overlap(block.area).empty())
+        work.blocks.push_back({block, first_byte, lowest_plane});
+      first_byte += byte_count;
+    }
+  }
   return work;
 }
 

@@ -42,13 +42,15 @@ class LosslessStages {
   }
 
   void launch() {
-    for (int method = 0; method < kMethodCount; ++method) expand(method);
-    unshuffle(blosc_shuffles_);
-    restore_rows();
-    unshuffle(predictor_shuffles_);
-    place_samples(workspace_, to_result_, batch_.layout);
-    if (to_cache_.empty()) return;
-    place_samples(workspace_, to_cache_, layout_as_decoded(workspace_, encoding_));
+    workspace_.after_one_upload([&] {
+      for (int method = 0; method < kMethodCount; ++method) expand(method);
+      unshuffle(blosc_shuffles_);
+      restore_rows();
+      unshuffle(predictor_shuffles_);
+      place_samples(workspace_, to_result_, batch_.layout);
+      if (to_cache_.empty()) return;
+      place_samples(workspace_, to_cache_, layout_as_decoded(workspace_, encoding_));
+    });
   }
 
  private:
@@ -111,7 +113,7 @@ class LosslessStages {
     const std::size_t bytes = keeps_stream ? stream.size() : pixel_bytes;
     const std::shared_ptr<std::uint8_t> memory = cache ? cache->reserve(bytes) : nullptr;
     if (!memory) return nullptr;
-    tile.resident = {memory, bytes, nullptr, 0};
+    tile.resident = {memory, bytes};
     if (!keeps_stream) return memory.get();
     tile.resident->stream_plan = std::move(plan);
     workspace_.context().runtime().upload(memory.get(), stream.data(), bytes, workspace_.stream());
@@ -210,7 +212,7 @@ bool takes_lossless(const Encoding& encoding) {
 
 // Reading the file is the host's whole work, and takes more threads than JPEG's few bytes do. A GPU
 // runs about eight chunks at once, so they are as large as a workspace's memory allows.
-Feeding lossless_feeding(const Level& level) {
+Feeding lossless_feeding(const Level& level, bool /*is_preloaded*/) {
   constexpr int kThreads = 12;
   const Encoding& encoding = level.planes.front().encoding;
   const bool needs_more_buffers = encoding.compression == Compression::zstd ||
