@@ -81,6 +81,17 @@ def _examine() -> dict[str, Any]:
     }
 
 
+def _decoder_row(decoder: dict[str, Any]) -> tuple[str, str]:
+    is_cpu = decoder["device"] == "cpu"
+    title = "CPU decoder" if is_cpu else f"{decoder['name']} on {decoder['device']}"
+    if decoder["self_test"] != "passed":
+        return title, f"{decoder['self_test']}: {decoder['error']}"
+    outcome = f"self-test passed; {decoder['patches_per_second']:,} patches a second"
+    if not is_cpu:
+        outcome += f"; pixel values differ from the CPU's by at most {decoder['largest_error']}"
+    return title, outcome
+
+
 def _print_report(report: dict[str, Any]) -> None:
     gpu = report["gpu"]
     rows = {
@@ -94,12 +105,8 @@ def _print_report(report: dict[str, Any]) -> None:
     else:
         rows["GPU"] = gpu["error"]
     for decoder in report["decoders"]:
-        rows[f"{decoder['name']} on {decoder['device']}"] = (
-            f"self-test passed; {decoder['patches_per_second']:,} patches a second, "
-            f"at most {decoder['largest_error']} levels from the CPU"
-            if decoder["self_test"] == "passed"
-            else f"{decoder['self_test']}: {decoder['error']}"
-        )
+        title, outcome = _decoder_row(decoder)
+        rows[title] = outcome
     for choice in report["jpeg_choices"]:
         speeds = ", ".join(f"{name} {it:,}" for name, it in choice["tiles_per_second"].items())
         basis = f"; tiles a second when first timed: {speeds}" if speeds else ""

@@ -1,6 +1,7 @@
 """cucim doctor, and each set-up mistake that it knows."""
 
 import json
+import re
 import shutil
 from importlib import metadata
 
@@ -102,7 +103,7 @@ def test_a_failed_import_of_cupy_says_its_real_cause(rocm):
 def test_the_report_with_no_gpu():
     text = doctor(CUCIM_DOUBLE_DEVICES="0")
     assert "there is no usable GPU" in text
-    assert "cpu on cpu" in text
+    assert re.search(r"CPU decoder\W+self-test passed; [\d,]+ patches a second\n", text)
 
 
 @pytest.fixture
