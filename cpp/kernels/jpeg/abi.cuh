@@ -88,8 +88,21 @@ struct JpegTile {
   i16* dc_sums;  // for each block, its component's DC differences summed from the tile's start
   JpegWindow windows[3];
   JpegPicture picture;
+  u32 slots_tried;  // by the thread blocks of index_jpeg
 };
 constexpr int kJpegSpareWords = 4;  // after the scan, for readers that look ahead
+
+// A place between two codes.
+struct JpegCursor {
+  u32 bit;
+  u16 slot, zigzag;  // which block of the MCU, and which of its coefficients
+};
+
+// What one thread finds in its part of a scan, if that really starts at `start`.
+struct JpegStretch {
+  JpegCursor start, end;
+  u32 blocks;
+};
 
 constexpr int kIndexJpegThreads = 256;
 constexpr int kDecodeJpegThreads = 128;

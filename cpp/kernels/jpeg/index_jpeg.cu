@@ -3,8 +3,12 @@
 // A scan is one serial stream, but Huffman codes resynchronise: a thread that starts at the wrong
 // bit soon falls in step. So each thread walks a stretch of the scan from a guess, then again from
 // where its neighbour really ended, until no thread's start changes. One block does one tile.
+//
+// Where luma and chroma have different tables, a guess must also hit the right block of the MCU,
+// which costs rounds. If the GPU has room, a tile gets a thread block to try each of them at once.
 
 #include "jpeg/scan.cuh"
+#include "jpeg/unstuff.cuh"
 
 constexpr u32 kLeastBitsEach = 512;  // shorter stretches would seldom fall in step
 
@@ -58,85 +62,25 @@ class Tables {
   JpegSymbol steps_[kJpegTables][kEntries];
 };
 
-// Sixteen bytes of the stored scan, sorted by what they are. Bit n of a mask is for byte n.
-struct Piece {
-  u32 words[4];
-  u32 data = 0, markers = 0;
+using Cursor = JpegCursor;
+using Stretch = JpegStretch;
 
-  __device__ u32 byte(int index) const { return words[index / 4] >> index % 4 * 8 & 0xFF; }
-
-  // `start` is where the piece lies in the scan, chosen to make the load aligned.
-  __device__ Piece(const u8* scan, int start, int scan_bytes) : words{0, 0, 0, 0} {
-    if (start >= scan_bytes) return;
-    const uint4 loaded = *reinterpret_cast<const uint4*>(scan + start);
-    words[0] = loaded.x, words[1] = loaded.y, words[2] = loaded.z, words[3] = loaded.w;
-    u32 escapes = 0, zeros = 0;
-#pragma unroll
-    for (int i = 0; i < 16; ++i) {
-      escapes |= u32(byte(i) == 0xFF) << i;
-      zeros |= u32(byte(i) == 0) << i;
-    }
-    const u32 inside = (0xFFFFu >> max(0, start + 16 - scan_bytes)) & (0xFFFFu << max(0, -start));
-    escapes &= inside;
-    const u32 escaped = escapes << 1 | u32(start > 0 && scan[start - 1] == 0xFF);
-    const u32 before_zero = zeros >> 1 | u32(start + 16 < scan_bytes && scan[start + 16] == 0)
-                                             << 15;
-    data = inside & ((~escapes & ~escaped) | (escapes & before_zero));
-    markers = inside & escaped & ~escapes & ~zeros;
-  }
-};
-
-// Fills tile.words and tile.interval_ends. Returns whether the markers are the expected ones.
-__device__ bool unstuff(const JpegTile& tile, u32 interval_count) {
-  u8* const clean = reinterpret_cast<u8*>(tile.words);
-  constexpr u32 kHighestByteFirst = 3;
-  u32 bytes_done = 0, markers_done = 0;
-  bool is_odd = false;
-  const int scan_bytes = tile.scan_bytes;
-  for (int first = -int(u64(tile.scan) % 16); first < scan_bytes; first += 16 * kIndexJpegThreads) {
-    const Piece piece(tile.scan, first + 16 * threadIdx.x, scan_bytes);
-    const auto sums =
-        block_prefix_sum<kIndexJpegThreads>(u32(__popc(piece.markers) << 16 | __popc(piece.data)));
-    u32 at = bytes_done + (sums.before & 0xFFFF), marker = markers_done + (sums.before >> 16);
-#pragma unroll
-    for (int i = 0; i < 16; ++i) {
-      if (piece.data >> i & 1) clean[at++ ^ kHighestByteFirst] = u8(piece.byte(i));
-      if (piece.markers >> i & 1) {
-        is_odd |= piece.byte(i) != 0xD0 + marker % 8;
-        if (marker < interval_count - 1) tile.interval_ends[marker] = 8 * at;
-        ++marker;
-      }
-    }
-    bytes_done += sums.total & 0xFFFF;
-    markers_done += sums.total >> 16;
-  }
-  const u32 spare = bytes_done + threadIdx.x;
-  if (spare < (bytes_done / 4 + kJpegSpareWords) * 4) clean[spare ^ kHighestByteFirst] = 0;
-  if (threadIdx.x == 0) tile.interval_ends[interval_count - 1] = 8 * bytes_done;
-  if (__syncthreads_or(is_odd || markers_done != interval_count - 1)) return false;
-
-  for (u32 i = threadIdx.x; i < interval_count; i += kIndexJpegThreads) {
-    is_odd |= tile.interval_ends[i] == (i ? tile.interval_ends[i - 1] : 0);
-  }
-  return !__syncthreads_or(is_odd);
+__device__ bool operator==(const Cursor& one, const Cursor& other) {
+  return one.bit == other.bit && one.slot == other.slot && one.zigzag == other.zigzag;
 }
-
-// A place between two codes.
-struct Cursor {
-  u32 bit;
-  u16 slot, zigzag;  // which block of the MCU, and which of its coefficients
-
-  __device__ bool operator==(const Cursor& other) const {
-    return bit == other.bit && slot == other.slot && zigzag == other.zigzag;
-  }
-  __device__ bool operator!=(const Cursor& other) const { return !(*this == other); }
-};
+__device__ bool operator!=(const Cursor& one, const Cursor& other) { return !(one == other); }
 
 struct Scan {
   const u32* words;
   const u32* interval_ends;
   const Tables* tables;
   u32 interval_count, dc_choice, ac_choice, choice_period;
+
+  // Where a thread's stretch begins, and the one before it stops.
+  __device__ u32 first_bit_of(u32 thread) const {
+    const u32 bit_count = interval_ends[interval_count - 1];
+    return min(bit_count, thread * max(kLeastBitsEach, bit_count / kIndexJpegThreads + 1));
+  }
 
   __device__ u32 interval_at(u32 bit) const {
     u32 low = 0;
@@ -213,29 +157,53 @@ struct BlockRecorder {
   }
 };
 
-struct Stretch {
-  Cursor start, end;
-  u32 blocks;
-};
+__device__ Stretch measure(const Scan& scan, Cursor start, u32 stop) {
+  BlockCounter counter;
+  const Cursor end = scan.walk(start, stop, counter);
+  return {start, end, counter.blocks};
+}
+
+// Each thread takes a run-up through the stretch before its own, from this thread block's slot.
+// Returns whether the tile's other thread blocks have all finished, so that this one is to go on.
+__device__ bool try_slot(const Scan& scan, Stretch* trials, u32* finished) {
+  const u32 run_up = max(threadIdx.x, 1u) - 1;
+  const u16 slot = run_up ? blockIdx.y % scan.choice_period : 0;
+  Stretch trial = {{}, {scan.first_bit_of(run_up), slot, 0}, 0};
+#pragma unroll 1
+  for (u32 next = threadIdx.x; next <= threadIdx.x + 1; ++next) {
+    trial = measure(scan, trial.end, scan.first_bit_of(next));
+  }
+  trials[blockIdx.y * kIndexJpegThreads + threadIdx.x] = trial;
+  __threadfence();
+  __syncthreads();
+  const bool is_last =
+      __syncthreads_or(threadIdx.x == 0 && atomicAdd(finished, 1u) == gridDim.y - 1);
+  __threadfence();
+  return is_last;
+}
 
 // This thread's stretch of the scan, from where the one before it really ends.
-__device__ Stretch settle(const Scan& scan, Cursor start, u32 stop) {
+__device__ Stretch settle(const Scan& scan, const Stretch* trials, u32 stop) {
   __shared__ Cursor ends[kIndexJpegThreads];
+  Cursor start = {scan.first_bit_of(threadIdx.x), 0, 0};
   const bool follows_another = threadIdx.x > 0 && start.bit < stop;
   Stretch latest = {{~0u, 0, 0}, {}, 0}, earlier = latest;
+  if (trials) latest = trials[threadIdx.x], start = latest.start;
   // After n rounds the first n threads are right, so these bounds are never the reason to stop.
   for (int round = 0; round < kIndexJpegThreads; ++round) {
     if (start != latest.start) {
-      BlockCounter counter;
-      const Cursor end = scan.walk(start, stop, counter);
       earlier = latest;
-      latest = {start, end, counter.blocks};
+      latest = measure(scan, start, stop);
     }
     // A neighbour that was misled and is put right often brings back a start that is known.
     for (int hop = 0; hop < kIndexJpegThreads; ++hop) {
       ends[threadIdx.x] = latest.end;
       __syncthreads();
       if (follows_another) start = ends[threadIdx.x - 1];
+      for (u32 slot = 0; trials && start != latest.start && slot < gridDim.y; ++slot) {
+        const Stretch trial = trials[slot * kIndexJpegThreads + threadIdx.x];
+        if (start == trial.start) earlier = trial;
+      }
       const bool is_known = start == earlier.start;
       if (is_known) {
         const Stretch recalled = earlier;
@@ -250,11 +218,9 @@ __device__ Stretch settle(const Scan& scan, Cursor start, u32 stop) {
 }
 
 // Fills tile.ac_starts, and tile.dc_sums with the differences. Returns whether the scan is regular.
-__device__ bool find_blocks(const JpegTile& tile, const Scan& scan) {
-  const u32 bit_count = scan.interval_ends[scan.interval_count - 1];
-  const u32 bits_each = max(kLeastBitsEach, bit_count / kIndexJpegThreads + 1);
-  const u32 stop = min(bit_count, (threadIdx.x + 1) * bits_each);
-  const Stretch stretch = settle(scan, {min(bit_count, threadIdx.x * bits_each), 0, 0}, stop);
+__device__ bool find_blocks(const JpegTile& tile, const Scan& scan, const Stretch* trials) {
+  const u32 stop = scan.first_bit_of(threadIdx.x + 1);
+  const Stretch stretch = settle(scan, trials, stop);
 
   const JpegFormat& format = *tile.format;
   const u32 block_count = format.mcu_count * format.blocks_in_mcu;
@@ -289,7 +255,9 @@ __device__ void sum_dc_differences(const JpegTile& tile) {
   }
 }
 
-extern "C" __global__ void __launch_bounds__(kIndexJpegThreads) index_jpeg(JpegTile* tiles) {
+// With `trials`, a tile has gridDim.y thread blocks. They all unstuff it, writing the same bytes.
+extern "C" __global__ void __launch_bounds__(kIndexJpegThreads)
+    index_jpeg(JpegTile* tiles, JpegStretch* trials) {
   __shared__ Tables tables;
   const JpegTile tile = tiles[blockIdx.x];
   if (tile.progress == JpegProgress::indexed) return;
@@ -304,7 +272,11 @@ extern "C" __global__ void __launch_bounds__(kIndexJpegThreads) index_jpeg(JpegT
                      u32(format.choice_period)};
   const bool is_unstuffed =
       tile.progress == JpegProgress::unstuffed || unstuff(tile, scan.interval_count);
-  const bool is_regular = is_unstuffed && find_blocks(tile, scan);
+  if (is_unstuffed && trials) {
+    trials += blockIdx.x * gridDim.y * kIndexJpegThreads;
+    if (!try_slot(scan, trials, &tiles[blockIdx.x].slots_tried)) return;
+  }
+  const bool is_regular = is_unstuffed && find_blocks(tile, scan, trials);
   if (is_regular) sum_dc_differences(tile);
   if (threadIdx.x != 0) return;
   if (is_regular) tiles[blockIdx.x].progress = JpegProgress::indexed;

@@ -58,6 +58,16 @@ def test_a_tile_of_more_bytes_than_shared_memory(tmp_path, device, coding):
     check(tmp_path / "a.tif", page, device, windows=1)
 
 
+@pytest.mark.sanitize
+@pytest.mark.parametrize("coding", ["444", "422", "420"])
+@pytest.mark.parametrize(
+    "across", [2, 7], ids=["every slot tried at once", "one thread block each"]
+)
+def test_few_tiles_and_many(tmp_path, device, coding, across):
+    page = jpeg_page(noise(64 * across, 64 * across), (64, 64), coding)
+    check(tmp_path / "a.tif", page, device, windows=1)
+
+
 @pytest.mark.parametrize("value", [0, 255])
 def test_blank_tiles_whose_scans_never_resynchronise(tmp_path, device, value):
     picture = np.full((512, 512, 3), value, np.uint8)

@@ -8,6 +8,9 @@ namespace {
 
 constexpr std::size_t kMostScanBytes = 1 << 28;  // positions in a scan are bit counts of 31 bits
 
+// So few thread blocks get a multiprocessor each, so that work which is done on a guess is free.
+constexpr unsigned kBlocksForIdleGpu = 96;
+
 // rocJPEG writes whole groups of pixels past the edges of a picture.
 constexpr int kPaddedPitch = 256, kPaddedRows = 32;
 
@@ -163,8 +166,13 @@ void JpegStages::allocate_planes(abi::JpegTile& record, Rect needed, Planes plan
 
 void JpegStages::index() const {
   if (!needs_index_) return;
-  batch_.workspace.launch("index_jpeg", {unsigned(tiles_.size()), 1, abi::kIndexJpegThreads, 1},
-                          records_);
+  const unsigned count = tiles_.size(), period = formats_.back().host->choice_period;
+  const unsigned slots = count * period <= kBlocksForIdleGpu ? period : 1;
+  auto* const trials =
+      slots > 1 ? batch_.workspace.scratch<abi::JpegStretch>(count * slots * abi::kIndexJpegThreads)
+                : nullptr;
+  batch_.workspace.launch("index_jpeg", {count, slots, abi::kIndexJpegThreads, 1}, records_,
+                          trials);
 }
 
 void JpegStages::decode() const {
