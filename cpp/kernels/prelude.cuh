@@ -81,9 +81,10 @@ struct PrefixSum {
   T total;
 };
 
-// Every thread of the block must call this. `Threads` is a multiple of 64.
+// Every thread of the block must call this. Their number is a multiple of 64, and is `Threads`
+// unless the launch chooses it.
 template <int Threads, class T>
-__device__ PrefixSum<T> block_prefix_sum(T value) {
+__device__ PrefixSum<T> block_prefix_sum(T value, int threads = Threads) {
   __shared__ T wave_totals[Threads / kWaveSize];
   const int lane = lane_in_wave(), wave = thread_in_block() / kWaveSize;
   T running = value;
@@ -95,7 +96,7 @@ __device__ PrefixSum<T> block_prefix_sum(T value) {
   if (lane == kWaveSize - 1) wave_totals[wave] = running;
   __syncthreads();
   PrefixSum<T> sum = {T(running - value), T(0)};
-  for (int other = 0; other < Threads / kWaveSize; ++other) {
+  for (int other = 0; other < threads / kWaveSize; ++other) {
     if (other < wave) sum.before += wave_totals[other];
     sum.total += wave_totals[other];
   }

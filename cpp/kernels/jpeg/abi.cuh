@@ -104,5 +104,6 @@ struct JpegStretch {
   u32 blocks;
 };
 
-constexpr int kIndexJpegThreads = 256;
+constexpr int kLeastIndexJpegThreads = 256, kMostIndexJpegThreads = 1024;
+constexpr u32 kLeastJpegStretchBits = 512;  // shorter ones would seldom fall in step
 constexpr int kDecodeJpegThreads = 128;

@@ -10,8 +10,6 @@
 #include "jpeg/scan.cuh"
 #include "jpeg/unstuff.cuh"
 
-constexpr u32 kLeastBitsEach = 512;  // shorter stretches would seldom fall in step
-
 // Only the lengths of AC codes matter here, so one look-up steps over all that begin in the next
 // few bits. Such a run is a symbol with the sum of their bits and of their advances.
 class Tables {
@@ -20,7 +18,7 @@ class Tables {
   __device__ void load(const JpegFormat& format) {
     codes_.load(format);
     __syncthreads();
-    for (int entry = threadIdx.x; entry < kEntries; entry += kIndexJpegThreads) {
+    for (int entry = threadIdx.x; entry < kEntries; entry += blockDim.x) {
       const u32 prefix = min(entry << kShift, entry - (kJpegTailStart >> kShift) + kJpegTailStart);
 #pragma unroll
       for (int table = 0; table < kJpegTables; ++table) {
@@ -79,7 +77,18 @@ struct Scan {
   // Where a thread's stretch begins, and the one before it stops.
   __device__ u32 first_bit_of(u32 thread) const {
     const u32 bit_count = interval_ends[interval_count - 1];
-    return min(bit_count, thread * max(kLeastBitsEach, bit_count / kIndexJpegThreads + 1));
+    return min(bit_count, thread * max(kLeastJpegStretchBits, bit_count / blockDim.x + 1));
+  }
+
+  // A wave waits whenever one of its lanes misses the cache, so the block loads the scan first.
+  __device__ void warm_cache() const {
+    constexpr u32 kWordsInLine = 8;
+    const u32 word_count = interval_ends[interval_count - 1] / 32;
+    u32 loaded = 0;
+    for (u32 i = threadIdx.x * kWordsInLine; i < word_count; i += blockDim.x * kWordsInLine) {
+      loaded |= words[i];
+    }
+    __syncthreads_or(loaded != 0);  // or the compiler would drop the loads
   }
 
   __device__ u32 interval_at(u32 bit) const {
@@ -173,7 +182,7 @@ __device__ bool try_slot(const Scan& scan, Stretch* trials, u32* finished) {
   for (u32 next = threadIdx.x; next <= threadIdx.x + 1; ++next) {
     trial = measure(scan, trial.end, scan.first_bit_of(next));
   }
-  trials[blockIdx.y * kIndexJpegThreads + threadIdx.x] = trial;
+  trials[blockIdx.y * blockDim.x + threadIdx.x] = trial;
   __threadfence();
   __syncthreads();
   const bool is_last =
@@ -182,26 +191,35 @@ __device__ bool try_slot(const Scan& scan, Stretch* trials, u32* finished) {
   return is_last;
 }
 
+// The whole block calls this, and waits at a barrier before it calls it again.
+__device__ Cursor from_thread_before(Cursor own) {
+  __shared__ Cursor last_of_wave[kMostIndexJpegThreads / kWaveSize];
+  const int lane = lane_in_wave(), wave = threadIdx.x / kWaveSize;
+  if (lane == kWaveSize - 1) last_of_wave[wave] = own;
+  const u64 below = wave_shift_up(u64(own.bit) << 32 | u32(own.slot) << 16 | own.zigzag, 1);
+  __syncthreads();
+  if (lane == 0 && wave > 0) return last_of_wave[wave - 1];
+  return {u32(below >> 32), u16(below >> 16), u16(below)};
+}
+
 // This thread's stretch of the scan, from where the one before it really ends.
 __device__ Stretch settle(const Scan& scan, const Stretch* trials, u32 stop) {
-  __shared__ Cursor ends[kIndexJpegThreads];
   Cursor start = {scan.first_bit_of(threadIdx.x), 0, 0};
   const bool follows_another = threadIdx.x > 0 && start.bit < stop;
   Stretch latest = {{~0u, 0, 0}, {}, 0}, earlier = latest;
   if (trials) latest = trials[threadIdx.x], start = latest.start;
   // After n rounds the first n threads are right, so these bounds are never the reason to stop.
-  for (int round = 0; round < kIndexJpegThreads; ++round) {
+  for (u32 round = 0; round < blockDim.x; ++round) {
     if (start != latest.start) {
       earlier = latest;
       latest = measure(scan, start, stop);
     }
     // A neighbour that was misled and is put right often brings back a start that is known.
-    for (int hop = 0; hop < kIndexJpegThreads; ++hop) {
-      ends[threadIdx.x] = latest.end;
-      __syncthreads();
-      if (follows_another) start = ends[threadIdx.x - 1];
+    for (u32 hop = 0; hop < blockDim.x; ++hop) {
+      const Cursor neighbours_end = from_thread_before(latest.end);
+      if (follows_another) start = neighbours_end;
       for (u32 slot = 0; trials && start != latest.start && slot < gridDim.y; ++slot) {
-        const Stretch trial = trials[slot * kIndexJpegThreads + threadIdx.x];
+        const Stretch trial = trials[slot * blockDim.x + threadIdx.x];
         if (start == trial.start) earlier = trial;
       }
       const bool is_known = start == earlier.start;
@@ -224,7 +242,7 @@ __device__ bool find_blocks(const JpegTile& tile, const Scan& scan, const Stretc
 
   const JpegFormat& format = *tile.format;
   const u32 block_count = format.mcu_count * format.blocks_in_mcu;
-  const auto blocks = block_prefix_sum<kIndexJpegThreads>(stretch.blocks);
+  const auto blocks = sum_over_threads(stretch.blocks);
   if (blocks.total != block_count) return false;
   BlockRecorder recorder = {tile.ac_starts,
                             tile.dc_sums,
@@ -239,7 +257,7 @@ __device__ bool find_blocks(const JpegTile& tile, const Scan& scan, const Stretc
 // The sums run on over restart markers, and wrap: decode_jpeg subtracts what came before.
 __device__ void sum_dc_differences(const JpegTile& tile) {
   const int mcu_count = tile.format->mcu_count, blocks_in_mcu = tile.format->blocks_in_mcu;
-  const int mcus_each = (mcu_count + kIndexJpegThreads - 1) / kIndexJpegThreads;
+  const int mcus_each = (mcu_count + blockDim.x - 1) / blockDim.x;
   i16* const first = tile.dc_sums + min(mcu_count, int(threadIdx.x) * mcus_each) * blocks_in_mcu;
   i16* const end = tile.dc_sums + min(mcu_count, int(threadIdx.x + 1) * mcus_each) * blocks_in_mcu;
   for (int component = 0; component < tile.picture.component_count; ++component) {
@@ -248,7 +266,7 @@ __device__ void sum_dc_differences(const JpegTile& tile) {
     for (const i16* mcu = first; mcu < end; mcu += blocks_in_mcu) {
       for (int slot = slots.first; slot < slots.end(); ++slot) sum += mcu[slot];
     }
-    sum = block_prefix_sum<kIndexJpegThreads>(sum).before;
+    sum = sum_over_threads(sum).before;
     for (i16* mcu = first; mcu < end; mcu += blocks_in_mcu) {
       for (int slot = slots.first; slot < slots.end(); ++slot) mcu[slot] = i16(sum += mcu[slot]);
     }
@@ -256,7 +274,7 @@ __device__ void sum_dc_differences(const JpegTile& tile) {
 }
 
 // With `trials`, a tile has gridDim.y thread blocks. They all unstuff it, writing the same bytes.
-extern "C" __global__ void __launch_bounds__(kIndexJpegThreads)
+extern "C" __global__ void __launch_bounds__(kMostIndexJpegThreads)
     index_jpeg(JpegTile* tiles, JpegStretch* trials) {
   __shared__ Tables tables;
   const JpegTile tile = tiles[blockIdx.x];
@@ -273,8 +291,10 @@ extern "C" __global__ void __launch_bounds__(kIndexJpegThreads)
   const bool is_unstuffed =
       tile.progress == JpegProgress::unstuffed || unstuff(tile, scan.interval_count);
   if (is_unstuffed && trials) {
-    trials += blockIdx.x * gridDim.y * kIndexJpegThreads;
+    trials += blockIdx.x * gridDim.y * blockDim.x;
+    scan.warm_cache();
     if (!try_slot(scan, trials, &tiles[blockIdx.x].slots_tried)) return;
+    scan.warm_cache();  // the fence emptied it
   }
   const bool is_regular = is_unstuffed && find_blocks(tile, scan, trials);
   if (is_regular) sum_dc_differences(tile);

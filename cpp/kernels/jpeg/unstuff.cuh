@@ -3,6 +3,10 @@
 
 #include "jpeg/abi.cuh"
 
+__device__ PrefixSum<u32> sum_over_threads(u32 value) {
+  return block_prefix_sum<kMostIndexJpegThreads>(value, blockDim.x);
+}
+
 // Sixteen bytes of the stored scan, sorted by what they are. Bit n of a mask is for byte n.
 struct Piece {
   u32 words[4];
@@ -38,10 +42,9 @@ __device__ bool unstuff(const JpegTile& tile, u32 interval_count) {
   u32 bytes_done = 0, markers_done = 0;
   bool is_odd = false;
   const int scan_bytes = tile.scan_bytes;
-  for (int first = -int(u64(tile.scan) % 16); first < scan_bytes; first += 16 * kIndexJpegThreads) {
+  for (int first = -int(u64(tile.scan) % 16); first < scan_bytes; first += 16 * int(blockDim.x)) {
     const Piece piece(tile.scan, first + 16 * threadIdx.x, scan_bytes);
-    const auto sums =
-        block_prefix_sum<kIndexJpegThreads>(u32(__popc(piece.markers) << 16 | __popc(piece.data)));
+    const auto sums = sum_over_threads(__popc(piece.markers) << 16 | __popc(piece.data));
     u32 at = bytes_done + (sums.before & 0xFFFF), marker = markers_done + (sums.before >> 16);
 #pragma unroll
     for (int i = 0; i < 16; ++i) {
@@ -60,7 +63,7 @@ __device__ bool unstuff(const JpegTile& tile, u32 interval_count) {
   if (threadIdx.x == 0) tile.interval_ends[interval_count - 1] = 8 * bytes_done;
   if (__syncthreads_or(is_odd || markers_done != interval_count - 1)) return false;
 
-  for (u32 i = threadIdx.x; i < interval_count; i += kIndexJpegThreads) {
+  for (u32 i = threadIdx.x; i < interval_count; i += blockDim.x) {
     is_odd |= tile.interval_ends[i] == (i ? tile.interval_ends[i - 1] : 0);
   }
   return !__syncthreads_or(is_odd);

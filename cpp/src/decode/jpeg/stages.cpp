@@ -8,8 +8,9 @@ namespace {
 
 constexpr std::size_t kMostScanBytes = 1 << 28;  // positions in a scan are bit counts of 31 bits
 
-// So few thread blocks get a multiprocessor each, so that work which is done on a guess is free.
-constexpr unsigned kBlocksForIdleGpu = 96;
+// Six thread blocks for each of them still get a multiprocessor each, so work on a guess is free.
+constexpr unsigned kTilesThatLeaveGpuIdle = 16;
+constexpr int kWidestWave = 64;
 
 // rocJPEG writes whole groups of pixels past the edges of a picture.
 constexpr int kPaddedPitch = 256, kPaddedRows = 32;
@@ -70,6 +71,7 @@ JpegStages::JpegStages(TileBatch& batch, Planes planes) : batch_(batch) {
     record = {};
     record.format = format->device;
     record.scan_bytes = abi::u32(scan_bytes);
+    longest_scan_ = std::max(longest_scan_, scan_bytes);
     record.host_refusal = tile.refusal;
     record.picture = format->picture;
     allocate_scan(record, tile, *format, is_for_hardware ? nullptr : batch.chunk.device_cache());
@@ -166,13 +168,17 @@ void JpegStages::allocate_planes(abi::JpegTile& record, Rect needed, Planes plan
 
 void JpegStages::index() const {
   if (!needs_index_) return;
-  const unsigned count = tiles_.size(), period = formats_.back().host->choice_period;
-  const unsigned slots = count * period <= kBlocksForIdleGpu ? period : 1;
-  auto* const trials =
-      slots > 1 ? batch_.workspace.scratch<abi::JpegStretch>(count * slots * abi::kIndexJpegThreads)
-                : nullptr;
-  batch_.workspace.launch("index_jpeg", {count, slots, abi::kIndexJpegThreads, 1}, records_,
-                          trials);
+  const unsigned count = tiles_.size(), slots = formats_.back().host->choice_period;
+  gpu::LaunchShape shape{count, 1, abi::kLeastIndexJpegThreads, 1};
+  abi::JpegStretch* trials = nullptr;
+  if (count <= kTilesThatLeaveGpuIdle) {
+    const int stretches = int(8 * longest_scan_ / abi::kLeastJpegStretchBits);
+    shape.blocks_y = slots;
+    shape.threads_x = std::clamp(round_up(stretches, kWidestWave), abi::kLeastIndexJpegThreads,
+                                 abi::kMostIndexJpegThreads);
+    trials = batch_.workspace.scratch<abi::JpegStretch>(count * slots * shape.threads_x);
+  }
+  batch_.workspace.launch("index_jpeg", shape, records_, trials);
 }
 
 void JpegStages::decode() const {

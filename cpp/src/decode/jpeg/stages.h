@@ -44,7 +44,7 @@ class JpegStages {
   std::vector<Tile> tiles_;
   abi::JpegTile* records_;
   const abi::JpegPlacement* placements_;
-  std::size_t placement_count_ = 0;
+  std::size_t placement_count_ = 0, longest_scan_ = 0;
   bool needs_index_ = false;
   int most_blocks_ = 0, tallest_ = 0;
 };
