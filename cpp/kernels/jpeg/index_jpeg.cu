@@ -80,17 +80,6 @@ struct Scan {
     return min(bit_count, thread * max(kLeastJpegStretchBits, bit_count / blockDim.x + 1));
   }
 
-  // A wave waits whenever one of its lanes misses the cache, so the block loads the scan first.
-  __device__ void warm_cache() const {
-    constexpr u32 kWordsInLine = 8;
-    const u32 word_count = interval_ends[interval_count - 1] / 32;
-    u32 loaded = 0;
-    for (u32 i = threadIdx.x * kWordsInLine; i < word_count; i += blockDim.x * kWordsInLine) {
-      loaded |= words[i];
-    }
-    __syncthreads_or(loaded != 0);  // or the compiler would drop the loads
-  }
-
   __device__ u32 interval_at(u32 bit) const {
     u32 low = 0;
     for (u32 high = interval_count - 1; low < high;) {
@@ -292,9 +281,7 @@ extern "C" __global__ void __launch_bounds__(kMostIndexJpegThreads)
       tile.progress == JpegProgress::unstuffed || unstuff(tile, scan.interval_count);
   if (is_unstuffed && trials) {
     trials += blockIdx.x * gridDim.y * blockDim.x;
-    scan.warm_cache();
     if (!try_slot(scan, trials, &tiles[blockIdx.x].slots_tried)) return;
-    scan.warm_cache();  // the fence emptied it
   }
   const bool is_regular = is_unstuffed && find_blocks(tile, scan, trials);
   if (is_regular) sum_dc_differences(tile);
