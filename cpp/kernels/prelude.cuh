@@ -96,6 +96,9 @@ __device__ PrefixSum<T> block_prefix_sum(T value, int threads = Threads) {
   if (lane == kWaveSize - 1) wave_totals[wave] = running;
   __syncthreads();
   PrefixSum<T> sum = {T(running - value), T(0)};
+#ifndef CUCIM_NVIDIA
+#pragma unroll 1  // unrolled, it takes so many of AMD's scalar registers that index_jpeg spills
+#endif
   for (int other = 0; other < threads / kWaveSize; ++other) {
     if (other < wave) sum.before += wave_totals[other];
     sum.total += wave_totals[other];
