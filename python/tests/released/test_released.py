@@ -35,7 +35,9 @@ def today():
 
 
 def load(name):
-    return pickle.loads(Path(f"{name}.pickle").read_bytes())
+    """With the folder in which it was made swapped for this one, in as many letters."""
+    stored = Path(f"{name}.pickle").read_bytes()
+    return pickle.loads(stored.replace(b"/tmp/slides/", b"././././././"))
 
 
 def test_no_name_argument_default_or_flag_has_gone(release, today):
