@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from cucim._slides.stores.remote import is_url
+from cucim._slides.stores.urls import is_url
 
 Command = Callable[..., None]
 Decorator = Callable[[Command], Command]

@@ -15,7 +15,7 @@ class Properties:
 
     @property
     def path(self) -> str:
-        """The path of the slide, as it was given."""
+        """The path of the slide, as it was given, but without a URL's password or signature."""
         return self._description.path
 
     @property

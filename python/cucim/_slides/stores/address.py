@@ -4,7 +4,7 @@ import contextlib
 import hashlib
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -33,8 +33,8 @@ class FileState(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Address:
-    location: str  # an absolute path or a URL
-    name: str  # as the user gave it
+    location: str = field(repr=False)  # an absolute path, or a URL with its secrets
+    name: str  # as the user gave it, but without secrets
     series: int | str | None = None
     mpp: tuple[float, float] | None = None  # in place of the file's
     files: tuple[FileState, ...] = ()  # those that were opened

@@ -8,7 +8,8 @@ from typing import IO, Any
 
 from cucim import _native
 from cucim._slides.stores.address import FileState
-from cucim._slides.stores.remote import FILE_OBJECT, RemoteFile, Server, is_url
+from cucim._slides.stores.remote import FILE_OBJECT, RemoteFile, Server
+from cucim._slides.stores.urls import is_url, without_secrets
 
 _MOST_HELD_FILES = 16  # any more are opened for each read, so that no slide runs out of descriptors
 
@@ -59,8 +60,8 @@ class FileSet:
 
     def __init__(self, where: str | IO[bytes], takes_whole_series: bool = False) -> None:
         self.takes_whole_series = takes_whole_series  # one DICOM file then stands for its slide
-        self.name = where if isinstance(where, str) else FILE_OBJECT
-        self.location, self.server = self.name, None
+        self.location = where if isinstance(where, str) else FILE_OBJECT
+        self.name, self.server = without_secrets(self.location), None
         self.states: list[FileState] = []
         self.others: list[str] = []  # local files and folders that are opened only when needed
         self.remote_versions: list[str] = []
@@ -83,7 +84,7 @@ class FileSet:
         except ImportError:
             raise
         except Exception as error:  # each file system has errors of its own
-            raise ValueError(f"cannot open {printable_name(url)}: {error}") from error
+            raise ValueError(printable_name(f"cannot open {url}: {error}")) from None
         # A chain of URLs may end in a local file, such as an archive.
         last = url.rpartition("::")[2]
         if "::" in url and os.path.exists(local := os.path.abspath(last.removeprefix("file://"))):
@@ -121,7 +122,7 @@ class FileSet:
 
 
 def printable_name(path: str) -> str:
-    return path.encode(errors="backslashreplace").decode()
+    return without_secrets(path).encode(errors="backslashreplace").decode()
 
 
 class OpenedFile:

@@ -2,21 +2,17 @@
 
 import io
 import os
-import re
 import uuid
 from typing import IO, NamedTuple
 
 from cucim import _native
 from cucim._slides.stores.connections import Connection, FileObject, connect
 from cucim._slides.stores.fetcher import Fetcher, Part, RecentParts
+from cucim._slides.stores.urls import without_secrets
 
 FILE_OBJECT = "<file object>"  # stands for the path of a slide that has none
 
 _BLOCK_BYTES = 256 << 10
-
-
-def is_url(path: str) -> bool:
-    return bool(re.match(r"(\w+::)+\S|[a-zA-Z][\w+.-]*://", path)) and not os.path.exists(path)
 
 
 class _InProcess(NamedTuple):
@@ -98,8 +94,8 @@ class RemoteFile:
             ):
                 self.is_missing = True
                 return self._if_missing
-            cause = f"{type(error).__name__}: {error}".removeprefix("OSError: ")
-            raise OSError(f"cannot read {self.name} at byte {start}: {cause}") from error
+            cause = without_secrets(f"{type(error).__name__}: {error}").removeprefix("OSError: ")
+            raise OSError(f"cannot read {self.name} at byte {start}: {cause}") from None
 
     def _fetch(self, start: int, end: int | None) -> bytes:
         pieces = []
