@@ -81,6 +81,15 @@ def rocm_library(name: str) -> ctypes.CDLL:
     return ctypes.CDLL(str(found[0]))
 
 
+def nvrtc_library() -> ctypes.CDLL:
+    for folder in sys.path:
+        for path in Path(folder).glob("nvidia/*/lib/libnvrtc.so.*"):
+            for builtins in path.parent.glob("libnvrtc-builtins.so.*"):
+                ctypes.CDLL(str(builtins))  # some wheels cannot find their own
+            return ctypes.CDLL(str(path))
+    return ctypes.CDLL("libnvrtc.so")
+
+
 def amd_options(program: Program, target: str) -> list[str]:
     options = [it.replace("--fmad=false", "-ffp-contract=off") for it in program.options]
     options = [it for it in options if it != "--minimal"]
@@ -92,10 +101,7 @@ def amd_options(program: Program, target: str) -> list[str]:
 def run_rtc(program: Program, target: str, output: Path) -> int:
     """Compile in this process with NVRTC or hipRTC, and print the compiler's log."""
     if target.startswith("sm_"):
-        found = (
-            it for folder in sys.path for it in Path(folder).glob("nvidia/*/lib/libnvrtc.so.*")
-        )
-        library, prefix, code = ctypes.CDLL(str(next(found, "libnvrtc.so"))), "nvrtc", "GetCUBIN"
+        library, prefix, code = nvrtc_library(), "nvrtc", "GetCUBIN"
         options = [*program.options, f"--gpu-architecture={target}"]
     else:
         library, prefix, code = rocm_library("hiprtc"), "hiprtc", "GetCode"

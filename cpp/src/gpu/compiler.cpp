@@ -50,7 +50,7 @@ std::string Compiler::compile(const std::string& source,
   }
   if (code.empty()) {
     throw GpuError(concat(library_.path().string(), " cannot compile for this GPU (error ", status,
-                          "); is it older than the GPU? ", log.c_str()));
+                          "): ", log.c_str()));
   }
   return code;
 }

@@ -32,7 +32,7 @@ class Context {
 
  private:
   Context(const Runtime& runtime, int ordinal)
-      : runtime_(runtime), ordinal_(ordinal), results_(runtime, ordinal) {}
+      : runtime_(runtime), ordinal_(ordinal), results_(*this) {}
 
   Function compile(const std::string& name) const;
 

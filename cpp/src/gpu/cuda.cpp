@@ -4,29 +4,14 @@
 
 #include "cucim/error.h"
 #include "gpu/cuda_toolkit.h"
+#include "gpu/nvrtc.h"
 #include "gpu/runtime.h"
 #include "support/text.h"
 
 namespace cucim::gpu {
 namespace {
 
-constexpr int kOldestToolkit = 12;
 constexpr int kMajorAttribute = 75, kMinorAttribute = 76;
-
-// A driver cannot run code from a toolkit of a later major version.
-Compiler find_nvrtc(int driver_major) {
-  std::vector<std::string> names;
-  for (int major = driver_major; major >= kOldestToolkit; --major) {
-    names.push_back(concat("libnvrtc.so.", major));
-  }
-  if (names.empty())
-    throw GpuError(concat("NVIDIA: the driver must support CUDA ", kOldestToolkit));
-  if (auto library = Library::find(names, cuda_toolkit_folders()))
-    return {*library, "nvrtc", "CUBIN"};
-  throw GpuError(concat("NVIDIA: the run-time compiler ", names.front(),
-                        " is missing; install anycim with its extra, as in pip install '.[cuda",
-                        std::min(driver_major, 13), "]'"));
-}
 
 class CudaRuntime final : public Runtime {
  public:
@@ -40,7 +25,9 @@ class CudaRuntime final : public Runtime {
     driver.bind(context_device_, "cuCtxGetDevice");
     start("check nvidia-smi and CUDA_VISIBLE_DEVICES, and do not fork after using the GPU");
     check(driver_version_(&version_), "give its version");
-    compiler_.emplace(find_nvrtc(version_ / 1000));
+    std::vector<int> architectures;
+    for (int i = 0; i < device_count(); ++i) architectures.push_back(capability(i));
+    compiler_.emplace(find_nvrtc(version_ / 1000, architectures));
     contexts_ = std::vector<std::atomic<void*>>(device_count());
   }
 
@@ -58,12 +45,7 @@ class CudaRuntime final : public Runtime {
     return device;
   }
 
-  std::string architecture(int device) const override {
-    int major = 0, minor = 0;
-    check(attribute_(&major, kMajorAttribute, device), "give its architecture");
-    check(attribute_(&minor, kMinorAttribute, device), "give its architecture");
-    return concat("sm_", major, minor);
-  }
+  std::string architecture(int device) const override { return concat("sm_", capability(device)); }
 
   std::vector<std::string> compile_options(int device) const override {
     return {"--std=c++17", "--gpu-architecture=" + architecture(device)};
@@ -85,6 +67,13 @@ class CudaRuntime final : public Runtime {
   }
 
  private:
+  int capability(int device) const {
+    int major = 0, minor = 0;
+    check(attribute_(&major, kMajorAttribute, device), "give its architecture");
+    check(attribute_(&minor, kMinorAttribute, device), "give its architecture");
+    return 10 * major + minor;
+  }
+
   int version_ = 0;
   std::optional<Compiler> compiler_;
   mutable std::vector<std::atomic<void*>> contexts_;

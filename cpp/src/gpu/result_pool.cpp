@@ -3,8 +3,9 @@
 #include <algorithm>
 #include <bit>
 
-#include "cucim/error.h"
 #include "cucim/geometry.h"
+#include "gpu/allocation.h"
+#include "gpu/context.h"
 
 namespace cucim::gpu {
 namespace {
@@ -23,13 +24,8 @@ std::shared_ptr<std::uint8_t> ResultPool::allocate(std::size_t bytes) {
   bytes = size_class(bytes);
   std::uint8_t* memory = reuse(bytes);
   if (!memory) {
-    const DeviceScope scope(runtime_, device_);
-    try {
-      memory = static_cast<std::uint8_t*>(runtime_.allocate(bytes));
-    } catch (const GpuOutOfMemory&) {
-      trim();
-      memory = static_cast<std::uint8_t*>(runtime_.allocate(bytes));
-    }
+    const DeviceScope scope = context_.enter();
+    memory = allocate_on_device(context_, bytes);
   }
   return {memory, [this, bytes](std::uint8_t* returned) { give_back(returned, bytes); }};
 }
@@ -44,8 +40,7 @@ std::uint8_t* ResultPool::reuse(std::size_t bytes) {
     if (waiting < kBlocksWorthAWait && waiting * bytes < kBytesWorthAWait) return nullptr;
     const std::uint64_t now = clock_;
     lock.unlock();
-    const DeviceScope scope(runtime_, device_);
-    runtime_.synchronize_device();
+    context_.wait_for_all_streams();
     lock.lock();
     idle_before_ = std::max(idle_before_, now);
   }
@@ -82,9 +77,9 @@ void ResultPool::keep_at_most(std::size_t bytes) {
     }
   }
   if (surplus.empty()) return;
-  const DeviceScope scope(runtime_, device_);
-  runtime_.synchronize_device();
-  for (std::uint8_t* memory : surplus) runtime_.free(memory);
+  context_.wait_for_all_streams();
+  const DeviceScope scope = context_.enter();
+  for (std::uint8_t* memory : surplus) context_.runtime().free(memory);
 }
 
 }  // namespace cucim::gpu

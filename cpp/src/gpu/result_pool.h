@@ -5,9 +5,9 @@
 #include <memory>
 #include <mutex>
 
-#include "gpu/runtime.h"
-
 namespace cucim::gpu {
+
+class Context;
 
 // Device memory for results, kept for reuse because drivers allocate slowly.
 //
@@ -16,7 +16,7 @@ namespace cucim::gpu {
 // off until it frees many blocks at once.
 class ResultPool {
  public:
-  ResultPool(const Runtime& runtime, int device) : runtime_(runtime), device_(device) {}
+  explicit ResultPool(Context& context) : context_(context) {}
 
   std::shared_ptr<std::uint8_t> allocate(std::size_t bytes);
 
@@ -34,8 +34,7 @@ class ResultPool {
   void give_back(std::uint8_t* memory, std::size_t bytes) noexcept;
   void keep_at_most(std::size_t bytes);
 
-  const Runtime& runtime_;
-  int device_;
+  Context& context_;
   std::mutex mutex_;
   std::deque<Block> unused_;  // oldest first
   std::size_t unused_bytes_ = 0;

@@ -5,6 +5,7 @@
 
 #include "cucim/error.h"
 #include "cucim/geometry.h"
+#include "gpu/allocation.h"
 
 namespace cucim::gpu {
 namespace {
@@ -22,8 +23,8 @@ Workspace::Workspace(Context& context)
       scratch_{false, kScratchBlockBytes, {}} {}
 
 Workspace::~Workspace() {
-  release(staging_);
-  release(scratch_);
+  reset();
+  release_unused();
   context_.runtime().destroy(stream_);
 }
 
@@ -38,19 +39,24 @@ std::pair<std::uint8_t*, std::uint8_t*> Workspace::take(Arena& arena, std::size_
 
 // Earlier pieces are in use, so an arena grows by a further block.
 void Workspace::grow(Arena& arena, std::size_t bytes) {
-  const Runtime& runtime = context_.runtime();
-  Block block{nullptr, nullptr, std::max(bytes, arena.block_bytes)};
+  const std::size_t capacity = std::max(bytes, arena.block_bytes);
   try {
-    block.device = static_cast<std::uint8_t*>(runtime.allocate(block.capacity));
-    if (arena.is_mirrored_on_host) {
-      block.host = static_cast<std::uint8_t*>(runtime.allocate_pinned(block.capacity));
-    }
+    arena.blocks.push_back(new_block(arena, capacity));
+  } catch (const GpuOutOfMemory&) {
+    release_unused();
+    arena.blocks.push_back(new_block(arena, capacity));
+  }
+}
+
+Workspace::Block Workspace::new_block(const Arena& arena, std::size_t capacity) const {
+  Block block{nullptr, allocate_on_device(context_, capacity), capacity};
+  try {
+    if (arena.is_mirrored_on_host) block.host = allocate_pinned(context_, capacity);
   } catch (const GpuError&) {
-    if (block.device) runtime.free(block.device);
-    context_.results().trim();  // so that the next read may succeed
+    context_.runtime().free(block.device);
     throw;
   }
-  arena.blocks.push_back(block);
+  return block;
 }
 
 void Workspace::upload_staged() {
@@ -85,17 +91,18 @@ void Workspace::reset() noexcept {
       capacity += block.capacity;
     }
   }
-  if (capacity <= kMostKeptBytes) return;
-  release(staging_);
-  release(scratch_);
+  if (capacity > kMostKeptBytes) release_unused();
 }
 
-void Workspace::release(Arena& arena) noexcept {
-  for (const Block& block : arena.blocks) {
-    context_.runtime().free(block.device);
-    if (block.host) context_.runtime().free_pinned(block.host);
+void Workspace::release_unused() noexcept {
+  for (Arena* arena : {&staging_, &scratch_}) {
+    const auto unused = std::ranges::partition(arena->blocks, &Block::is_in_use);
+    for (const Block& block : unused) {
+      context_.runtime().free(block.device);
+      if (block.host) context_.runtime().free_pinned(block.host);
+    }
+    arena->blocks.erase(unused.begin(), unused.end());
   }
-  arena.blocks.clear();
 }
 
 }  // namespace cucim::gpu

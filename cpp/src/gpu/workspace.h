@@ -64,12 +64,15 @@ class Workspace {
 
   // Takes all memory back. The stream must be idle.
   void reset() noexcept;
+  // Gives the driver the memory that has not been handed out since then.
+  void release_unused() noexcept;
 
  private:
   using Launch = std::function<void()>;
   struct Block {
     std::uint8_t *host, *device;
     std::size_t capacity, used = 0, uploaded = 0;
+    bool is_in_use() const { return used > 0; }
   };
   struct Arena {
     bool is_mirrored_on_host;
@@ -79,7 +82,7 @@ class Workspace {
 
   std::pair<std::uint8_t*, std::uint8_t*> take(Arena& arena, std::size_t bytes);
   void grow(Arena& arena, std::size_t bytes);
-  void release(Arena& arena) noexcept;
+  Block new_block(const Arena& arena, std::size_t capacity) const;
   void upload_staged();
   void submit(Launch launch);
 

@@ -31,6 +31,11 @@ class Pool {
     returned_.notify_one();
   }
 
+  void release_idle() {
+    const std::lock_guard lock(mutex_);
+    for (const auto& workspace : idle_) workspace->release_unused();
+  }
+
  private:
   Context& context_;
   std::mutex mutex_;
@@ -56,5 +61,7 @@ WorkspaceLoan borrow_workspace(Context& context) { return per_device<Pool>(conte
 WorkspaceLoan borrow_workspace_if_free(Context& context) {
   return per_device<Pool>(context).borrow(false);
 }
+
+void release_idle_workspaces(Context& context) { per_device<Pool>(context).release_idle(); }
 
 }  // namespace cucim::gpu

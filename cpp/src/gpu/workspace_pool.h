@@ -20,4 +20,7 @@ using WorkspaceLoan = std::unique_ptr<Workspace, ReturnWorkspace>;
 WorkspaceLoan borrow_workspace(Context& context);
 WorkspaceLoan borrow_workspace_if_free(Context& context);
 
+// Gives the driver the memory of those that are not lent.
+void release_idle_workspaces(Context& context);
+
 }  // namespace cucim::gpu

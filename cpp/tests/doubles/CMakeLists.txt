@@ -20,6 +20,9 @@ add_double(cuda 1 cuda cuda.cpp)
 add_double(nvrtc 13 cuda rtc.cpp)
 # Loaded with the driver, so that it is found ahead of a real NVRTC.
 target_link_libraries(cuda PRIVATE -Wl,--no-as-needed nvrtc)
+# The same without it, for tests of the real NVRTC.
+add_double(driver_alone 1 driver_alone cuda.cpp)
+set_target_properties(driver_alone PROPERTIES OUTPUT_NAME cuda)
 add_double(cufile 0 cufile cufile.cpp)
 add_double(amdhip64 7 rocm hip.cpp)
 add_double(roctx64 4 rocm tracer.cpp)

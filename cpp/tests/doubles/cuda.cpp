@@ -18,13 +18,15 @@ extern "C" {
 
 int cuInit(unsigned) { return device_count() ? kSuccess : kNoDevice; }
 int cuDriverGetVersion(int* version) { return *version = 13000, kSuccess; }
+int cuGetExportTable(const void**, const void*) { return kInvalidValue; }  // NVRTC asks
 int cuGetErrorString(int status, const char** text) { return error_text(status, text); }
 int cuDeviceGetCount(int* count) { return *count = device_count(), kSuccess; }
 int cuDeviceGetName(char* name, int length, int device) {
   return device_name(name, length, device);
 }
 int cuDeviceGetAttribute(int* value, int attribute, int) {
-  return *value = attribute == 75 ? 9 : 0, kSuccess;
+  const int capability = int(setting("CUCIM_DOUBLE_CAPABILITY", 90));
+  return *value = attribute == 75 ? capability / 10 : capability % 10, kSuccess;
 }
 int cuPointerGetAttribute(void* value, int attribute, const void* pointer) {
   return pointer_attribute(value, attribute, pointer);

@@ -80,6 +80,7 @@ int hipModuleGetFunction(void** function, void* module, const char* name) {
 int hipModuleLaunchKernel(void* function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
                           unsigned x, unsigned y, unsigned z, unsigned shared_bytes, Stream* stream,
                           void** arguments, void**) {
+  if (size_t(grid_x) * x >> 32) return recorded(kInvalidValue);  // it counts threads in 32 bits
   return recorded(
       launch(function, {grid_x, grid_y, grid_z}, {x, y, z}, shared_bytes, stream, arguments));
 }

@@ -25,6 +25,11 @@ extern "C" {
 
 int RTC(Version)(int* major, int* minor) { return *major = 9, *minor = 0, 0; }
 
+#ifndef IS_HIP
+int nvrtcGetNumSupportedArchs(int* count) { return *count = 2, 0; }
+int nvrtcGetSupportedArchs(int* known) { return known[0] = 75, known[1] = 90, 0; }
+#endif
+
 int RTC(CreateProgram)(string** program, const char* source, const char*, int, const char**,
                        const char**) {
   *program = new string(std::to_string(kWaveSize) + '\n' + source);

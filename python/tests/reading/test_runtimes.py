@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -99,6 +100,18 @@ def test_running_out_of_gpu_memory_raises_and_the_next_read_works(run, runtime):
     assert run(program, runtime) == "MemoryError\nMemoryError\nTrue\n"
 
 
+def test_idle_scratch_memory_is_given_back_before_running_out(run, runtime):
+    """The first read leaves 4 MiB or more in its workspace, and the array needs all but 2."""
+    program = """
+        from cucim import _native
+        os.environ["CUCIM_DOUBLE_MEMORY"] = str(34 << 20)
+        read()
+        print(error_of(lambda: _native.Pixels.allocate((1, 4096, 8192, 1), "|u1", 0)))
+        print((pixels(read()) == pixels(read("cpu"))).all())
+    """
+    assert run(program, runtime) == "None\nTrue\n"
+
+
 def test_no_handled_failure_stays_behind_as_hips_last_error(run):
     """PyTorch would report it after its own next launch."""
     program = """
@@ -127,6 +140,7 @@ def test_a_child_forked_after_gpu_use_is_told_to_spawn(run, runtime):
     ("runtime", "variables", "cure"),
     [
         ("cuda", {"CUCIM_DOUBLE_DEVICES": "0"}, "CUDA_VISIBLE_DEVICES"),
+        ("cuda", {"CUCIM_DOUBLE_CAPABILITY": "35"}, "has no code for sm_35; install anycim"),
         ("hip", {"CUCIM_DOUBLE_DEVICES": "0"}, "render group"),
         ("hip", {"CUCIM_DOUBLE_VERSION": "50700000"}, "install ROCm 6 or later"),
     ],
@@ -167,6 +181,30 @@ def test_the_kernel_cache(run, tmp_path):
     assert {path for path, inode in entries().items() if inode != first[path]} == {damaged}
     assert len(entries(CUCIM_DOUBLE_VERSION="60300000")) == 2 * len(first)
     assert len(entries("cuda")) == 3 * len(first)
+
+
+@pytest.mark.parametrize(
+    ("capability", "wheel"), [(90, "nvidia/cu13/lib"), (70, "nvidia/cuda_nvrtc/lib")]
+)
+def test_the_real_nvrtc_compiles_through_our_loader(run, tmp_path, capability, wheel):
+    """Before PyTorch is imported, which would load NVRTC's built-in headers for it."""
+    if not any(Path(folder, wheel).is_dir() for folder in sys.path):
+        pytest.skip(f"needs NVIDIA's wheel with {wheel}")
+    program = """
+        from cucim import _native
+        print(_native.describe_machine().compiler_library, error_of(read), "torch" in sys.modules)
+    """
+    printed = run(
+        program,
+        "cuda",
+        LD_LIBRARY_PATH=str(doubles.folder() / "driver_alone/lib"),
+        CUCIM_DOUBLE_CAPABILITY=str(capability),
+        CUCIM_KERNEL_CACHE=str(tmp_path),
+        CUDA_CACHE_DISABLE="1",
+    )
+    assert wheel in printed
+    assert printed.endswith("failed to load a kernel: misuse False\n")  # the double runs no CUBIN
+    assert b"\x7fELF" in next(tmp_path.iterdir()).read_bytes()
 
 
 def test_the_real_hip_libraries_have_every_symbol_and_no_device(run):
