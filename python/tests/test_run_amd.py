@@ -60,15 +60,42 @@ def test_an_interpreter_that_is_too_old_is_named(build):
     assert "no Python 3.11 or later among: python3.9;" in done.stderr
 
 
+def rocm_in(folder, version):
+    (folder / "rocm/.info").mkdir(parents=True)
+    (folder / "rocm/.info/version").write_text(version + "\n")
+    return {"CUCIM_EXTRA": "rocm", "ROCM_HOME": str(folder / "rocm")}
+
+
+FROM_AMD = "amd-cupy>=14 --extra-index-url https://pypi.amd.com/rocm-{}/simple/"
+
+
 @pytest.mark.parametrize(
-    ("installed", "gets_extra"),
-    [(None, True), ("cupy-rocm-7-0", True), ("amd-cupy", False), ("cupy", False)],
+    ("version", "cupy"),
+    [("6.4.3-128", None), ("7.2.0-43", "cupy-rocm-7-0>=14"), ("10.0.0", FROM_AMD.format("10.0.0"))],
 )
-def test_an_installed_cupy_for_rocm_is_not_replaced(build, tmp_path, installed, gets_extra):
-    if installed:
-        (info := tmp_path / f"{installed.replace('-', '_')}-1.dist-info").mkdir()
-        (info / "METADATA").write_text(f"Name: {installed}\n")
-        (info / "top_level.txt").write_text("cupy\n")
-    done = build({"python3": 0}, CUCIM_EXTRA="rocm", PYTHONPATH=str(tmp_path))
+def test_cupy_is_chosen_by_the_rocm(build, tmp_path, version, cupy):
+    done = build({"python3": 0, "python3.12": 0}, **rocm_in(tmp_path, version))
+    assert done.stdout.startswith("python3.12 ")
     assert "--editable" in done.stdout
-    assert ("any cim[rocm]" in done.stdout) == gets_extra
+    installed = [
+        line.partition(":all: ")[2] for line in done.stdout.splitlines() if ":all: " in line
+    ]
+    assert installed == ([cupy] if cupy else [])
+    assert ("no CuPy for ROCm 6.4.3" in done.stderr) == (cupy is None)
+
+
+def test_rocm_from_pip_chooses_too(build, tmp_path):
+    packages = tmp_path / "any cim/.venv/lib/python3.12/site-packages"
+    for name in "_rocm_sdk_core", "rocm_sdk_core-10.1.0.dist-info":
+        (packages / name).mkdir(parents=True)
+    assert FROM_AMD.format("10.1.0") in build({"python3": 0}, CUCIM_EXTRA="rocm").stdout
+
+
+@pytest.mark.parametrize("installed", ["cupy-rocm-7-0", "amd-cupy", "cupy"])
+def test_an_installed_cupy_for_rocm_is_not_replaced(build, tmp_path, installed):
+    (info := tmp_path / f"{installed.replace('-', '_')}-1.dist-info").mkdir()
+    (info / "METADATA").write_text(f"Name: {installed}\n")
+    (info / "top_level.txt").write_text("cupy\n")
+    done = build({"python3": 0}, PYTHONPATH=str(tmp_path), **rocm_in(tmp_path, "7.2.0"))
+    assert "--editable" in done.stdout
+    assert "cupy-rocm" not in done.stdout

@@ -34,7 +34,7 @@ class Setup(NamedTuple):
 
 
 def find_problems(setup: Setup) -> list[Problem]:
-    checks = [_other_cucim, _cupy_vendor, _cupy_failures]
+    checks = [_other_cucim, _empty_cupy, _cupy_vendor, _cupy_failures]
     if setup.vendor == "amd" or (setup.vendor is None and _has_amd_gpu(setup.root)):
         checks += [_device_files, _va_driver, _jpeg_engine]
     return [problem for check in checks for problem in check(setup)]
@@ -87,6 +87,14 @@ def _jpeg_engine(setup: Setup) -> Iterator[Problem]:
 
 def _providers(module: str) -> list[str]:
     return sorted(set(metadata.packages_distributions().get(module, [])))
+
+
+def _empty_cupy(setup: Setup) -> Iterator[Problem]:
+    if not _providers("cupy") and any(metadata.distributions(name="amd-cupy")):
+        yield Problem(
+            "amd-cupy is PyPI's empty package of that name, and holds no CuPy",
+            "with Python 3.12, install 'amd-cupy>=13' from AMD's index for your ROCm",
+        )
 
 
 def _cupy_vendor(setup: Setup) -> Iterator[Problem]:

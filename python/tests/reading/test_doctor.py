@@ -167,6 +167,12 @@ def test_cupy_for_the_other_vendor(root, monkeypatch, vendor, cupy, is_wrong):
     assert ("other vendor" in causes(root, vendor)) == is_wrong
 
 
+def test_the_empty_amd_cupy(root, monkeypatch):
+    (root / "amd_cupy-0.0.2.dist-info").mkdir()
+    monkeypatch.syspath_prepend(root)
+    assert "holds no CuPy" in causes(root)
+
+
 def test_another_cucim(root, monkeypatch):
     monkeypatch.setattr(
         metadata, "packages_distributions", lambda: {"cucim": ["anycim", "amd-hipcim"]}
