@@ -1,6 +1,7 @@
 """Where arrays live, and how they get from one side to the other."""
 
 import functools
+from types import SimpleNamespace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -65,6 +66,15 @@ def to_host(value: Any) -> Any:
 def to_default_device(array: np.ndarray) -> Array:
     """For functions that only make an array: CuPy where a GPU is usable, else NumPy."""
     return cp.asarray(array) if gpu_is_usable() else array
+
+
+def foreign_stream(handle: int) -> Any:
+    """A stream that another library made on the current device, as CuPy's."""
+    if not handle:
+        return cp.cuda.Stream.null
+    if hasattr(cp.cuda.Stream, "from_external"):
+        return cp.cuda.Stream.from_external(SimpleNamespace(__cuda_stream__=lambda: (0, handle)))
+    return cp.cuda.ExternalStream(handle)  # AMD's CuPy for ROCm 7 is version 13
 
 
 def array_module(array: Array) -> Any:

@@ -218,7 +218,7 @@ __global__ void __launch_bounds__(kThreads)
     join_tiles(const Forest<T, Node> forest, const Adjacency<N> adjacency, Node* weights) {
   __shared__ Runs words[kThreads];
   __shared__ u32 parents[kThreads * (kWordBits + 1)];
-  i64 top = blockIdx.x;
+  i64 top = block_index();
   const i64 left =
       split_off(top, (forest.words_per_row + kTileWords - 1) / kTileWords) * kTileWords;
   top *= kTileRows;
@@ -278,7 +278,7 @@ __global__ void __launch_bounds__(kThreads) rank_roots(const Forest<T, Node> for
   roots.each_start([&](int start) {
     forest.parents[forest.node(row, word, start)] = kRanked<Node> | sum.before++;
   });
-  if (threadIdx.x == 0) counts[blockIdx.x] = sum.total;
+  if (threadIdx.x == 0) counts[block_index()] = sum.total;
 }
 
 // One block turns the counts into running totals.
@@ -313,7 +313,7 @@ __global__ void __launch_bounds__(kThreads)
   __shared__ Runs words[kWords];
   __shared__ int rooms[kWords];
   if (threadIdx.x < kWords) {
-    i64 row = i64(blockIdx.x) * kWords + threadIdx.x;
+    i64 row = i64(block_index()) * kWords + threadIdx.x;
     const i64 word = split_off(row, forest.words_per_row);
     const Node first = first_pixels[threadIdx.x] = forest.pixel(row, word);
     const Runs mine = words[threadIdx.x] = row < forest.rows ? forest.runs(row, word) : Runs{0, 0};

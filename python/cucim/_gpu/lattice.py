@@ -11,7 +11,7 @@ from .launch import Kernel, Source, ceil_div, struct
 
 WORD_BITS = Source(__file__, "bit_rows.cuh").constant("kWordBits")
 _THREADS = 256
-_MOST_BLOCKS = 1 << 22  # HIP counts a launch's threads in 32 bits
+_MOST_BLOCKS = 1 << 22  # `Share` strides by the grid, so it must be launched in one part
 
 
 def share(kernel: Kernel, count: int, *args: Any) -> None:

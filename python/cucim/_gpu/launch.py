@@ -111,6 +111,7 @@ def ceil_div(count: int, step: int) -> int:
     return -(-count // step)
 
 
+_WIDEST_LAUNCH = 2**32 - 1  # in threads along x, which HIP counts in 32 bits
 _SHORT_HEADERS_SINCE = 12, 4  # of NVRTC
 _first_compilation = threading.Lock()
 
@@ -145,6 +146,9 @@ class Kernel:
         self._compilation = worker.submit(compile_it)
         worker.shutdown(wait=False)
         self._function: Callable[..., None] | None = None
+        self._starting_at = functools.cache(
+            lambda first: Kernel(f"#define CUCIM_FIRST_BLOCK {first}u\n{code}", name, is_exact)
+        )
 
     def __call__(
         self, grid: int | tuple[int, ...], block: int | tuple[int, ...], *args: Any, shared: int = 0
@@ -162,7 +166,13 @@ class Kernel:
                 return
             self._function = self._compilation.result()
         block = block if isinstance(block, tuple) else (block,)
-        self._function(grid, block, args, shared_mem=shared)
+        if grid[0] * block[0] <= _WIDEST_LAUNCH:
+            self._function(grid, block, args, shared_mem=shared)
+            return
+        step = _WIDEST_LAUNCH // block[0]
+        parts = {first: self._starting_at(first) for first in range(step, grid[0], step)}
+        for first, part in {0: self, **parts}.items():
+            part((min(step, grid[0] - first), *grid[1:]), block, *args, shared=shared)
 
     def over(self, count: int, *args: Any, threads: int = 256) -> None:
         """Enqueue at least `count` threads; each finds its number with `global_thread()`."""

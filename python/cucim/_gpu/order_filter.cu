@@ -80,9 +80,9 @@ struct Tile {
   __device__ Tile(Planes<N> planes, bool reverse) : planes(planes), flip(reverse ? ~Key(0) : 0) {
     const u32 across = (planes.width + kTileWidth - 1) / kTileWidth;
     const u32 down = (planes.height + kRows * kHalves - 1) / (kRows * kHalves);
-    left = i64(blockIdx.x % across) * kTileWidth;
-    top = i64(blockIdx.x / across % down) * (kRows * kHalves);
-    plane = blockIdx.x / across / down;
+    left = i64(block_index() % across) * kTileWidth;
+    top = i64(block_index() / across % down) * (kRows * kHalves);
+    plane = block_index() / across / down;
   }
 
   // Where this thread's i-th cell lies in the tile.

@@ -249,8 +249,8 @@ __global__ void __launch_bounds__(kThreads)
          const Sampling<Map::kAxes> sampling, double cval, u64* shows_cval) {
   using F = typename Map::Real;
   const u32 across = (sampling.columns + blockDim.x - 1) / blockDim.x;
-  const int column = blockIdx.x % across * blockDim.x + threadIdx.x;
-  const int top = blockIdx.x / across * blockDim.y * kRowsPerThread + threadIdx.y;
+  const int column = block_index() % across * blockDim.x + threadIdx.x;
+  const int top = block_index() / across * blockDim.y * kRowsPerThread + threadIdx.y;
   if (column >= sampling.columns || top >= sampling.rows) return;
   const int channels = Channels ? Channels : sampling.channels;
   const i64 row_step = i64(blockDim.y) * sampling.columns * channels;

@@ -2,13 +2,12 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cucim._gpu.arrays import cp
+from cucim._gpu.arrays import cp, foreign_stream
 
 from ._assembly import assemble_on_gpu, standardise_on_host, standardising
 from ._runs import Run, regroup
@@ -37,11 +36,8 @@ def upload(values: NDArray[Any], gpu: int | None) -> torch.Tensor:
 def on_torch_stream(gpu: int) -> Iterator[None]:
     """Our kernels run on PyTorch's current stream."""
     handle = torch.cuda.current_stream(gpu).cuda_stream
-    foreign = SimpleNamespace(__cuda_stream__=lambda: (0, handle))
-    with cp.cuda.Device(gpu):
-        stream = cp.cuda.Stream.from_external(foreign) if handle else cp.cuda.Stream.null
-        with stream:
-            yield
+    with cp.cuda.Device(gpu), foreign_stream(handle):
+        yield
 
 
 def scaling_for(kind: PixelKind, mean: Any, std: Any) -> NDArray[np.float32]:

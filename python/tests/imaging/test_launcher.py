@@ -1,10 +1,14 @@
 """Kernel files, their includes and constants, and compiling side by side."""
 
+import re
+from pathlib import Path
+
 import cupy as cp
 import numpy as np
 import pytest
 
-from cucim._gpu import kernel_files, pointwise
+from cucim._gpu import kernel_files, launch, pointwise
+from cucim._gpu.arrays import foreign_stream
 from cucim._gpu.launch import Source
 from cucim._gpu.rehearsal import compiled_together, download
 
@@ -22,6 +26,10 @@ def module(tmp_path):
         "area.cuh": '#include "sizes.cuh"\n',
         "fill.cu": '#include "area.cuh"\n#include "lattice.cuh"\n#include "sizes.cuh"\n'
         "__global__ void fill(int* out) { for (const i64 i : Share{3}) out[i] = kArea; }\n",
+        "mark.cu": "__global__ void mark(i64* out, i64 every) {\n"
+        "  const i64 i = global_thread();\n"
+        "  if (i % every == 0) out[i / every] += i;\n"
+        "}\n",
         "broken.cu": '#include "area.cuh"\n\n__global__ void broken() { undeclared(); }\n',
         "orphan.cu": '#include "gone.cuh"\n',
     }
@@ -34,6 +42,33 @@ def test_each_include_comes_once_from_beside_the_file_or_from_the_common_headers
     out = cp.zeros(3, np.int32)
     Source(module, "fill.cu").kernel("fill")(1, 64, out)
     assert out.tolist() == [21, 21, 21]
+
+
+@pytest.mark.parametrize("widest", [512, pytest.param(None, marks=pytest.mark.real_gpu)])
+def test_a_launch_that_is_too_wide_for_hip_runs_each_thread_once(module, monkeypatch, widest):
+    every = 256 if widest else 2**31
+    if widest:
+        monkeypatch.setattr(launch, "_WIDEST_LAUNCH", widest)
+    out = cp.zeros(5, np.int64)
+    Source(module, "mark.cu").kernel("mark").over(4 * every + 1, out, every)
+    assert out.tolist() == [every * it for it in range(5)]
+
+
+def test_no_image_kernel_misses_the_parts_of_a_wide_launch():
+    package = Path(kernel_files.__file__).parents[1]
+    kernels = [
+        it for name in ("_gpu", "core", "skimage") for it in package.glob(name + "/**/*.cu*")
+    ]
+    assert [it.name for it in kernels if re.search(r"blockIdx\.x", it.read_text())] == [
+        "common.cuh"
+    ]
+
+
+@on_the_stand_in
+def test_a_foreign_stream_with_cupy_13(monkeypatch):
+    """Like the stand-in, it has no `Stream.from_external`."""
+    monkeypatch.setattr(cp.cuda, "ExternalStream", lambda ptr: ("stream", ptr), raising=False)
+    assert foreign_stream(77) == ("stream", 77)
 
 
 def test_errors_name_the_file_and_line(module):

@@ -262,7 +262,8 @@ class RawModule:
         kernel = emulator.Kernel(self._code, name, WAVE_SIZE)
 
         def launch(grid, block, args, shared_mem=0):
-            if max(grid[1:], default=0) > 65535 or np.prod(block) > 1024 or shared_mem > 48 << 10:
+            is_too_large = max(grid[1:], default=0) > 65535 or grid[0] * block[0] >= 2**32
+            if is_too_large or np.prod(block) > 1024 or shared_mem > 48 << 10:
                 raise RuntimeError(f"invalid launch of {name}: {grid}, {block}, {shared_mem} bytes")
             kernel.launch(grid, block, [_argument_bytes(value) for value in args], shared_mem)
 

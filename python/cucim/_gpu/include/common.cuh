@@ -110,8 +110,15 @@ __device__ __forceinline__ void store_wide(T* aligned, const Wide<T, N>& values)
   *reinterpret_cast<Wide<T, N>*>(aligned) = values;
 }
 
+// A launch that is too wide for HIP is made in parts, each compiled with its own first block. So
+// kernels ask this in place of blockIdx.x, and use gridDim.x only where their grid is bounded.
+#ifndef CUCIM_FIRST_BLOCK
+#define CUCIM_FIRST_BLOCK 0
+#endif
+__device__ __forceinline__ u32 block_index() { return CUCIM_FIRST_BLOCK + blockIdx.x; }
+
 __device__ __forceinline__ i64 global_thread() {
-  return i64(blockIdx.x) * blockDim.x + threadIdx.x;
+  return i64(block_index()) * blockDim.x + threadIdx.x;
 }
 
 template <int N>

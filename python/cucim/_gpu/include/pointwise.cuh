@@ -201,7 +201,7 @@ __device__ __forceinline__ void map_run(const Operation& operation, const Arrays
     }
   });
   if constexpr (Output::kIsInterleaved) {
-    const i64 block_size = kPointwiseThreads * kRun, block_first = blockIdx.x * block_size;
+    const i64 block_size = kPointwiseThreads * kRun, block_first = block_index() * block_size;
     if (arrays.aligned && block_first + block_size <= arrays.pixels) {
       return Output::store_as_block(arrays.addresses[kInputs], block_first, results);
     }
@@ -323,7 +323,7 @@ __global__ void __launch_bounds__(kPointwiseThreads)
                   u32* arrivals, T* total) {
   Accumulator<Combine, T, N> share, whole;
   arrays.sweep(operation, [&](auto result) { share.add(result); });
-  share.store_block_result(arrivals ? partials[blockIdx.x].samples : total);
+  share.store_block_result(arrivals ? partials[block_index()].samples : total);
   if (!arrivals || !is_last_block(arrivals)) return;
 #pragma unroll 1
   for (u32 block = threadIdx.x; block < gridDim.x; block += kPointwiseThreads) {

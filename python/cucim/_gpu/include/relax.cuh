@@ -58,8 +58,8 @@ struct Neighbourhood {
 template <class Rule, int N>
 __global__ void relax(const Rule rule, const Neighbourhood<N> around, Lattice<N> tiles,
                       Steps<N> reaches, bool all_awake, u8* awake, u8* awake_next, int* changed) {
-  if (!all_awake && !awake[blockIdx.x]) return;
-  const Coordinates<N> tile = tiles.point(blockIdx.x);
+  if (!all_awake && !awake[block_index()]) return;
+  const Coordinates<N> tile = tiles.point(block_index());
   Coordinates<N> here = tile;
   here[N - 2] = tile[N - 2] * kTileSide + threadIdx.x / kTileSide * kRowsPerThread;
   here[N - 1] = tile[N - 1] * kTileSide + threadIdx.x % kTileSide;
@@ -82,7 +82,7 @@ __global__ void relax(const Rule rule, const Neighbourhood<N> around, Lattice<N>
     }
     if (!__syncthreads_or(moved)) break;
   }
-  if (threadIdx.x == 0) awake[blockIdx.x] = 0;
+  if (threadIdx.x == 0) awake[block_index()] = 0;
   if (sweep == 0) return;
   *changed = 1;
   for (int which = threadIdx.x; which < reaches.count; which += kThreads) {

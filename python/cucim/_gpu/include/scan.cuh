@@ -6,20 +6,21 @@ constexpr int kScanThreads = 256;
 template <class Items>
 __global__ void __launch_bounds__(kScanThreads)
     weigh_items(const Items items, i64 count, i64 span, u64* totals) {
-  const i64 begin = blockIdx.x * span, end = min(begin + span, count);
+  const i64 begin = block_index() * span, end = min(begin + span, count);
   u64 weight = 0;
   for (i64 i = begin + threadIdx.x; i < end; i += kScanThreads) weight += items.weight(i);
   const u64 total = block_prefix_sum<kScanThreads>(weight).total;
-  if (threadIdx.x == 0) totals[blockIdx.x] = total;
+  if (threadIdx.x == 0) totals[block_index()] = total;
 }
 
 template <class Items>
 __global__ void __launch_bounds__(kScanThreads)
     place_items(const Items items, i64 count, i64 span, const u64* totals) {
-  if (totals[blockIdx.x] == 0) return;
-  const i64 begin = blockIdx.x * span, end = min(begin + span, count);
+  if (totals[block_index()] == 0) return;
+  const i64 begin = block_index() * span, end = min(begin + span, count);
   u64 taken = 0;
-  for (u32 block = threadIdx.x; block < blockIdx.x; block += kScanThreads) taken += totals[block];
+  for (u32 block = threadIdx.x; block < block_index(); block += kScanThreads)
+    taken += totals[block];
   taken = block_prefix_sum<kScanThreads>(taken).total;
   for (i64 first = begin; first < end; first += kScanThreads) {
     const i64 i = first + threadIdx.x;

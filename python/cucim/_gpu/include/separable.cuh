@@ -162,8 +162,8 @@ __global__ void __launch_bounds__(kSeparableThreads, kResidentTiles)
   F* tile = reinterpret_cast<F*>(tile_words);
 
   const int thread = threadIdx.x;
-  const u32 tile_row = blockIdx.x / filter.tiles_across;
-  const int left = (blockIdx.x % filter.tiles_across) * filter.tile_width;
+  const u32 tile_row = block_index() / filter.tiles_across;
+  const int left = (block_index() % filter.tiles_across) * filter.tile_width;
   const int top = tile_row % filter.tiles_down * Rows;
   const i64 plane = i64(tile_row / filter.tiles_down) * filter.height * filter.width;
 

@@ -88,7 +88,7 @@ struct Windows {
   __device__ __forceinline__ WindowRun sum(TermsAt terms_at, Use use) const {
     __shared__ Between columns[Terms][Run][kWindowThreads + 1];
     __shared__ i64 row_starts[Run + 2 * kWidestRadius];
-    const Coordinates<3> tile = unravel(blockIdx.x, tiles);
+    const Coordinates<3> tile = unravel(block_index(), tiles);
     const i64 plane = tile[0] * steps[0], top = tile[1] * Run, left = tile[2] * tile_width;
     const int thread = threadIdx.x;
     if (thread < Run + 2 * down.radius) {

@@ -120,11 +120,11 @@ __global__ void tighten_outlines(Outlines outlines, i64 objects, Pixel<int, 2>* 
 
 // One block to an object.
 __global__ void fill_outlines(Outlines outlines, i64 width, bool* out) {
-  const i64 start = outlines.starts[blockIdx.x],
-            rows = (outlines.starts[blockIdx.x + 1] - start) / 2;
+  const i64 start = outlines.starts[block_index()],
+            rows = (outlines.starts[block_index() + 1] - start) / 2;
   for (i64 row = threadIdx.y; row < rows; row += blockDim.y) {
     const Pixel<int, 2> edges = outlines.edges[start + 2 * row + 1];
-    bool* line = out + (outlines.tops[blockIdx.x] + row) * width;
+    bool* line = out + (outlines.tops[block_index()] + row) * width;
     for (int column = edges[0] + threadIdx.x; column <= -edges[1]; column += blockDim.x)
       line[column] = true;
   }

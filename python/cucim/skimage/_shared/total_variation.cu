@@ -119,7 +119,7 @@ __global__ void __launch_bounds__(kPointwiseThreads)
     step_variation(const Variation<F, N> variation, const F* field, const F* guide, F* next,
                    const Progress* progress, double* energies) {
   if (progress && progress->is_settled) return;
-  const i64 first = i64(blockIdx.x) * kPixelsPerThread * kPointwiseThreads + threadIdx.x * Run;
+  const i64 first = i64(block_index()) * kPixelsPerThread * kPointwiseThreads + threadIdx.x * Run;
   F energy = 0;
 #pragma unroll Run == 1 ? 2 : 1
   for (int done = 0; done < kPixelsPerThread; done += Run) {
@@ -129,7 +129,7 @@ __global__ void __launch_bounds__(kPointwiseThreads)
   if (!energies) return;
   Accumulator<Sum, double, 1> share;
   share.add(energy);
-  share.store_block_result(energies + blockIdx.x);
+  share.store_block_result(energies + block_index());
 }
 
 // One block. The iteration has settled when the energy changes by less than a share of the first.

@@ -30,7 +30,7 @@ struct Tiling {
 template <int N, bool InShared>
 __global__ void count_tiles(const u16* __restrict__ image, const Tiling<N> tiling,
                             u32 blocks_per_tile, u64* counts) {
-  const i64 tile = blockIdx.x / blocks_per_tile, width = tiling.tile[N - 1];
+  const i64 tile = block_index() / blocks_per_tile, width = tiling.tile[N - 1];
   u32* local = dynamic_shared<u32>();
   counts += tile * tiling.bins;
   if constexpr (InShared) {
@@ -50,7 +50,7 @@ __global__ void count_tiles(const u16* __restrict__ image, const Tiling<N> tilin
     }
   };
   const i64 left = corner[N - 1] * width, inside = min(width, tiling.shape[N - 1] - left);
-  for (i64 row = blockIdx.x % blocks_per_tile * blockDim.y + threadIdx.y;
+  for (i64 row = block_index() % blocks_per_tile * blockDim.y + threadIdx.y;
        row * width < tiling.tile_size; row += blocks_per_tile * blockDim.y) {
     const Coordinates<N> within = unravel(row * width, tiling.tile);
     i64 start = 0;
@@ -81,8 +81,8 @@ __global__ void count_tiles(const u16* __restrict__ image, const Tiling<N> tilin
 template <class Level>
 __global__ void __launch_bounds__(kCurveThreads)
     make_curves(i64* counts, int bins, i64 limit, double levels_per_pixel, Level* curves) {
-  counts += i64(blockIdx.x) * bins;
-  curves += i64(blockIdx.x) * bins;
+  counts += i64(block_index()) * bins;
+  curves += i64(block_index()) * bins;
   const int share = (bins + kCurveThreads - 1) / kCurveThreads;
   const int first = threadIdx.x * share, end = min(first + share, bins);
   const auto over_bins = [&](auto term) {
@@ -130,7 +130,7 @@ struct alignas(16) Between {
 template <int N, int Run>
 __global__ void blend_curves(const u16* image, i64 size, const Coordinates<N> shape,
                              const Between* betweens, const double* curves, u16* out) {
-  const i64 first = i64(blockIdx.x) * Run * blockDim.x + threadIdx.x;
+  const i64 first = i64(block_index()) * Run * blockDim.x + threadIdx.x;
   if (first >= size) return;
   u16 levels[Run];  // stored last, so that the loads overlap
 #pragma unroll

@@ -69,7 +69,7 @@ __global__ void __launch_bounds__(kCannyThreads)
   constexpr int kPitch = kCannyWidth + 4, kInnerPitch = kCannyWidth + 2;
   __shared__ F samples[(kCannyHeight + 4) * kPitch];
   __shared__ F lengths[(kCannyHeight + 2) * kInnerPitch];
-  i64 tile = blockIdx.x;
+  i64 tile = block_index();
   const i64 left = split_off(tile, (shape[1] + kCannyWidth - 1) / kCannyWidth) * kCannyWidth;
   const i64 top = tile * kCannyHeight;
 

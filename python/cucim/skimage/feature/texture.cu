@@ -19,7 +19,7 @@ __global__ void __launch_bounds__(kPointwiseThreads)
   __syncthreads();
   const Coordinates<2> step = steps[blockIdx.y];
   const i64 bottom = shape[0] - max(step[0], 0ll), right = shape[1] - max(step[1], 0ll);
-  for (i64 y = max(-step[0], 0ll) + blockIdx.x; y < bottom; y += gridDim.x) {
+  for (i64 y = max(-step[0], 0ll) + block_index(); y < bottom; y += gridDim.x) {
     const T* row = image + y * shape[1];
     for (i64 x = max(-step[1], 0ll) + threadIdx.x; x < right; x += blockDim.x) {
       const int first = int(row[x]), second = int(row[x + step[0] * shape[1] + step[1]]);
@@ -89,19 +89,19 @@ template <class T>
 __global__ void __launch_bounds__(kPointwiseThreads)
     sum_matrices(const T* __restrict__ matrices, i64 levels, i64 count, Property property,
                  const MatrixSums* moments, MatrixSums* parts) {
-  const i64 matrix = blockIdx.x / kMatrixParts;
+  const i64 matrix = block_index() / kMatrixParts;
   const MatrixSums sums = moments ? join_parts(moments, matrix) : MatrixSums{};
   const double total = sums[0] == 0 ? 1 : sums[0];
   const Pixel<double, 2> centre = {{sums[1] / total, sums[2] / total}};
   Accumulator<Sum, double, 3> share;
-  for (i64 row = blockIdx.x % kMatrixParts; row < levels; row += kMatrixParts) {
+  for (i64 row = block_index() % kMatrixParts; row < levels; row += kMatrixParts) {
     for (i64 column = threadIdx.x; column < levels; column += kPointwiseThreads) {
       const double value = Computed<T>(matrices[(row * levels + column) * count + matrix]);
       share.add(moments ? property_terms(property, value / total, row, column, centre)
                         : MatrixSums{{value, value * row, value * column}});
     }
   }
-  share.store_block_result(parts[blockIdx.x].samples);
+  share.store_block_result(parts[block_index()].samples);
 }
 
 __global__ void finish_property(const MatrixSums* parts, i64 count, Property property,

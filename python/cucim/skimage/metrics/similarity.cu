@@ -63,7 +63,7 @@ __global__ void __launch_bounds__(kWindowThreads, 3)
       maps[map * windows.shape[0] * height * width + run.index + i * run.step] = results[map];
     }
   });
-  share.store_block_result(sums + blockIdx.x);
+  share.store_block_result(sums + block_index());
 }
 
 struct MeanOf {

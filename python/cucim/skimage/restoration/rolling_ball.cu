@@ -11,7 +11,7 @@ __global__ void __launch_bounds__(kBallThreads)
               const Coordinates<N> shape, const Coordinates<N> strides,
               const i64* __restrict__ steps, const F* __restrict__ drops, i64 count,
               const F* least_value) {
-  const i64 first = i64(blockIdx.x) * kBallColumns * 256 + threadIdx.x;
+  const i64 first = i64(block_index()) * kBallColumns * 256 + threadIdx.x;
   const F floor = *least_value;
   const F* corners[kBallColumns];
   F found[kBallColumns];

@@ -107,7 +107,7 @@ __global__ void __launch_bounds__(kThreads) grow_labels(const T* __restrict__ la
   constexpr int kColumns = kThreads - 2 * Reach;
   constexpr u32 kSquare = 1 << 10, kColumn = 1 << 5;  // a key's parts; the last is the row
   __shared__ u32 keys[kGrownRows][kThreads];
-  i64 tile = blockIdx.x;
+  i64 tile = block_index();
   const int thread = threadIdx.x;
   const i64 x = split_off(tile, (width + kColumns - 1) / kColumns) * kColumns + thread - Reach;
   const i64 top = tile * kGrownRows;

@@ -100,7 +100,7 @@ struct Search {
 // Negates the first `limit` pixels that a search finds of each chosen piece.
 __global__ void __launch_bounds__(kSearchThreads)
     cut_pieces(const Search search, const u32* chosen, u32 limit) {
-  const int piece = chosen[blockIdx.x];
+  const int piece = chosen[block_index()];
   const u32* queue = search.run(piece, limit, [](u64, int) {});
   for (u32 i = threadIdx.x; i < limit; i += kSearchThreads) search.pieces[queue[i]] = -piece;
 }
@@ -111,7 +111,7 @@ __global__ void __launch_bounds__(kSearchThreads)
     join_pieces(const Search search, const u32* chosen, const i64* labels, const i64* own_labels,
                 u32* parents) {
   __shared__ u64 last_turn;
-  const int piece = chosen[blockIdx.x];
+  const int piece = chosen[block_index()];
   if (threadIdx.x == 0) {
     last_turn = 0;
     parents[piece] = piece;

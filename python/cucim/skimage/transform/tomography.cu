@@ -125,7 +125,7 @@ template <class F>
 __global__ void __launch_bounds__(kPointwiseThreads)
     measure_rays(const F* __restrict__ image, const Fan fan, const F* projection, Chord* chords) {
   __shared__ double totals[2];
-  Chord chord(fan, blockIdx.x);
+  Chord chord(fan, block_index());
   Accumulator<Sum, double, 2> share;
   for (int i = threadIdx.x; chord.steps && i <= chord.steps; i += kPointwiseThreads) {
     const Pixel<double, 2> at = chord.sample(fan, i);
@@ -140,8 +140,8 @@ __global__ void __launch_bounds__(kPointwiseThreads)
   share.store_block_result(totals);
   __syncthreads();
   if (threadIdx.x != 0) return;
-  chord.error = totals[1] > 0 ? (projection[blockIdx.x] - totals[0]) / totals[1] : 0;
-  chords[blockIdx.x] = chord;
+  chord.error = totals[1] > 0 ? (projection[block_index()] - totals[0]) / totals[1] : 0;
+  chords[block_index()] = chord;
 }
 
 // Each pixel gathers the errors of the samples beside it, under a Hamming window along their ray.

@@ -53,9 +53,9 @@ __device__ __forceinline__ Rgb turn_hue(Rgb rgb, int steps) {
 __global__ void __launch_bounds__(kPointwiseThreads)
     jitter(u8* images, u8* out, i64 pixels, bool aligned, u32 blocks_per_image, i64 first_image,
            const JitterPlans plans, u64* grey_sums, bool resumes) {
-  const u32 plan = blockIdx.x / blocks_per_image;
+  const u32 plan = block_index() / blocks_per_image;
   const i64 image = first_image + plan, block_pixels = kPointwiseThreads * kJitterRun;
-  const i64 start = blockIdx.x % blocks_per_image * block_pixels + threadIdx.x * kJitterRun;
+  const i64 start = block_index() % blocks_per_image * block_pixels + threadIdx.x * kJitterRun;
   const int mean_grey = resumes ? int(double(grey_sums[image]) / double(pixels) + 0.5) : 0;
   int pause = 0;
   while (pause < 4 && plans[plan][pause].adjustment != Adjustment::contrast) ++pause;

@@ -37,7 +37,7 @@ __global__ void __launch_bounds__(Threads)
     choose_digits(const NextDigit pass, const i64* counts, const Pixel<double, 2> shares,
                   Selection* selection) {
   constexpr int kBinsPerThread = (1 << kDigitBits) / Threads;
-  const int series = blockIdx.x, first = threadIdx.x * kBinsPerThread;
+  const int series = block_index(), first = threadIdx.x * kBinsPerThread;
   const Wide<u32, 2> prefixes = selection->prefixes[series];
   for (int side = 0; side < 2; ++side) {
     const i64* bins = counts + ((2 * series + (prefixes[side] != prefixes[0])) << kDigitBits);

@@ -20,7 +20,7 @@ __global__ void __launch_bounds__(Rows* Columns)
   __shared__ F behind[2][Rows][Columns];
   const int row = threadIdx.x / Columns, column = threadIdx.x % Columns;
   constexpr int kInnerColumns = Columns - 2 * Rim;
-  i64 tile = blockIdx.x;
+  i64 tile = block_index();
   const i64 across = split_off(tile, (pass.size[2] + kInnerColumns - 1) / kInnerColumns);
   const i64 y = tile * (Rows - 2 * kRowRim) + row - kRowRim;
   const i64 x = across * kInnerColumns + column - Rim;
