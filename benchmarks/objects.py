@@ -34,8 +34,8 @@ import objects_peers as peers
 import workloads
 from cucim import CuImage
 from cucim.pathology import find_objects, map_slide, measure_objects, tissue_mask
-from cucim.pathology._cells.nuclei import NucleusDetector
-from cucim.pathology._tiler import Picture
+from cucim.pathology._regions.tiler import Picture
+from cucim.pathology._tasks.cells.nuclei import NucleusDetector
 
 MPP, THRESHOLD = 0.5, 0.7
 CELL, MARKER_TILE, MARKERS = 16, 256, 8

@@ -22,7 +22,7 @@ import cupy as cp
 import numpy as np
 
 from cucim.core.operations import morphology as distances
-from cucim.pathology._cells.nuclei import NucleusDetector
+from cucim.pathology._tasks.cells.nuclei import NucleusDetector
 from cucim.skimage import filters, measure, morphology, segmentation
 from imaging_jobs import read_tissue
 

@@ -99,13 +99,13 @@ def cells(
     of accuracy; --model plugs in a better one.
     """
     from cucim._gpu.arrays import cp
-    from cucim.pathology._runner import run_task
-    from cucim.pathology._runner.inputs import find_slides
-    from cucim.pathology._runner.lists import BUILT_IN_MASKS
+    from cucim._jobs import run_task
+    from cucim._jobs.inputs import find_slides
+    from cucim._jobs.lists import BUILT_IN_MASKS
 
     check_workers(workers, scheduler)
     try:
-        from cucim.pathology._cells.task import Cells, load_model
+        from cucim.pathology._tasks.cells.task import Cells, load_model
 
         if device.lower().startswith("cuda"):
             cp.cuda  # noqa: B018 (reading needs no CuPy, but segmenting does)

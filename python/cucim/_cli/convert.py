@@ -135,7 +135,7 @@ def convert(context: click.Context, /, src_file: str, dest_folder: Path, **optio
 
 
 def _convert_many(slides: str, folder: Path, options: dict[str, Any]) -> None:
-    from cucim.pathology._conversion import Conversion
+    from cucim._jobs.conversion import Conversion
 
     options["quality"] = options["quality"] or _USUAL_QUALITY
     task = Conversion(**{it.name: options[it.name] for it in fields(Conversion)})

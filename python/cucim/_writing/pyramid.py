@@ -7,8 +7,8 @@ from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import Executor
 from typing import NamedTuple
 
+from cucim._pipeline import ahead
 from cucim._slides.description import Size
-from cucim._writing.ahead import ahead
 from cucim._writing.copying import copied_levels
 from cucim._writing.encoders import Coding, JpegEncoder, choose_encoder
 from cucim._writing.halving import halve_by_averaging, halve_by_picking

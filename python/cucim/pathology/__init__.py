@@ -2,6 +2,10 @@
 
 import lazy_loader
 
+from ._old_pickles import add_gone_modules
+
+add_gone_modules()
+
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 
 # So that `import *` works without PyTorch, and without the extra `objects`.

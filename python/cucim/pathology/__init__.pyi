@@ -1,16 +1,16 @@
-from ._annotations import Annotations, read_annotations
-from ._dataset import PatchDataset
-from ._embedding import embed
-from ._extraction import extract
-from ._grid import patch_grid
-from ._heat_map import heat_map, heat_map_overlay, save_scores
+from ._display.heat_map import heat_map, heat_map_overlay, save_scores
 from ._mapping import map_slide
 from ._objects.finding import find_objects
 from ._objects.measuring import measure_objects
 from ._objects.outlines import labels_to_polygons
 from ._objects.result import Objects
-from ._stains import StainNormalizer
-from ._tissue import tissue_mask
+from ._regions.annotations import Annotations, read_annotations
+from ._regions.grid import patch_grid
+from ._regions.tissue import tissue_mask
+from ._tasks.embedding import embed
+from ._tasks.extraction import extract
+from ._training.dataset import PatchDataset
+from ._training.stains import StainNormalizer
 
 __all__ = [
     "Annotations",

@@ -10,7 +10,7 @@ from skimage.measure import points_in_poly
 
 from cucim import CuImage
 from cucim.pathology import patch_grid, read_annotations, save_scores
-from cucim.pathology._annotations.drawing import Outlines
+from cucim.pathology._regions.annotations.drawing import Outlines
 from support.extraction import extract, read_hdf5
 from support.pathology import stained, write_slide
 

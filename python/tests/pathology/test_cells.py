@@ -115,7 +115,7 @@ def test_the_guide(cells, tmp_path, monkeypatch):
     pytest.importorskip("torch")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", sys.path.copy())
-    monkeypatch.setattr("cucim.pathology._tiler.gpu_is_usable", lambda: False)
+    monkeypatch.setattr("cucim.pathology._regions.tiler.gpu_is_usable", lambda: False)
     write_stained("slide.svs", nuclei())
     write_fluorescent("markers.ome.tif", nuclei())
     names = {}

@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cucim import CuImage, pathology
-from cucim.pathology._cohort import share_of
+from cucim.pathology._training.cohort import share_of
 from support.pathology import stained, write_jpeg, write_slide
 
 torch = pytest.importorskip("torch")
@@ -57,7 +57,7 @@ def test_pixels_match_their_slides_and_locations(cohort, shuffle):
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float32])
 def test_floats(cohort, dtype, monkeypatch):
-    monkeypatch.setattr("cucim.pathology._tensors._HOST_PIXELS_AT_ONCE", 5 * 16 * 16)
+    monkeypatch.setattr("cucim.pathology._batches.tensors._HOST_PIXELS_AT_ONCE", 5 * 16 * 16)
     batch = next(iter(dataset(cohort, dtype=dtype, mean=(0.5, 0.4, 0.3), std=0.25)))
     expected = torch.from_numpy((cut(cohort, batch) / 255 - (0.5, 0.4, 0.3)) / 0.25)
     torch.testing.assert_close(batch.pixels, expected.permute(0, 3, 1, 2).to(dtype))

@@ -126,7 +126,7 @@ def test_the_next_mask_is_made_while_the_model_runs(cohort, tmp_path, monkeypatc
         return mean_colour(pixels)
 
     waits = []
-    monkeypatch.setattr("cucim.pathology._cutting.find_tissue", find_tissue)
+    monkeypatch.setattr("cucim.pathology._tasks.cutting.find_tissue", find_tissue)
     pathology.embed(list(cohort)[:2], tmp_path, model, 32, device="cpu")
     assert waits[0] is True
 

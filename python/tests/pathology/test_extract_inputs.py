@@ -8,8 +8,8 @@ import pytest
 import tifffile
 from pydicom import uid
 
+from cucim._jobs.inputs import find_slides
 from cucim.pathology import patch_grid, tissue_mask
-from cucim.pathology._runner.inputs import find_slides
 from support.extraction import extract, manifest, read_hdf5, times_of
 from support.pathology import stained, write_slide
 from synthetic_vendors import pixel_spacing, raw_frames, write_dicom_level

@@ -9,14 +9,14 @@ from types import SimpleNamespace
 import pytest
 
 from cucim import _native
-from cucim.pathology._runner.cluster import _run_in_worker
-from cucim.pathology._runner.job import Job
+from cucim._jobs.cluster import _run_in_worker
+from cucim._jobs.job import Job
 from support.extraction import assert_holds, extract, manifest, times_of
 
 # Once, in the middle of the third slide.
 KILLER = """
 import os, signal
-from cucim.pathology._extraction import task, writers
+from cucim.pathology._tasks.extraction import task, writers
 
 def until_killed(runs, folder):
     yield next(runs)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from cucim.pathology._runner.lists import read_list
+from cucim._jobs.lists import read_list
 
 
 @pytest.fixture

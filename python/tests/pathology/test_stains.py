@@ -7,7 +7,7 @@ import pytest
 from cucim import CuImage
 from cucim.core.operations.color import normalize_colors_pca
 from cucim.pathology import StainNormalizer
-from cucim.pathology._assembly import GpuRun, assemble_on_gpu, standardising
+from cucim.pathology._batches.assembly import GpuRun, assemble_on_gpu, standardising
 from support.pathology import stained, write_slide
 
 METHODS = ["macenko", "reinhard"]

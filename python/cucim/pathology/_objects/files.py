@@ -21,7 +21,7 @@ from cucim._slides.stores.address import Address
 from cucim._writing.guard import refuse_to_replace
 from cucim.clara._image import description_of, reader_of
 from cucim.clara._pyramid import write_pyramid
-from cucim.pathology._tiler import Picture
+from cucim.pathology._regions.tiler import Picture
 
 from . import geometry
 from .painting import PaintedLabels

@@ -11,9 +11,9 @@ import numpy as np
 import pyarrow as pa
 import shapely
 
+from cucim._pipeline import CallingThread, ahead
 from cucim._slides.devices import Device
-from cucim.pathology._calling_thread import CallingThread
-from cucim.pathology._tiler import Channels, Picture, Tile
+from cucim.pathology._regions.tiler import Channels, Picture, Tile
 
 from . import geometry
 from .claiming import Claim, Claimer, Found
@@ -114,7 +114,7 @@ def find_objects(
 
     def finish() -> Objects:
         with picture.on_its_device():
-            batches = search.batches(thread.ahead(claims, _TILES_AHEAD))
+            batches = search.batches(ahead(claims, _TILES_AHEAD, thread))
             return gather(batches, Frame.of(picture), output)
 
     with picture.on_its_device():

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from cucim._slides.devices import Device
-from cucim.pathology._tiler import Channels, Picture, Tile
+from cucim.pathology._regions.tiler import Channels, Picture, Tile
 
 from . import geometry
 from .columns import Columns

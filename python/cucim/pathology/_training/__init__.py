@@ -1,1 +1,1 @@
-"""What `PatchDataset` adds for training: labels, masks, and epochs drawn at random."""
+"""`PatchDataset`: the patches of a cohort, with labels, masks, stains and random epochs."""

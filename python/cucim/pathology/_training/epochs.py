@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cucim._gpu.launch import Source, ceil_div
-from cucim.pathology._tensors import on_torch_stream, torch
+from cucim.pathology._batches.tensors import on_torch_stream, torch
 
 _SOURCE = Source(__file__, "turning.cu")
 _WAYS_TO_TURN, _SIDE, _ROW_STEP = map(_SOURCE.constant, ("kWays", "kSide", "kRowStep"))

@@ -9,15 +9,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from cucim._jobs.inputs import Entry, find_slides
+from cucim._jobs.lists import LIST_SUFFIXES
+from cucim._jobs.recognition import is_dicom_file, is_url, is_zarr_folder
+from cucim._jobs.task import FORMAT_VERSION
 from cucim._warnings import warn
 from cucim.clara import CuImage
-from cucim.pathology._masks import mask_in
-from cucim.pathology._runner.inputs import Entry, find_slides
-from cucim.pathology._runner.lists import LIST_SUFFIXES
-from cucim.pathology._runner.recognition import is_dicom_file, is_url, is_zarr_folder
-from cucim.pathology._runner.task import FORMAT_VERSION
-from cucim.pathology._slides import Locations, Sampling, SlideLike, on_host
-from cucim.pathology._tissue import tissue_mask
+from cucim.pathology._regions.masks import mask_in
+from cucim.pathology._regions.slides import Locations, Sampling, SlideLike, on_host
+from cucim.pathology._regions.tissue import tissue_mask
 
 _STATE_FILE = "extraction.json"
 

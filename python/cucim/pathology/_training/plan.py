@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cucim.pathology._annotations import Annotations, are_annotations, read_annotations
-from cucim.pathology._cohort import Cohort, Epoch
-from cucim.pathology._slides import Locations
-from cucim.pathology._tensors import device_of, torch, upload
+from cucim.pathology._batches.tensors import device_of, torch, upload
+from cucim.pathology._regions.annotations import Annotations, are_annotations, read_annotations
+from cucim.pathology._regions.slides import Locations
+from cucim.pathology._training.cohort import Cohort, Epoch
 
 from .epochs import Draw, random_ways, turned
 from .inputs import as_labels, for_each_slide

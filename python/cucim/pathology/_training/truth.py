@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 from cucim._slides.stores.address import Address
 from cucim._warnings import warn
 from cucim.clara._image import CuImage
-from cucim.pathology._annotations import Annotations, class_numbers, placed_on
-from cucim.pathology._annotations.drawing import Outlines
-from cucim.pathology._cohort import opened, source_of
-from cucim.pathology._masks import label_picture, label_view, overview_of, overview_shape
-from cucim.pathology._slides import Locations, Sampling
-from cucim.pathology._tensors import on_torch_stream, torch, upload
+from cucim.pathology._batches.tensors import on_torch_stream, torch, upload
+from cucim.pathology._regions.annotations import Annotations, class_numbers, placed_on
+from cucim.pathology._regions.annotations.drawing import Outlines
+from cucim.pathology._regions.masks import label_picture, label_view, overview_of, overview_shape
+from cucim.pathology._regions.slides import Locations, Sampling
+from cucim.pathology._training.cohort import opened, source_of
 
 _POINTS_ON_A_SIDE, _PATCHES_AT_ONCE = 16, 4096
 

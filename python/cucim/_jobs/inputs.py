@@ -1,0 +1,106 @@
+"""From files, folders and lists to slides, each with its mask."""
+
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from cucim._warnings import warn
+from cucim.clara import CuImage
+from cucim.pathology._regions.masks import mask_in
+
+from .lists import LIST_SUFFIXES, Listed, absolute, read_list
+from .recognition import SLIDE_SUFFIXES, has_slide_suffix, is_dicom_file, is_url, is_zarr_folder
+
+
+class Entry(NamedTuple):
+    path: str
+    mask: str  # a built-in mask, or a file
+    series: int | str | None = None
+    mpp: float | None = None  # in place of the file's
+
+    def open(self) -> CuImage:
+        return CuImage(self.path, series=self.series, mpp=self.mpp)
+
+    @property
+    def identity(self) -> str:
+        return self.path if is_url(self.path) else os.path.realpath(self.path)
+
+    @property
+    def stem(self) -> str:
+        if is_url(self.path):
+            return Path(next(filter(is_url, self.path.partition("?")[0].split("::")))).stem
+        has_suffix = not os.path.isdir(self.path) or self.path.lower().endswith(".zarr")
+        return Path(self.path).stem if has_suffix else Path(self.path).name
+
+
+def find_slides(
+    arguments: Iterable[str], mask: str, series: int | str | None = None, mpp: float | None = None
+) -> list[Entry]:
+    """Each slide once. One that is missing stays in, to fail when its turn comes."""
+    entries: dict[str, Entry] = {}
+    owners: dict[str, str] = {}
+    is_mask_folder = os.path.isabs(mask) and os.path.isdir(mask) and not is_zarr_folder(mask)
+    for argument in map(absolute, arguments):
+        is_list = argument.lower().endswith(LIST_SUFFIXES) and not is_url(argument)
+        for path, own_mask, own_mpp in read_list(Path(argument)) if is_list else [Listed(argument)]:
+            for slide in _slides_at(path):
+                entry = Entry(slide, own_mask or mask, series, own_mpp or mpp)
+                if is_mask_folder and not own_mask:
+                    entry = entry._replace(mask=mask_in(mask, entry.stem, slide))
+                    if owners.setdefault(entry.mask, entry.identity) != entry.identity:
+                        raise ValueError(
+                            f"{entry.mask} could be for {owners[entry.mask]} or {slide}; "
+                            "give a CSV list with the columns slide and mask"
+                        )
+                if entries.setdefault(entry.identity, entry)[1:] != entry[1:]:
+                    raise ValueError(
+                        f"{slide} is listed twice, with different masks or pixel sizes"
+                    )
+    return list(entries.values())
+
+
+def _slides_at(path: str) -> list[str]:
+    is_remote_folder = is_url(path) and path.endswith("/") and not has_slide_suffix(path)
+    if not (is_remote_folder or os.path.isdir(path)):
+        return [path]
+    if slides := _search_remote(path) if is_remote_folder else list(_search(path)):
+        return slides
+    raise ValueError(f"{path} holds no file that ends in {', '.join(SLIDE_SUFFIXES)}")
+
+
+def _search(top: str) -> Iterator[str]:
+    def refuse(error: OSError) -> None:
+        raise error
+
+    visited = set()
+    for folder, folders, files in os.walk(top, onerror=refuse, followlinks=True):
+        if (real := os.path.realpath(folder)) in visited:
+            folders.clear()
+            continue
+        visited.add(real)
+        if is_zarr_folder(folder):
+            folders.clear()
+            yield folder
+            continue
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        paths = [os.path.join(folder, name) for name in files if not name.startswith(".")]
+        slides = {it for it in paths if has_slide_suffix(it) and not it.lower().endswith(".dcm")}
+        yield from sorted(slides | ({folder} if any(map(is_dicom_file, paths)) else set()))
+
+
+def _search_remote(top: str) -> list[str]:
+    """By names alone."""
+    try:
+        import fsspec
+    except ImportError:
+        raise RuntimeError("URLs need the extra `remote`: pip install '.[remote]'") from None
+    system, root = fsspec.url_to_fs(top)
+    slides = []
+    for folder, folders, files in system.walk(root):
+        names = [it for it in [*folders, *files] if has_slide_suffix(it) and not it.startswith(".")]
+        slides += [system.unstrip_protocol(f"{folder.rstrip('/')}/{name}") for name in names]
+        folders[:] = [name for name in folders if name not in names]
+    if any(it.lower().endswith(".dcm") for it in slides):
+        warn(f"{top} holds DICOM files, which are left out: their folders must be local")
+    return sorted(it for it in slides if not it.lower().endswith(".dcm"))

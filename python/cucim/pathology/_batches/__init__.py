@@ -1,0 +1,1 @@
+"""From patches as they were read to the batches that a model takes."""

@@ -1,0 +1,1 @@
+"""Models: loading them, telling them apart, and what they want as their input."""

@@ -1,0 +1,1 @@
+"""Where in a slide to look: patches, tiles, masks, tissue and annotations."""

@@ -1,0 +1,1 @@
+"""What each job over many slides does with one slide."""
