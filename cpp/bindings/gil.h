@@ -70,7 +70,10 @@ inline std::shared_ptr<py::object> share(py::object object) {
           }};
 }
 
-// Calls Python for a tile, with the GIL held. What it raises is the tile's fault: a ReadError.
+inline PyObject* fetch_error_type = nullptr;  // made as the module loads
+
+// Calls Python for a tile, with the GIL held. What it raises is the tile's fault, a ReadError,
+// unless it is a FetchError.
 template <class... Arguments>
 py::object call_for_tile(const py::object& function, Arguments... arguments) {
   const py::tuple packed = py::make_tuple(arguments...);
@@ -79,8 +82,10 @@ py::object call_for_tile(const py::object& function, Arguments... arguments) {
   if (result) return py::reinterpret_steal<py::object>(result);
   py::error_already_set error;
   if (!error.matches(PyExc_Exception) || error.matches(PyExc_MemoryError)) throw error;
-  throw ReadError(
-      py::str(error.value()).attr("encode")("utf-8", "backslashreplace").cast<std::string>());
+  const auto message =
+      py::str(error.value()).attr("encode")("utf-8", "backslashreplace").cast<std::string>();
+  if (error.matches(fetch_error_type)) throw FetchError(message);
+  throw ReadError(message);
 }
 
 }  // namespace cucim::python

@@ -15,6 +15,8 @@ void translate(std::exception_ptr failure) {
     std::rethrow_exception(failure);
   } catch (const FormatError& error) {
     raise(PyExc_ValueError, error);
+  } catch (const FetchError& error) {
+    raise(fetch_error_type, error);
   } catch (const ReadError& error) {
     raise(PyExc_RuntimeError, error);
   } catch (const GpuOutOfMemory& error) {
@@ -56,6 +58,8 @@ void bind_gpu(py::module_& module) {
 
 PYBIND11_MODULE(_native, module) {
   py::register_local_exception_translator(translate);
+  fetch_error_type = PyErr_NewException("cucim._native.FetchError", PyExc_RuntimeError, nullptr);
+  module.attr("FetchError") = py::handle(fetch_error_type);
   module.attr("version") = CUCIM_VERSION;
   module.attr("git_commit") = CUCIM_GIT_COMMIT;
   bind_sources(module);

@@ -88,6 +88,7 @@ py::object next_with_failures(Reader& reader) {
   if (!batch) return py::none();
   py::dict reasons;
   for (const auto& [region, failure] : batch->failures) {
+    if (!is_damage(failure)) std::rethrow_exception(failure);
     try {
       std::rethrow_exception(failure);
     } catch (const ReadError& error) {

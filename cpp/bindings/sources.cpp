@@ -34,7 +34,7 @@ class CallbackSource final : public Source {
     const HeldGil gil;
     const py::bytes fetched = call_for_tile(*read_, offset, count);
     std::string_view bytes = fetched;
-    if (bytes.size() != count) throw ReadError(name_ + " gave the wrong number of bytes");
+    if (bytes.size() != count) throw FetchError(name_ + " gave the wrong number of bytes");
     for (const MutableBytes out : outs) {
       std::ranges::copy(bytes.substr(0, out.size()), out.begin());
       bytes.remove_prefix(out.size());

@@ -16,7 +16,7 @@ py::bytes tag_bytes(const Directory& directory, std::uint16_t tag) {
 
 Level describe_directory(const Directory& directory, const std::string& label, std::uint8_t fill,
                          std::int64_t slice, bool ignores_palette, bool has_rgb_under_33003) {
-  return describe_as({slice, ignores_palette, has_rgb_under_33003}, directory, label, fill);
+  return describe(directory, label, fill, {slice, ignores_palette, has_rgb_under_33003});
 }
 
 }  // namespace

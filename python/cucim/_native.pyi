@@ -9,6 +9,9 @@ git_commit: str
 codec_numbers: dict[str, int]
 most_encoded_pixels: int
 
+class FetchError(RuntimeError):
+    """Bytes did not come, though they may be sound."""
+
 class Source:
     size: int
     identity: str

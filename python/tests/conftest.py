@@ -30,6 +30,12 @@ if not HAS_REAL_GPU:
     rehearsals.enforce_rules()
 
 
+@pytest.fixture(autouse=True)
+def impatience(monkeypatch):
+    """An outage that lasts is not waited out."""
+    monkeypatch.setattr("cucim._slides.stores.fetcher._PATIENCE", 0)
+
+
 def pytest_configure(config):
     config.addinivalue_line("markers", "sanitize: also runs with the sanitizers")
     config.addinivalue_line("markers", "real_gpu: needs a GPU, and is skipped on the emulator")

@@ -15,6 +15,11 @@ struct ReadError : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+// The bytes did not come: a server or a disk failed, or the file was replaced. They may be sound.
+struct FetchError : ReadError {
+  using ReadError::ReadError;
+};
+
 // There is no usable GPU, or its driver refused a call.
 struct GpuError : std::runtime_error {
   using std::runtime_error::runtime_error;
@@ -28,6 +33,8 @@ struct GpuOutOfMemory : GpuError {
 inline bool is_damage(const std::exception_ptr& failure) {
   try {
     std::rethrow_exception(failure);
+  } catch (const FetchError&) {
+    return false;
   } catch (const ReadError&) {
     return true;
   } catch (const std::exception&) {

@@ -45,7 +45,7 @@ class File final : public Source {
       const ssize_t count = pread(descriptor_, out.data(), out.size(), off_t(offset));
       if (count == 0) throw ReadError(concat("the file ends before byte ", offset));
       if (count < 0 && errno == EINTR) continue;
-      if (count < 0) throw ReadError(last_error());
+      if (count < 0) throw FetchError(last_error());
       offset += count;
       out = out.subspan(count);
     }
@@ -106,9 +106,9 @@ class FileReference final : public Source {
       std::shared_ptr<File> file = open_regular_file(path_);
       if (file->is_still(status_)) return file;
     } catch (const FormatError& error) {
-      throw ReadError(error.what());
+      throw FetchError(error.what());
     }
-    throw ReadError(path_ + " has changed since the slide was opened");
+    throw FetchError(path_ + " has changed since the slide was opened");
   }
 
   std::string path_;

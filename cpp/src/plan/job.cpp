@@ -31,15 +31,17 @@ std::vector<PlaneRoutes> route_channels(const Level& level, bool is_cached) {
 // The exception being handled, with the tile's name in front if the tile is the cause.
 std::exception_ptr blame(const Level& level, const TileUse& tile) {
   const auto named = [&](const std::exception& error) {
-    return std::make_exception_ptr(ReadError(concat(
-        level.name, level.striped ? ", strip " : ", tile ", tile.index, ": ", error.what())));
+    return concat(level.name, level.striped ? ", strip " : ", tile ", tile.index, ": ",
+                  error.what());
   };
   try {
     throw;
+  } catch (const FetchError& error) {
+    return std::make_exception_ptr(FetchError(named(error)));
   } catch (const ReadError& error) {
-    return named(error);
+    return std::make_exception_ptr(ReadError(named(error)));
   } catch (const FormatError& error) {  // the list of tiles is read with the first of them
-    return named(error);
+    return std::make_exception_ptr(ReadError(named(error)));
   } catch (const std::exception&) {
     return std::current_exception();
   }

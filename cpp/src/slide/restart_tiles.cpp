@@ -142,6 +142,8 @@ Level describe_by_restart_intervals(const tiff::Directory& directory, const std:
       tiles_in(source, concat(directory.offset(), ".restarts"), list),
       header_for_tile(header, tile, plane.encoding));
   return level;
+} catch (const FetchError&) {
+  throw;
 } catch (const ReadError& error) {
   throw FormatError(concat(directory.source()->name(), ", ", label, ": ", error.what()));
 }

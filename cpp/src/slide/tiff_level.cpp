@@ -225,12 +225,8 @@ Level describe_without_tiles(const Directory& directory, const std::string& labe
   return level;
 }
 
-Level describe(const Directory& directory, const std::string& label, std::uint8_t fill) {
-  return describe_as({}, directory, label, fill);
-}
-
-Level describe_as(const Interpretation& interpretation, const Directory& directory,
-                  const std::string& label, std::uint8_t fill) {
+Level describe(const Directory& directory, const std::string& label, std::uint8_t fill,
+               const Interpretation& interpretation) {
   Level level = describe_without_tiles(directory, label, fill, interpretation);
   const std::uint64_t piece_bytes = subdivide(level, level.planes.front().encoding);
   level.check();

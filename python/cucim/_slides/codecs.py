@@ -25,7 +25,7 @@ def decode(compression: int, stream: bytes, most_bytes: int) -> tuple[Decoded, N
     from tifffile import TIFF
 
     if compression in _NOT_IN_TIFF:
-        stored = _decode_chunk(_NOT_IN_TIFF[compression], stream, most_bytes)
+        stored = decompress_chunk(_NOT_IN_TIFF[compression], stream, most_bytes)
         return Decoded.STORED_BYTES, np.frombuffer(stored, np.uint8)
     if compression in _UNSUPPORTED or compression not in TIFF.DECOMPRESSORS:
         return Decoded.DECLINED, np.empty(0)
@@ -63,11 +63,12 @@ def _unwrap_lerc(stream: bytes, most_bytes: int) -> bytes:
     return imagecodecs.zlib_decode(stream, out=most_bytes) if is_deflated else stream
 
 
-def _decode_chunk(codec: str, stream: bytes, most_bytes: int) -> Any:
+def decompress_chunk(codec: str, stream: bytes, most_bytes: int) -> Any:
+    """`codec` is Zarr's name for it."""
     import imagecodecs
 
-    if codec == "gzip":
-        return imagecodecs.gzip_decode(stream, out=most_bytes)
+    if codec in ("gzip", "zlib", "zstd"):
+        return getattr(imagecodecs, f"{codec}_decode")(stream, out=most_bytes)
     if codec == "lz4":
         return imagecodecs.lz4_decode(stream, header=True, out=most_bytes)
     # The library reads as many bytes as the header says that there are.

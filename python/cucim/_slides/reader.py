@@ -58,8 +58,7 @@ class SlideReader:
         apply_settings()
         slide, names = open_slide(files, series)
         described = replace(slide.describe(files.name), series=names)
-        found = tuple(files.states), tuple(files.others), " ".join(files.remote_versions)
-        address = Address(files.location, files.name, series, mpp, *found)
+        address = files.address(series, mpp)
         return cls(
             slide, described.with_pixel_size(mpp) if mpp else described, address, files.server
         )

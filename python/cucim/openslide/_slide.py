@@ -19,6 +19,7 @@ from cucim._slides.exchange import to_numpy
 from cucim._slides.formats import UnknownFormat
 from cucim._slides.reader import SlideReader
 from cucim._slides.stores.opened_file import FileSet
+from cucim._slides.stores.urls import without_secrets
 from cucim._slides.thumbnails import read_thumbnail
 from cucim._warnings import collecting_warnings, warn
 from cucim.openslide._levels import list_levels
@@ -215,7 +216,7 @@ class OpenSlide(AbstractSlide):
     @property
     def _opened(self) -> _Opened:
         if (held := self._held) is None:
-            raise OpenSlideError(f"{os.fsdecode(self._filename)} is closed")
+            raise OpenSlideError(without_secrets(f"{os.fsdecode(self._filename)} is closed"))
         return held
 
     @property
@@ -289,7 +290,7 @@ class OpenSlide(AbstractSlide):
         return type(self), (address.location,)
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}({self._filename!r})"
+        return without_secrets(f"{type(self).__name__}({self._filename!r})")
 
 
 def _read_by_peer(peer: Any, location: Pair, level: int, size: Pair) -> Image.Image:

@@ -12,9 +12,11 @@ from click.testing import CliRunner
 from pydicom import uid
 
 from cucim import CuImage
+from cucim._slides.reader import SlideReader
 from cucim.clara import write_pyramid
 from cucim.clara.cli import main
 from support.doubles import run_python
+from support.web import serving
 from synthetic_slides import tissue
 from synthetic_vendors import raw_frames, write_dicom_level
 
@@ -165,3 +167,32 @@ def test_a_thread_may_read_after_the_main_one_has_ended(tmp_path):
         threading.Thread(target=read).start()
     """
     assert run_python(program, tmp_path / "a") == "[64, 64, 3]\n"
+
+
+def fingerprint(path):
+    return SlideReader.open(path).address.fingerprint
+
+
+@pytest.mark.parametrize("format", ["tiff", "ome-zarr", "ome-zarr-0.4", "zip"])
+@pytest.mark.parametrize("is_remote", [False, True])
+def test_slides_that_differ_only_in_their_pixels(tmp_path, format, is_remote):
+    def write(folder, pixels):
+        (tmp_path / folder).mkdir()
+        path = tmp_path / folder / "image"
+        write_pyramid(path, pixels, format=format.replace("zip", "ome-zarr"), compression=None)
+        if format == "zip":
+            shutil.make_archive(path, "zip", path)
+
+    write("a", PICTURE)
+    write("b", PICTURE[::-1])
+    shutil.copytree(tmp_path / "a", tmp_path / "copy")
+    with serving(tmp_path) as server:
+        server.has_versions, root = False, server.root if is_remote else tmp_path
+        a, b, copy = (f"{root}/{it}/image{'.zip' * (format == 'zip')}" for it in ("a", "b", "copy"))
+        assert fingerprint(a) == fingerprint(copy) != fingerprint(b)
+        stored = pickle.dumps(CuImage(a))
+        for file in (it for it in (tmp_path / "b").rglob("*") if it.is_file()):
+            if file.name[0] != "." and file.suffix != ".json":
+                shutil.copy(file, tmp_path / "a" / file.relative_to(tmp_path / "b"))
+        with pytest.raises(ValueError, match="has changed"):
+            pickle.loads(stored)

@@ -249,3 +249,34 @@ def test_no_output_goes_into_the_store(tmp_path):
     write_ome_zarr(tmp_path, CHANNELS, "cyx")
     with pytest.raises(ValueError, match="a part of it"):
         write_pyramid(tmp_path / "0/c/0/0/0", tmp_path)
+
+
+@pytest.mark.parametrize(("version", "codec"), [(2, "bz2"), (2, "lzma"), (3, "bz2"), (3, "lzma")])
+def test_a_chunk_that_expands_far_beyond_its_pixels(tmp_path, version, codec):
+    numcodecs, zarr = pytest.importorskip("numcodecs"), pytest.importorskip("zarr")
+    compressor = numcodecs.get_codec({"id": codec})
+    named = zarr.registry.get_codec_class(f"numcodecs.{codec}")() if version == 3 else compressor
+    pixels = np.arange(512, dtype="u2").reshape(16, 32)
+    path = write_ome_zarr(tmp_path, pixels, "yx", version, factors=[1], compressors=named)
+    np.testing.assert_array_equal(np.asarray(CuImage(path).read_region())[..., 0], pixels)
+    (path / "0" / ("c/0/0" if version == 3 else "0.0")).write_bytes(
+        compressor.encode(bytes(1 << 20))
+    )
+    with pytest.raises(RuntimeError, match="far more than"):
+        CuImage(path).read_region()
+
+
+@pytest.mark.parametrize("method", [zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA])
+def test_a_member_of_a_zip_file_that_is_far_larger_than_its_chunk(tmp_path, method):
+    pixels = np.arange(1024, dtype="u2").reshape(16, 64)
+    store = write_ome_zarr(tmp_path / "a", pixels, "yx", 2, factors=[1], compressors=None)
+    (store / "0/0.1").write_bytes(bytes(1 << 20))
+    with zipfile.ZipFile(tmp_path / "a.zip", "w", method) as archive:
+        for file in store.rglob("*"):
+            archive.write(file, file.relative_to(store))
+    slide = CuImage(tmp_path / "a.zip")
+    np.testing.assert_array_equal(
+        np.asarray(slide.read_region(size=(32, 16)))[..., 0], pixels[:, :32]
+    )
+    with pytest.raises(RuntimeError, match="far more than"):
+        slide.read_region()

@@ -11,6 +11,7 @@ from cucim._slides.stores.urls import without_secrets
 from cucim.clara import write_pyramid
 from cucim.clara._image import address_of
 from cucim.clara.cli import main
+from cucim.openslide import OpenSlide
 from support.web import serving
 from synthetic_slides import tissue
 
@@ -81,6 +82,7 @@ def test_a_slide_shows_no_secret(tmp_path, name, chain):
         if not chain:
             slide = pickle.loads(pickle.dumps(CuImage(url := f"{root}/{name}{query}")))
             shown += [slide, slide.metadata, address_of(slide), slide.read_region(size=(1, 1))]
+            shown.append(OpenSlide(url))
             shown.append(CliRunner().invoke(main, ["info", url]).output)
             server.fault = lambda start: "sign-in"
             with pytest.raises(RuntimeError, match="cannot read") as failed:

@@ -18,13 +18,19 @@ class Handler(BaseHTTPRequestHandler):
         server.paths.append(self.path)
         file = server.folder / unquote(self.path.partition("?")[0]).lstrip("/")
         if not file.is_file():
-            return self.reply(404, b"<html>Not found", Content_Type="text/html")
+            return self.reply(
+                server.status_if_missing, b"<html>Not found", Content_Type="text/html"
+            )
         content = file.read_bytes()
         start, last = map(int, re.findall(r"\d+", self.headers["Range"] or f"0-{len(content)}"))
         body, fault = content[start : last + 1], server.fault(start)
         server.served.append(len(body))
         if fault == "failed":
             return self.reply(503, b"")
+        if fault == "expired":
+            return self.reply(403, b"")
+        if fault == "throttled":
+            return self.reply(429, b"", Retry_After="1")
         if fault in ("sign-in", "untyped sign-in"):
             kind = "text/html" if fault == "sign-in" else "application/octet-stream"
             return self.reply(200, b"<html>Sign in".ljust(len(body)), Content_Type=kind)
@@ -34,7 +40,7 @@ class Handler(BaseHTTPRequestHandler):
             start, body = start + 1, content[start + 1 : last + 2]
         body = {"short": body[: max(1, len(body) // 2)], "empty": b""}.get(fault, body)
         extent = f"bytes {start}-{start + len(body) - 1}/{len(content)}"
-        version = str(file.stat().st_mtime_ns)
+        version = str(file.stat().st_mtime_ns) if server.has_versions else ""
         self.reply(206, body, -9 if fault == "cut" else None, Content_Range=extent, ETag=version)
 
     def reply(self, status, body, end=None, **headers):
@@ -61,6 +67,7 @@ def serving(folder):
     with Server(("127.0.0.1", 0), Handler) as server:
         server.folder, server.paths, server.served = folder, [], []
         server.fault = lambda start: None
+        server.status_if_missing, server.has_versions = 404, True
         server.root = f"http://127.0.0.1:{server.server_port}"
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server

@@ -34,7 +34,7 @@ enum class Compression : std::uint32_t {
 };
 
 // What the container says that the stored samples mean.
-enum class Colour { as_stored, inverted, ycbcr, palette, plain = as_stored };
+enum class Colour { as_stored, inverted, ycbcr, palette };
 
 enum class Predictor { none = 1, horizontal = 2, floating_point = 3 };
 

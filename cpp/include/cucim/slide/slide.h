@@ -36,9 +36,8 @@ struct Interpretation {
 };
 
 // The image in one directory. `label` names it in errors, after the file.
-Level describe(const tiff::Directory& directory, const std::string& label, std::uint8_t fill);
-Level describe_as(const Interpretation& interpretation, const tiff::Directory& directory,
-                  const std::string& label, std::uint8_t fill);
+Level describe(const tiff::Directory& directory, const std::string& label, std::uint8_t fill,
+               const Interpretation& interpretation = {});
 
 // The same for an image that is one huge JPEG, as in NDPI: its restart intervals are the tiles.
 Level describe_by_restart_intervals(const tiff::Directory& directory, const std::string& label,

@@ -56,6 +56,8 @@ def open_slide(files: FileSet, series: int | str | None) -> tuple[Slide, tuple[s
         scenes = found if isinstance(found, Scenes) else Scenes([""], lambda number: found)
         names = tuple(name or f"Image {number}" for number, name in enumerate(scenes.names))
         return _choose(scenes, names, series, files.name), names
+    except _native.FetchError as error:
+        raise ValueError(str(error)) from None
     finally:
         # Formats pass over damage, such as a level that cannot be read. A lost reply is not that.
         if files.server and files.remote_versions and files.server.last_failure:

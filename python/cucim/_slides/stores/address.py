@@ -8,7 +8,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
-_SAMPLES, _SAMPLE_BYTES = 64, 4096
+from cucim._slides.stores.remote import FILE_OBJECT
+from cucim._slides.stores.sampling import local_samples, remote_samples, samples_of_file
+from cucim._slides.stores.urls import is_url
+
+_SAMPLES = 64
 
 _watchers: list[set["Address"]] = []
 
@@ -40,22 +44,28 @@ class Address:
     files: tuple[FileState, ...] = ()  # those that were opened
     others: tuple[str, ...] = ()  # files and folders that reads may open later
     remote_version: str = ""
+    parts: tuple[str, ...] = field(default=(), repr=False)  # further files with pixels, to sample
+    is_versioned: bool = True  # whether `files` and `remote_version` would show any change
 
     @cached_property
     def fingerprint(self) -> str:
         """The files' sizes and samples of their bytes, which copying and moving do not change.
 
-        It is empty if a file has changed since it was opened.
+        A remote file's version counts too. It is empty for a file object, and if a local file
+        has changed since it was opened.
         """
+        if self.location == FILE_OBJECT:
+            return ""
         digest = hashlib.sha256(self.remote_version.encode())
         for file in self.files:
             if not file.is_current():
                 return ""
-            digest.update(file.size.to_bytes(8))
-            count, last = max(2, _SAMPLES // len(self.files)), max(0, file.size - _SAMPLE_BYTES)
-            with open(file.path, "rb", buffering=0) as stream:
-                for offset in sorted({last * n // (count - 1) for n in range(count)}):
-                    digest.update(os.pread(stream.fileno(), _SAMPLE_BYTES, offset))
+            digest.update(samples_of_file(file.path, max(2, _SAMPLES // len(self.files))))
+        is_remote = is_url(self.location)
+        for samples in (
+            remote_samples(self.location, self.parts) if is_remote else local_samples(self.parts)
+        ):
+            digest.update(hashlib.sha256(samples).digest())
         return digest.hexdigest()
 
     def pinned(self) -> "Address":
@@ -64,7 +74,10 @@ class Address:
         return self
 
     def check_same_slide(self, now: "Address") -> None:
-        is_untouched = (now.files, now.remote_version) == (self.files, self.remote_version)
+        is_untouched = self.is_versioned and (now.files, now.remote_version) == (
+            self.files,
+            self.remote_version,
+        )
         if not (is_untouched or (self.fingerprint and self.fingerprint == now.fingerprint)):
             raise ValueError(f"{self.name} has changed since it was first opened; start again")
 

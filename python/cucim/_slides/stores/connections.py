@@ -2,11 +2,13 @@
 
 import asyncio
 import contextlib
+import email.utils
 import io
 import os
 import re
 import string
 import threading
+import time
 from collections.abc import Iterator
 from typing import IO, Any, NamedTuple, Protocol
 from urllib.parse import quote
@@ -15,7 +17,21 @@ from cucim import _native
 
 _MOST_REQUESTS = 64
 _SILENT_SECONDS = 60
-_VERSION_KEYS = ("ETag", "etag", "generation", "LastModified", "mtime")
+_BUSY_STATUSES = (408, 429, 500, 502, 503, 504)
+_VERSION_KEYS = ("generation", "ETag", "etag", "LastModified", "last_modified", "mtime")
+
+
+class Outage(OSError):
+    """A failure that waiting may cure. `seconds` is the pause that the server asks for."""
+
+    def __init__(self, message: str, seconds: float = 0) -> None:
+        super().__init__(message)
+        self.seconds = seconds
+
+
+class Replaced(OSError):
+    def __init__(self) -> None:
+        super().__init__("the file has changed on the server; open it again")
 
 
 class Reply(NamedTuple):
@@ -70,6 +86,7 @@ class _Web:
             **configured.get("client_kwargs", {}),
         }
         self._system = fsspec.filesystem(scheme, client_kwargs=client)
+        self._has_answered = False
 
     def join(self, folder: str, name: str) -> str:
         """A query may be a token for the whole folder, so it stays."""
@@ -77,10 +94,25 @@ class _Web:
         return f"{base.rstrip('/')}/{quote(name)}{mark}{query}"
 
     def get(self, path: str, start: int, end: int | None) -> Reply:
-        request = self._request(path, start, end)
-        return asyncio.run_coroutine_threadsafe(request, self._system.loop).result()
+        import aiohttp
 
-    async def _request(self, url: str, start: int, end: int | None) -> Reply:
+        request = self._request(path, start, end)
+        try:
+            content, size, version = asyncio.run_coroutine_threadsafe(
+                request, self._system.loop
+            ).result()
+        except (aiohttp.ClientConnectionError, aiohttp.ClientPayloadError, TimeoutError) as error:
+            # A server that has never answered is more likely misspelt than away.
+            kind = Outage if self._has_answered else OSError
+            raise kind(f"{type(error).__name__}: {error}") from None
+        size = self._system.size(path) if size is None else size
+        if size is None:
+            raise OSError("the server does not give the size of the file")
+        return Reply(content, size, version)
+
+    async def _request(
+        self, url: str, start: int, end: int | None
+    ) -> tuple[bytes, int | None, str]:
         from yarl import URL
 
         options = dict(self._system.kwargs)
@@ -91,22 +123,30 @@ class _Web:
         as_given = URL(quote(url, string.punctuation), encoded=True)
         session = await self._system.set_session()
         async with session.get(as_given, headers=headers, **options) as reply:
-            if reply.status == 404:
-                raise FileNotFoundError(f"the server says 404 {reply.reason}")
+            self._has_answered = True
             if reply.status == 416 and start == 0:
-                return Reply(b"", 0, "")
-            if reply.status >= 400:
-                raise OSError(f"the server says {reply.status} {reply.reason}")
+                return b"", 0, ""
+            _check_status(reply)
             count, size = _extent_of(reply, start, end)
             content = await _body_of(reply, count)
         version = reply.headers.get("ETag", "").removeprefix("W/")
-        version = version or reply.headers.get("Last-Modified", "")
-        if size is None:
-            is_whole = reply.status == 200
-            size = len(content) if is_whole else (await self._system._info(url))["size"]
-        if size is None:
-            raise OSError("the server does not give the size of the file")
-        return Reply(content, size, version)
+        size = len(content) if size is None and reply.status == 200 else size
+        return content, size, version or reply.headers.get("Last-Modified", "")
+
+
+def _check_status(reply: Any) -> None:
+    said = f"the server says {reply.status} {reply.reason}"
+    if reply.status in _BUSY_STATUSES:
+        raise Outage(said, _seconds_until(reply.headers.get("Retry-After", "")))
+    if reply.status >= 400:
+        raise {403: PermissionError, 404: FileNotFoundError}.get(reply.status, OSError)(said)
+
+
+def _seconds_until(retry_after: str) -> float:
+    """The header holds a number of seconds, or a date."""
+    if date := email.utils.parsedate_tz(retry_after):
+        return email.utils.mktime_tz(date) - time.time()
+    return float(retry_after) if retry_after.isdecimal() else 0
 
 
 def _extent_of(reply: Any, start: int, end: int | None) -> tuple[int | None, int | None]:
@@ -173,6 +213,27 @@ def _as_missing_file(path: str) -> Iterator[None]:
         raise FileNotFoundError(path) from None
 
 
+class _Version:
+    """That of one object. Threads that want it at the same time share one request."""
+
+    def __init__(self, system: Any, path: str) -> None:
+        self._system, self._path, self._lock = system, path, threading.Lock()
+        self._asked, self._found = 0.0, ""
+
+    def now(self) -> str:
+        wanted = time.monotonic()
+        with self._lock:
+            if self._asked < wanted:
+                asked = time.monotonic()
+                self._system.invalidate_cache(self._path)
+                self._found, self._asked = _version_in(self._system.info(self._path)), asked
+            return self._found
+
+
+def _version_in(details: dict[str, Any]) -> str:
+    return str(next((details[key] for key in _VERSION_KEYS if details.get(key)), ""))
+
+
 class _FileSystem:
     def __init__(self, system: Any) -> None:
         self._system, self._lock = system, threading.Lock()
@@ -180,15 +241,27 @@ class _FileSystem:
         is_concurrent = getattr(type(system), "async_impl", False)
         self.most_requests = _MOST_REQUESTS if is_concurrent else 1
         self._files: dict[str, Any] = {}
+        self._versions: dict[str, _Version] = {}
+        self._has_answered = False
 
     def join(self, folder: str, name: str) -> str:
         return f"{folder.rstrip('/')}/{name}" if folder else name
 
     def get(self, path: str, start: int, end: int | None) -> Reply:
-        if self.most_requests > 1:
-            return self._get(path, start, end)
-        with self._lock:
-            return self._get(path, start, end)
+        if self.most_requests == 1:
+            with self._lock:
+                return self._get(path, start, end)
+        try:
+            reply = self._get(path, start, end)
+        except Exception as error:  # each store has errors of its own
+            if type(error).__name__ == "FileExpired":  # s3fs's
+                raise Replaced from None
+            lasting = (FileNotFoundError, PermissionError, Replaced, ValueError)
+            if self._has_answered and not isinstance(error, lasting):
+                raise Outage(f"{type(error).__name__}: {error}") from None
+            raise
+        self._has_answered = True
+        return reply
 
     def _get(self, path: str, start: int, end: int | None) -> Reply:
         from fsspec.spec import AbstractBufferedFile
@@ -202,11 +275,14 @@ class _FileSystem:
             return FileObject(file).get(path, start, end)
         if file.size is None:
             raise OSError("the server does not give the size of the file")
-        # Unlike `read`, this keeps no position. An object store checks the version as it serves it.
         end = min(end, file.size)
-        content = file._fetch_range(start, end) if start < end else b""
-        version = next((file.details[key] for key in _VERSION_KEYS if key in file.details), "")
-        return Reply(content, file.size, str(version))
+        content = file.cache.fetcher(start, end) if start < end else b""  # it keeps no position
+        version = _version_in(file.details)
+        # S3 checks the version as it serves the bytes. Other stores must be asked afterwards.
+        latest = self._versions.setdefault(path, _Version(self._system, path))
+        if version and "s3" not in self._system.protocol and latest.now() != version:
+            raise Replaced
+        return Reply(content, file.size, version)
 
     def _open(self, path: str) -> Any:
         self._system.invalidate_cache(path)

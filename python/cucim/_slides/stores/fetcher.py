@@ -1,6 +1,7 @@
 """Many requests in flight for one read, with bounds on their number, bytes and failures."""
 
 import atexit
+import random
 import threading
 import time
 from collections import OrderedDict, deque
@@ -8,11 +9,18 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
+from cucim._native import FetchError
+from cucim._slides.stores.connections import Outage
+
 _MOST_GAP, _MOST_BYTES_IN_REQUEST = 4 << 10, 2 << 20
 _MOST_BYTES_AHEAD, _MOST_RECENT_BYTES = 64 << 20, 32 << 20
 _REQUESTS_ON_TRIAL = 4  # until the server has answered, and after it has failed to
-_RETRY_SECONDS = (0.05, 0.25)
+_FIRST_PAUSE, _LONGEST_PAUSE, _LEAST_TRIES = 0.1, 8.0, 3
+# In seconds: for how long an outage is borne, and the most that a server may ask for in all.
+_PATIENCE, _MOST_PATIENCE = 30.0, 300.0
 _OUTAGE_SECONDS, _POLL_SECONDS = 2.0, 0.1
+
+_CHANCE = random.SystemRandom()  # the user's seeded generator is left alone
 
 # Reading threads are waited for at exit, so they must stop waiting for a server.
 _exiting = threading.Event()
@@ -57,6 +65,7 @@ class _Request:
     is_queued: bool = True
     is_awaited: bool = False
     failures: int = 0
+    first_failure: float = 0.0
     successes_before: int = 0  # the fetcher's, when this first failed
     contents: dict[Part, bytes] = field(default_factory=dict)
     error: str = ""
@@ -76,6 +85,20 @@ class _Request:
             and 0 <= part.offset - end <= _MOST_GAP
             and part.offset + part.length - start <= _MOST_BYTES_IN_REQUEST
         )
+
+    def pause_after(self, error: Exception) -> float | None:
+        """The seconds until the next try, if there is to be one."""
+        self.failures, now = self.failures + 1, time.monotonic()
+        self.first_failure = self.first_failure or now
+        # Chance spreads the tries of many threads and workers.
+        pause = min(_FIRST_PAUSE * 2 ** (self.failures - 1), _LONGEST_PAUSE) * _CHANCE.uniform(
+            0.5, 1
+        )
+        waited, asked = now - self.first_failure, error.seconds if isinstance(error, Outage) else 0
+        has_hope = self.failures < _LEAST_TRIES or (
+            isinstance(error, Outage) and waited < _PATIENCE
+        )
+        return max(pause, asked) if has_hope and waited + asked < _MOST_PATIENCE else None
 
     def fetch(self) -> dict[Part, bytes]:
         start, end = self.span
@@ -158,12 +181,12 @@ class Fetcher:
                 self._dispatch()
         while not request.ended.wait(_POLL_SECONDS):
             if self._is_abandoned or _exiting.is_set():
-                raise OSError("the read was abandoned")
+                raise FetchError("the read was abandoned")
         if request.error:
             with self._lock:  # so that the next to want it asks again
                 if self._wanted.get(part) is request:
                     del self._wanted[part]
-            raise OSError(request.error)
+            raise FetchError(request.error)
         return request.contents[part]
 
     def _room(self) -> int:
@@ -195,7 +218,7 @@ class Fetcher:
             try:
                 contents = request.fetch()
             except Exception as error:  # each file system has errors of its own
-                self._fail(request, str(error) or repr(error))
+                self._fail(request, error)
             else:
                 self._succeed(request, contents)
             with self._lock:
@@ -210,20 +233,21 @@ class Fetcher:
             request.contents = contents
         request.ended.set()
 
-    def _fail(self, request: _Request, reason: str) -> None:
+    def _fail(self, request: _Request, error: Exception) -> None:
+        reason = str(error) or repr(error)
         with self._lock:
             self._is_on_trial = True
             if not request.failures:
                 request.successes_before = self._successes
-            request.failures += 1
-            if request.failures > len(_RETRY_SECONDS):
+            pause = request.pause_after(error)
+            if pause is None:
                 request.error = reason
                 request.ended.set()
                 # If nothing else got through meanwhile, the fault is the server's.
                 if request.successes_before == self._successes and not self._is_abandoned:
                     self._give_up(reason, time.monotonic() + _OUTAGE_SECONDS)
                 return
-        time.sleep(_RETRY_SECONDS[request.failures - 1])
+        time.sleep(pause)  # in its thread's place, so that a busy server gets no other request
         with self._lock:
             request.is_queued = request.is_awaited = True
             self._queue.appendleft(request)

@@ -1,11 +1,14 @@
 """Stores of many named objects: a local folder, a zip file, or all that is under a URL."""
 
 import abc
+import bz2
 import functools
+import lzma
 import os
 import struct
 import uuid
 import zipfile
+import zlib
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
 
@@ -43,6 +46,9 @@ class Folder(Protocol):
 
     def find(self, names: Sequence[str]) -> list[Extent | None]:
         """With their lengths."""
+
+    def note_parts(self, names: Sequence[str]) -> None:
+        """These hold pixels by which the slide is told from another."""
 
     def read(self, extents: Sequence[Extent]) -> list[bytes]: ...
 
@@ -84,6 +90,9 @@ class LocalFolder(_Local):
         paths = (os.fsencode(os.path.join(self._files.location, name)) for name in names)
         return [Extent(it, 0, it.size) if it else None for it in map(_native.refer_to_file, paths)]
 
+    def note_parts(self, names: Sequence[str]) -> None:
+        self._files.note_parts(os.path.join(self._files.location, it) for it in names)
+
     def text(self, name: str) -> bytes | None:
         content = super().text(name)
         if content is not None:
@@ -110,22 +119,37 @@ class ZipFolder(_Local):
         members = (self._zip.NameToInfo.get(self._prefix + name) for name in names)
         return [self._extent(member) if member else None for member in members]
 
+    def note_parts(self, names: Sequence[str]) -> None:
+        """The zip file itself is sampled."""
+
     def _extent(self, member: zipfile.ZipInfo) -> Extent:
         if member.compress_type != zipfile.ZIP_STORED or member.flag_bits & 1:  # 1: encrypted
             if member.file_size > _native.tile_limit():
                 raise ValueError(f"{member.filename} exceeds the limit (CUCIM_MAX_TILE_BYTES)")
             return in_memory(self.name, member.file_size, functools.partial(self._inflated, member))
+        return Extent(self.root, self._start_of(member), member.file_size)
+
+    def _start_of(self, member: zipfile.ZipInfo) -> int:
         header = self.root.read(max(0, member.header_offset), _LOCAL_HEADER.size)
         mark, *lengths = _LOCAL_HEADER.unpack(header.ljust(_LOCAL_HEADER.size))
         if mark != b"PK\3\4":
             raise ValueError(f"the zip file is damaged at {member.filename}")
-        return Extent(
-            self.root, member.header_offset + len(header) + sum(lengths), member.file_size
-        )
+        return int(member.header_offset + len(header) + sum(lengths))
 
     def _inflate(self, member: zipfile.ZipInfo) -> bytes:
-        with self._zip.open(member) as stream:
-            return stream.read(member.file_size)
+        if member.compress_type not in (zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA):
+            with self._zip.open(member) as stream:
+                return stream.read(member.file_size)
+        # zipfile would expand all that these hold, whatever size the member claims.
+        stored = self.root.read(self._start_of(member), member.compress_size)
+        if member.compress_type == zipfile.ZIP_BZIP2:
+            content = bz2.BZ2Decompressor().decompress(stored, member.file_size)
+        else:  # as a bare stream, whose header has the same properties, and an unknown size
+            bare = stored[4:9] + b"\xff" * 8 + stored[9:]
+            content = lzma.LZMADecompressor(lzma.FORMAT_ALONE).decompress(bare, member.file_size)
+        if zlib.crc32(content) != member.CRC:
+            raise ValueError(f"the zip file is damaged at {member.filename}")
+        return content
 
 
 class RemoteFolder:
@@ -136,12 +160,18 @@ class RemoteFolder:
         self.root = self._remote("").source()
         self._by_identity: dict[str, RemoteFile] = {}
 
-    def _remote(self, name: str, if_missing: bytes = b"") -> RemoteFile:
-        path = self._server.state.connection.join(self._server.path, name)
-        return RemoteFile(self._server, path, f"{name} of {self.name}", if_missing)
+    def _remote(self, name: str, if_missing: bytes = b"", is_optional: bool = False) -> RemoteFile:
+        label = f"{name} of {self.name}"
+        return RemoteFile(self._server, self._path_of(name), label, if_missing, is_optional)
+
+    def _path_of(self, name: str) -> str:
+        return self._server.state.connection.join(self._server.path, name)
+
+    def note_parts(self, names: Sequence[str]) -> None:
+        self._files.note_parts(map(self._path_of, names))
 
     def text(self, name: str) -> bytes | None:
-        (content,) = self._server.fetch_all([Part(self._remote(name), 0, None)])
+        (content,) = self._server.fetch_all([Part(self._remote(name, is_optional=True), 0, None)])
         if len(content) > _MOST_TEXT_BYTES:
             raise ValueError(f"{name} is larger than the limit of {_MOST_TEXT_BYTES} bytes")
         if content:

@@ -1,13 +1,15 @@
 """The files of one slide, whose format is not yet known."""
 
 import contextlib
+import glob
 import io
 import os
+from collections.abc import Iterable
 from functools import cached_property
 from typing import IO, Any
 
 from cucim import _native
-from cucim._slides.stores.address import FileState
+from cucim._slides.stores.address import Address, FileState
 from cucim._slides.stores.remote import FILE_OBJECT, RemoteFile, Server
 from cucim._slides.stores.urls import is_url, without_secrets
 
@@ -65,6 +67,8 @@ class FileSet:
         self.states: list[FileState] = []
         self.others: list[str] = []  # local files and folders that are opened only when needed
         self.remote_versions: list[str] = []
+        self.parts: list[str] = []  # the files, other than those in `states`, that hold pixels
+        self.is_versioned = True  # whether the states and the versions would show any change
         if not isinstance(where, str):
             self.server = Server(where)
             with contextlib.suppress(AttributeError, OSError):  # it need not be a real file
@@ -109,15 +113,35 @@ class FileSet:
     def note(self, path: str) -> None:
         self.states.append(FileState.of(path, os.stat(path)))
 
+    def note_parts(self, paths: Iterable[str]) -> None:
+        """Files with pixels that were not opened, and need not be there."""
+        self.parts += paths
+        self.is_versioned = False
+
+    def address(self, series: int | str | None, mpp: tuple[float, float] | None) -> Address:
+        return Address(
+            self.location,
+            self.name,
+            series,
+            mpp,
+            tuple(self.states),
+            tuple(self.others),
+            " ".join(self.remote_versions),
+            tuple(dict.fromkeys(self.parts)),
+            self.is_versioned,
+        )
+
     def _open_remote(self, path: str, name: str) -> _native.Source:
         assert self.server
         remote = RemoteFile(self.server, path, name)
         try:
             self.server.fetch_all([remote.first_block()])
-        except OSError as error:
+        except _native.FetchError as error:
             cause = str(error).removeprefix(f"cannot read {name} at byte 0: ")
             raise ValueError(f"cannot open {name}: {cause}") from error
         self.remote_versions.append(f"{remote.size} {remote.version}")
+        self.parts.append(path)
+        self.is_versioned &= bool(remote.version)
         return remote.source()
 
 
@@ -162,5 +186,12 @@ class OpenedFile:
         return self.files.open(path, path)
 
     def may_read_sibling(self, name: str) -> None:
-        if not self.is_remote:
-            self.files.others.append(self.sibling_path(name))
+        """`name` is that of a file, or of a folder of files."""
+        if self.files.location == FILE_OBJECT:
+            return
+        path = self.sibling_path(name)
+        if self.is_remote:
+            return self.files.note_parts([path])
+        self.files.others.append(path)
+        inside = sorted(glob.glob(os.path.join(glob.escape(path), "*")))
+        self.files.note_parts(inside or [path])

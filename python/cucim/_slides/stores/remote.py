@@ -6,7 +6,7 @@ import uuid
 from typing import IO, NamedTuple
 
 from cucim import _native
-from cucim._slides.stores.connections import Connection, FileObject, connect
+from cucim._slides.stores.connections import Connection, FileObject, Outage, Replaced, connect
 from cucim._slides.stores.fetcher import Fetcher, Part, RecentParts
 from cucim._slides.stores.urls import without_secrets
 
@@ -49,7 +49,7 @@ class Server:
         fetcher.expect(parts)
         try:
             return [fetcher.take(part) for part in parts]
-        except OSError as error:
+        except _native.FetchError as error:
             self.last_failure = str(error)
             raise
 
@@ -65,11 +65,21 @@ class Server:
 
 
 class RemoteFile:
-    """If there is no such file, it holds `if_missing`; without that, reading it fails."""
+    """If there is no such file, it holds `if_missing`; without that, reading it fails.
+
+    A bucket that may not be listed says "forbidden" of what it lacks. Only a file that
+    `is_optional` is taken to be missing then, since one with pixels may really be forbidden.
+    """
 
     def __init__(
-        self, server: Server, path: str, name: str, if_missing: bytes | None = None
+        self,
+        server: Server,
+        path: str,
+        name: str,
+        if_missing: bytes | None = None,
+        is_optional: bool = False,
     ) -> None:
+        self._signs_of_absence = (FileNotFoundError, *[PermissionError] * is_optional)
         self.server, self.path, self.name, self._if_missing = server, path, name, if_missing
         self.size: int | None = None
         self.version = ""
@@ -88,14 +98,21 @@ class RemoteFile:
             return content
         except Exception as error:
             if (
-                isinstance(error, FileNotFoundError)
+                isinstance(error, self._signs_of_absence)
                 and self.size is None
                 and self._if_missing is not None
             ):
                 self.is_missing = True
                 return self._if_missing
-            cause = without_secrets(f"{type(error).__name__}: {error}").removeprefix("OSError: ")
-            raise OSError(f"cannot read {self.name} at byte {start}: {cause}") from None
+            cause = str(error) if isinstance(error, OSError) else ""
+            if not cause or cause == self.path:
+                cause = f"{type(error).__name__}: {error}"
+            if isinstance(error, PermissionError) and self._if_missing is not None:
+                cause += "; it is forbidden, or left out of a bucket that may not be listed"
+            message = f"cannot read {self.name} at byte {start}: {without_secrets(cause)}"
+            raise (
+                Outage(message, error.seconds) if isinstance(error, Outage) else OSError(message)
+            ) from None
 
     def _fetch(self, start: int, end: int | None) -> bytes:
         pieces = []
@@ -104,7 +121,7 @@ class RemoteFile:
             if self.size is None:
                 self.size, self.version = size, version
             if size != self.size or (version and self.version and version != self.version):
-                raise OSError("the file has changed on the server; open it again")
+                raise Replaced
             missing = min(end or size, size) - start
             if len(content) > missing or (missing and not content):
                 raise OSError(f"{len(content)} bytes came, where {missing} were asked for")

@@ -10,7 +10,7 @@ import zlib
 from collections.abc import Iterator
 from xml.etree.ElementTree import Element
 
-from cucim._native import Level
+from cucim._native import FetchError, Level
 from cucim._slides.formats.ome import magnification_of, side_image_name
 from cucim._slides.formats.ome_zarr.groups import MARKS, Group
 from cucim._slides.formats.ome_zarr.image import Image
@@ -54,12 +54,11 @@ def open_url(files: FileSet) -> Scenes | None:
     assert files.server
     folder = RemoteFolder(files, files.server)
     for version in (3, 2):
-        # A bucket that may not be listed says "forbidden" of what it lacks.
         files.server.forget_failure()
         with _blaming(folder.name):
             try:
                 root = Group.at(folder, version)
-            except OSError:
+            except FetchError:  # the URL may be that of a file
                 continue
             if root:
                 return _open_root(root)

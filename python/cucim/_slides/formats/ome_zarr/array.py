@@ -1,6 +1,7 @@
 """What a Zarr array's metadata says, in version 2 or 3."""
 
 import math
+import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -8,11 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cucim import _native
+from cucim._slides.stores.sampling import spread
 
 Shape = tuple[int, ...]
 Json = dict[str, Any]
 
 _MOST_AXES, _MOST_CHUNKS_IN_SHARD = 5, 1 << 24
+_MOST_OVERHEAD = 64 << 10  # of a codec's headers and tables, in bytes
 # What the core decodes, by the names that both versions and numcodecs give it.
 _OUR_CODECS = frozenset({"blosc", "gzip", "lz4", "zlib", "zstd"})
 
@@ -62,6 +65,23 @@ class Array:
     def key(self, coordinates: Shape) -> str:
         name = self.key_prefix + self.key_separator.join(map(str, coordinates))
         return f"{self.path}/{name}".lstrip("/")
+
+    def some_keys(self, most: int) -> list[str]:
+        """Those of up to `most` chunks or shards, from all over the array."""
+        chunks = self.shards.chunks if self.shards else (1,) * len(self.shape)
+        grid = [
+            -(-a // (b * n)) for a, b, n in zip(self.shape, self.chunk_shape, chunks, strict=True)
+        ]
+        numbers = spread(range(min(math.prod(grid), sys.maxsize)), most)
+        steps = [math.prod(grid[axis + 1 :]) for axis in range(len(grid))]
+        return [
+            self.key(tuple(n // a % b for a, b in zip(steps, grid, strict=True))) for n in numbers
+        ]
+
+    @property
+    def most_chunk_bytes(self) -> int:
+        """What a chunk may take at any stage of its coding. A filter may widen its samples."""
+        return max(8, 2 * self.dtype.itemsize) * math.prod(self.chunk_shape) + _MOST_OVERHEAD
 
 
 def _dtype(name: str, byte_order: Any = "|") -> np.dtype[Any]:

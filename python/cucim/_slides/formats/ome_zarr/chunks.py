@@ -102,7 +102,8 @@ class Chunks:
         if self.array.shards:
             (extent,) = self._in_shards([coordinates])
         else:
-            (extent,) = self._folder.find([self.array.key(coordinates)])
+            key = self.array.key(coordinates)
+            extent = self._checked(self._folder.find([key])[0], key)
         if not extent:
             return np.broadcast_to(self.array.fill_value, self.array.chunk_shape)
         return decode_chunk(self.array, self._folder.read([extent])[0])
@@ -129,7 +130,16 @@ class Chunks:
         return _native.located_tiles(f"{self._identity}/{first}", count, self._folder.root, locate)
 
     def _loose(self, first: Shape, tile: int) -> Extent | None:
-        return self._folder.chunk(self.array.key(self._coordinates(first, tile)), self._blank)
+        key = self.array.key(self._coordinates(first, tile))
+        return self._checked(self._folder.chunk(key, self._blank), key)
+
+    def _checked(self, extent: Extent | None, key: str, chunks: int = 1) -> Extent | None:
+        """A small member of a zip file may claim any size."""
+        if extent and (extent.length or 0) > chunks * self.array.most_chunk_bytes:
+            raise ValueError(
+                f"{key} has {extent.length} bytes, far more than its pixels could need"
+            )
+        return extent
 
     @functools.cached_property
     def _blank(self) -> Extent | None:
@@ -169,6 +179,7 @@ class Chunks:
         present = {shard: extent for shard, extent in extents.items() if extent}
         parts = []
         for shard, (source, offset, length) in present.items():
+            self._checked(present[shard], self.array.key(shard), math.prod(layout.chunks))
             if (length or 0) < layout.index_bytes:
                 raise ValueError(f"the shard {self.array.key(shard)} is cut short")
             skipped = 0 if layout.is_index_first else (length or 0) - layout.index_bytes

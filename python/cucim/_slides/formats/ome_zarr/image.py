@@ -15,6 +15,7 @@ from cucim._slides.formats.ome_zarr.chunks import Chunks
 from cucim._slides.formats.ome_zarr.groups import Group
 from cucim._slides.formats.scales import with_true_scales
 from cucim._slides.slide import Slide, Stack, colour_of, positive_number
+from cucim._slides.stores.sampling import MOST_LOCAL_FILES
 from cucim._warnings import warn
 
 _MICRONS_IN_UNIT = {"picometer": 1e-6, "angstrom": 1e-4, "nanometer": 1e-3, "millimeter": 1e3}
@@ -118,6 +119,9 @@ class Image:
         pyramid = [base, *map(self._chunks, self._datasets[1:])]
         scales = [self._along(dataset) for dataset in self._datasets]
         self._check_levels_are_aligned()
+        # The smallest level shows the whole slide in few chunks.
+        for chunks in dict.fromkeys([base, pyramid[-1]]):
+            self.group.folder.note_parts(chunks.array.some_keys(MOST_LOCAL_FILES // 2))
 
         def index_in(level: int, axis: str, index: int) -> int:
             """Like a location, Z and T count level 0's planes, of which a level may have fewer."""

@@ -1,4 +1,0 @@
-// Another name for the header below.
-#pragma once
-
-#include "cucim/plan/pixels.h"
