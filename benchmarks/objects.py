@@ -34,7 +34,7 @@ import objects_peers as peers
 import workloads
 from cucim import CuImage
 from cucim.pathology import find_objects, map_slide, measure_objects, tissue_mask
-from cucim.pathology._regions.tiler import Picture
+from cucim.pathology._regions.tiler import TiledImage, gpu_for_arrays
 from cucim.pathology._tasks.cells.nuclei import NucleusDetector
 
 MPP, THRESHOLD = 0.5, 0.7
@@ -175,7 +175,7 @@ def time_measuring(setting: Setting) -> None:
     means = write_markers(paths, across)
 
     def read() -> None:
-        pictures = [Picture(path, setting.device) for path in paths]
+        pictures = [TiledImage(path, gpu_for_arrays(setting.device)) for path in paths]
         readers = [it.read([tile.core for tile in it.tiles(peers.TILE, 0)]) for it in pictures]
         for _ in zip(*readers, strict=True):
             pass
@@ -237,7 +237,7 @@ def time_mapping(setting: Setting, widths: tuple[int, ...]) -> None:
 
     network, path = unet(widths, setting.device), setting.folder / "classes.tif"
     shapes = [
-        it.window.shape for it in Picture(setting.slide, "cpu").tiles(MAPPED_TILE, peers.MARGIN)
+        it.window.shape for it in TiledImage(setting.slide, None).tiles(MAPPED_TILE, peers.MARGIN)
     ]
     noise = {
         it: torch.randint(256, (*it, 3), dtype=torch.uint8).to(setting.device) for it in set(shapes)

@@ -105,7 +105,7 @@ class Bench:
         for patch, mask, slide, location in samples:
             expected = np.asarray(oracle.read_region(location, 0, (SIZE, SIZE)))[..., :3]
             tolerance = ROUNDING[patch.dtype]
-            if restaining := dataset._cohort._plans[slide][1]:
+            if restaining := dataset._cohort.members[slide].restaining:
                 expected, tolerance = restaining.on_host(expected), tolerance + 1
             got = (patch.permute(1, 2, 0).float().cpu().numpy() * STD + MEAN) * 255
             if mask is not None:  # as a fourth channel, in which any difference is too much

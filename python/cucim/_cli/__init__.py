@@ -32,7 +32,7 @@ def _one_line_errors() -> Iterator[None]:
         raise
     except click.UsageError as error:
         raise click.UsageError(printable(error.format_message())) from None
-    except (MemoryError, OSError, RuntimeError, ValueError) as error:
+    except (ImportError, MemoryError, OSError, RuntimeError, ValueError) as error:
         raise click.ClickException(printable(str(error) or "out of memory")) from None
 
 

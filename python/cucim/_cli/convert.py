@@ -135,13 +135,13 @@ def convert(context: click.Context, /, src_file: str, dest_folder: Path, **optio
 
 
 def _convert_many(slides: str, folder: Path, options: dict[str, Any]) -> None:
+    from cucim._jobs import Running
     from cucim._jobs.conversion import Conversion
 
     options["quality"] = options["quality"] or _USUAL_QUALITY
     task = Conversion(**{it.name: options[it.name] for it in fields(Conversion)})
-    outcomes = task.run(
-        [slides], folder, options["device"], options["workers"], options["scheduler"]
-    )
+    running = Running(options["device"], options["workers"], options["scheduler"], progress=True)
+    outcomes = task.run([slides], folder, running)
     report_outcomes(outcomes, folder)
 
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import click
 
+from cucim._cli.job_options import grid_options, job_options
 from cucim._cli.options import check_workers
 from cucim._cli.output import report_outcomes
-from cucim._cli.patch_options import patch_options
 
 
 @click.command(context_settings={"show_default": True})
@@ -20,7 +20,8 @@ from cucim._cli.patch_options import patch_options
 @click.option(
     "--size", type=int, help="The side of a patch in pixels. The default is the model's, or 224."
 )
-@patch_options(mpp_tolerance=0.05)
+@job_options(mpp_tolerance=0.05)
+@grid_options
 @click.option(
     "--layout",
     type=click.Choice(["trident", "stamp"], case_sensitive=False),
@@ -46,8 +47,5 @@ def embed(slides: tuple[str, ...], output: Path, **options: Any) -> None:
     from cucim import pathology
 
     check_workers(options["workers"], options["scheduler"])
-    try:
-        outcomes = pathology.embed(slides, output, progress=True, **options)
-    except ImportError as error:
-        raise click.ClickException(str(error)) from None
+    outcomes = pathology.embed(slides, output, progress=True, **options)
     report_outcomes(outcomes, output)

@@ -5,14 +5,15 @@ from typing import Any
 
 import click
 
+from cucim._cli.job_options import grid_options, job_options
 from cucim._cli.options import check_workers
 from cucim._cli.output import report_outcomes
-from cucim._cli.patch_options import patch_options
 
 
 @click.command(context_settings={"show_default": True})
 @click.option("--size", default=256, help="The side of a patch in pixels.")
-@patch_options(mpp_tolerance=0)
+@job_options(mpp_tolerance=0)
+@grid_options
 @click.option(
     "--format",
     type=click.Choice(["hdf5", "webdataset", "coords"], case_sensitive=False),

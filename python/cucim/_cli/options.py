@@ -26,9 +26,7 @@ class _Slide(click.ParamType):
 SLIDE = _Slide()
 
 
-def _series(
-    context: click.Context, parameter: click.Parameter, text: str | None
-) -> int | str | None:
+def number_or_name(text: str | None) -> int | str | None:
     return int(text) if text and text.isdecimal() else text
 
 
@@ -61,7 +59,7 @@ opening_options = together(
     click.option(
         "--series",
         metavar="NUMBER|NAME",
-        callback=_series,
+        callback=lambda context, option, text: number_or_name(text),
         help="Which image to read from a file that holds several. `cucim info` lists them.",
     ),
     click.option(

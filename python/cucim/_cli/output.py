@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cucim._files import atomic_path
+from cucim._slides.stores.urls import without_secrets
 from cucim._text import printable
 from cucim.clara._image import CuImage, address_of
 
@@ -26,7 +27,7 @@ def report_outcomes(outcomes: Sequence[Any], output: Path) -> None:
     click.echo(printable(f"{done} of {len(outcomes)} slides are in {output}"))
     if failures:
         click.echo(f"{len(failures)} failed, and another run will try again:", err=True)
-        for path, error in failures.items():
+        for path, error in zip(map(without_secrets, failures), failures.values(), strict=True):
             click.echo(printable(f"  {error}" if path in error else f"  {path}: {error}"), err=True)
         raise click.exceptions.Exit(1)
 

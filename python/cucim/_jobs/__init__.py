@@ -1,7 +1,7 @@
 """Running a task over many slides: finding and naming them, resuming, the manifest, and Dask."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,11 +9,12 @@ from cucim._pipeline import ahead
 from cucim._slides.devices import Device, best_gpu
 
 from .cluster import run_on_cluster
-from .folder import Folder, Record
+from .folder import OutputFolder
 from .inputs import Entry
 from .job import Job
 from .progress import Progress
-from .task import ShowProgress, StagedTask, Task
+from .records import Record
+from .task import ShowProgress, Task
 
 
 class Outcome(NamedTuple):
@@ -26,50 +27,49 @@ class Outcome(NamedTuple):
     error: str
 
 
-def run_task(
-    task: Task,
-    entries: Sequence[Entry],
-    output: Path,
-    device: str,
-    workers: int | None,
-    scheduler: str | None,
-    shows_progress: bool,
-    unit: str = "patches",
-) -> list[Outcome]:
+@dataclass(frozen=True)
+class Running:
+    """Where a job runs, and what it shows. No result depends on these."""
+
+    device: str = "auto"
+    workers: int | None = None
+    scheduler: str | None = None
+    progress: bool = False
+
+    def __post_init__(self) -> None:
+        if self.workers and self.scheduler:
+            raise ValueError("give either workers or a scheduler")
+        if self.device != "auto":
+            Device(str(self.device))  # a misspelling would fail every slide
+
+
+def run_task(task: Task, entries: Sequence[Entry], output: Path, running: Running) -> list[Outcome]:
     """Do what `output` still lacks. A slide that fails does not stop the others."""
-    if workers and scheduler:
-        raise ValueError("give either workers or a scheduler")
-    if device != "auto":
-        Device(device)  # a misspelling would fail every slide
-    folder = Folder(output.resolve(), task)
-    with folder.opened(entries) as names:
-        jobs = [Job(folder, *pair, device) for pair in zip(names, entries, strict=True)]
+    with OutputFolder.opened(output.resolve(), task, entries) as (folder, names):
+        jobs = [Job(folder, *it, str(running.device)) for it in zip(names, entries, strict=True)]
         records = {job.name: record for job in jobs if (record := job.finished())}
         left = [job for job in jobs if job.name not in records]
-        with Progress(len(jobs), len(left), shows_progress, unit) as progress:
-            if left and (workers or scheduler):
-                ended = run_on_cluster(left, workers, scheduler, progress.say)
+        with Progress(len(jobs), len(left), running.progress, task.unit) as progress:
+            if not left:
+                ended: Iterator[tuple[Job, Record]] = iter(())
+            elif running.workers or running.scheduler:
+                ended = run_on_cluster(left, running.workers, running.scheduler, progress.say)
             else:
                 ended = _run_here(left, progress.show_patches)
             for job, record in ended:
                 progress.show_slide(job.name, record)
                 records[job.name] = record
-    return [
-        Outcome(
-            job.entry.path,
-            job.name,
-            [folder.path / file for file in it.files],
-            it.patches,
-            it.error,
-        )
-        for job, it in ((job, records[job.name]) for job in jobs)
-    ]
+    return [_outcome(job, records[job.name]) for job in jobs]
 
 
 def _run_here(jobs: Sequence[Job], show: ShowProgress) -> Iterator[tuple[Job, Record]]:
-    if not (jobs and isinstance(jobs[0].folder.task, StagedTask)):
-        return ((job, job.run(show=show)) for job in jobs)
+    """The next slide is prepared while this one is worked on."""
     gpu = best_gpu(jobs[0].device)  # each thread has its own current GPU
     device = "cpu" if gpu is None else f"cuda:{gpu}"
     prepared = ahead((job, replace(job, device=device).prepare(0, show)) for job in jobs)
     return ((job, finish()) for job, finish in prepared)
+
+
+def _outcome(job: Job, record: Record) -> Outcome:
+    files = [] if record.error else [job.folder.path / name for name in record.files]
+    return Outcome(job.entry.path, job.name, files, record.patches, record.error)

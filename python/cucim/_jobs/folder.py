@@ -1,214 +1,152 @@
 """The output folder: what it was made with, which slides have which names, and what is done."""
 
 import contextlib
-import csv
 import fcntl
-import functools
-import glob
-import hashlib
-import itertools
 import json
-import os
 import shutil
-from collections import Counter
+import tempfile
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from cucim._files import atomic_path
-from cucim._text import printable
+from cucim._warnings import warn
 
+from . import migration
 from .inputs import Entry
-from .recognition import is_url
-from .sources import is_same_slide
-from .task import FORMAT_VERSION, Task
+from .manifest import MANIFEST, check_summary, manifest_text, write_summary
+from .names import Names, add_names, follow_moves
+from .outputs import DRAFTS
+from .records import FORMAT_VERSION, RECORDS, Record, storable, write_json
+from .state import read_record, read_state
+from .task import Task
 
-_MANIFEST = "manifest.csv"
-_MOST_BYTES_IN_NAME = 200
-
-
-@dataclass(frozen=True)
-class Record:
-    """How a slide ended. It is written last, so a slide with a record is whole."""
-
-    sources: list[Any] = field(default_factory=list)  # shows a change of the slide or its mask
-    files: dict[str, int] = field(default_factory=dict)  # with their sizes
-    patches: int = 0
-    skipped: list[list[int]] = field(default_factory=list)
-    error: str = ""
-    format_version: int = FORMAT_VERSION
-    warnings: list[str] = field(default_factory=list)
+_AGREED = ".agreed"
+# What a folder that is silent on an option was made with, where that is not "nothing".
+_IMPLIED = {"resample": "bilinear"}
 
 
 @dataclass(frozen=True)
-class Folder:
+class OutputFolder:
     path: Path
     task: Task
 
-    @property
-    def _parts(self) -> tuple[str, ...]:
-        return (*self.task.result_folders, "records")
-
+    @classmethod
     @contextlib.contextmanager
-    def opened(self, entries: Sequence[Entry]) -> Iterator[list[str]]:
-        """Hold the folder for one run. Gives the names of `entries`."""
-        self.path.mkdir(parents=True, exist_ok=True)
-        with (self.path / ".lock").open("w") as lock:
+    def opened(
+        cls, path: Path, task: Task, entries: Sequence[Entry]
+    ) -> Iterator[tuple["OutputFolder", list[str]]]:
+        """Hold the folder for one run. Gives it, and the names of `entries`."""
+        path.mkdir(parents=True, exist_ok=True)
+        with _locked(path):
+            folder, names = cls(path, task)._continued(entries)
+            follow_moves(names, entries, folder.record_of)
+            add_names(names, entries)
+            state = {"format_version": FORMAT_VERSION, "parameters": folder.task.stored_parameters}
+            write_json(path / task.state_file, {**state, "names": names})
+            for part in folder._parts:
+                (path / part).mkdir(exist_ok=True)
+            folder._tidy(names)
             try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise RuntimeError(f"another run is writing to {self.path}") from None
-            except OSError:
-                pass  # some clusters' file systems have no locks
-            names = self._earlier_names()
-            self._follow_moves(names, entries)
-            _add_names(names, entries)
-            state = {"format_version": FORMAT_VERSION, "parameters": self.task.stored_parameters()}
-            _write_json(self.path / self.task.state_file, {**state, "names": names})
-            for part in self._parts:
-                (self.path / part).mkdir(exist_ok=True)
-            self._tidy(names)
-            try:
-                yield [names[entry.identity] for entry in entries]
+                yield folder, [names[entry.identity] for entry in entries]
             finally:
-                self._tidy(names)
+                try:
+                    folder._tidy(names)
+                except FileExistsError as error:  # it was edited during the run
+                    warn(str(error))
+
+    @property
+    def scratch(self) -> Path:
+        """A folder that is emptied as each run starts and ends."""
+        (path := self.path / RECORDS / DRAFTS).mkdir(exist_ok=True)
+        return path
 
     def record_of(self, name: str) -> Record | None:
-        try:
-            return Record(**json.loads(self.record_path(name).read_bytes()))
-        except (FileNotFoundError, TypeError, ValueError):
-            return None
+        return read_record(self.path, name)
 
     def is_whole(self, record: Record) -> bool:
-        paths = {self.path / name: size for name, size in record.files.items()}
-        return not record.error and all(
-            path.is_file() and path.stat().st_size == size for path, size in paths.items()
-        )
+        return not record.error and record.written.is_whole(self.path)
 
-    def save(self, name: str, record: Record) -> None:
-        _write_json(self.record_path(name), asdict(record))
+    def agreed(self, question: str, answer: Any) -> Any:
+        """The first `answer` that any slide gave, on whichever machine."""
+        final = self.path / RECORDS / _AGREED / question
+        if not final.exists():
+            final.parent.mkdir(exist_ok=True)
+            draft = Path(tempfile.mkdtemp(dir=self.scratch), question)
+            draft.mkdir()
+            write_json(draft / "answer.json", answer)
+            with contextlib.suppress(OSError):  # a folder replaces none that holds a file
+                draft.rename(final)
+        return json.loads((final / "answer.json").read_bytes())
 
-    def record_path(self, name: str) -> Path:
-        return self.path / "records" / f"{name}.json"
+    @property
+    def _parts(self) -> tuple[str, ...]:
+        return (*self.task.result_folders, RECORDS)
 
-    def _earlier_names(self) -> dict[str, str]:
-        path = self.path / self.task.state_file
-        if not path.exists():
-            if taken := [name for name in (*self._parts, _MANIFEST) if (self.path / name).exists()]:
+    def _continued(self, entries: Sequence[Entry]) -> tuple["OutputFolder", Names]:
+        """Checks that the task may go on here, and only then changes anything."""
+        state_path = self.path / self.task.state_file
+        if not state_path.exists():
+            if taken := [name for name in (*self._parts, MANIFEST) if (self.path / name).exists()]:
                 raise ValueError(
                     f"{self.path} holds {taken[0]} but no {self.task.state_file}, so the "
                     "parameters of what is there are unknown; choose another folder"
                 )
-            return {}
-        try:
-            state = json.loads(path.read_bytes())
-            if state["format_version"] != FORMAT_VERSION:
-                raise ValueError(f"its version is not {FORMAT_VERSION}; it needs a later anyCIM")
-            differences, names = self.task.differences(state["parameters"]), dict(state["names"])
-            if not all(name == _file_name(name) for name in names.values()):
-                raise ValueError("one of its names is no simple file name")
-        except (KeyError, RecursionError, TypeError, ValueError) as error:
-            raise ValueError(f"{path} cannot be used: {error}") from None
-        has_results = any(any(self.path.glob(f"{it}/[!.]*")) for it in self.task.result_folders)
-        records = filter(None, map(self.record_of, names.values()))
-        if differences and (has_results or any(map(self.is_whole, records))):
-            raise ValueError(
-                f"{self.path} holds results made with other parameters: "
-                f"{'; '.join(differences)}. Use those, or another folder"
-            )
-        return names
+            return self, {}
+        earlier, names, version = read_state(state_path)
+        check_summary(self.path, MANIFEST)
+        records = {name: it for name in names.values() if (it := self.record_of(name))}
+        folder = self
+        if self._has_results(records):
+            task, earlier = self.task.continuing(earlier)
+            folder = replace(self, task=task)
+            if differences := _differences(task.stored_parameters, storable(earlier)):
+                raise ValueError(
+                    f"{self.path} holds results made with other parameters: "
+                    f"{'; '.join(differences)}. Use those, or another folder"
+                )
+        else:
+            shutil.rmtree(self.path / RECORDS / _AGREED, ignore_errors=True)
+        if version == 1:
+            names = migration.upgrade(self.path, names, records, entries)
+        return folder, names
 
-    def _follow_moves(self, names: dict[str, str], entries: Sequence[Entry]) -> None:
-        """A slide that is gone from its place hands its name to the same slide at another."""
-        listed = {entry.identity for entry in entries}
-        gone: dict[str, list[str]] = {}
-        for path in names:
-            if path not in listed and not os.path.exists(path):
-                gone.setdefault(_last_part(path), []).append(path)
-        for entry in (it for it in entries if it.identity not in names):
-            candidates = gone.get(_last_part(entry.identity), [])
-            # The one whose folders are most alike is the likeliest.
-            candidates.sort(key=functools.partial(_shared_ending, entry.identity), reverse=True)
-            if old := next((it for it in candidates if self._may_be(entry, names[it])), None):
-                candidates.remove(old)
-                names[entry.identity] = names.pop(old)
+    def _has_results(self, records: dict[str, Record]) -> bool:
+        recorded = (self.path / file for it in records.values() for file in it.files)
+        others = (file for it in self.task.result_folders for file in self.path.glob(f"{it}/[!.]*"))
+        return any(map(Path.exists, recorded)) or any(others)
 
-    def _may_be(self, entry: Entry, name: str) -> bool:
-        record = self.record_of(name)
-        if record and record.sources:
-            return is_same_slide(entry, record.sources)
-        # It has no results to lose, unless some are left from before a failure.
-        pattern = f"{glob.escape(name)}[.-]*"
-        return not any(any((self.path / it).glob(pattern)) for it in self.task.result_folders)
-
-    def _tidy(self, names: dict[str, str]) -> None:
+    def _tidy(self, names: Names) -> None:
         """Remove what a kill left half-written, and bring the manifest up to date."""
-        # A task with no folders of its own puts its results at the top.
-        for part in (*(self.task.result_folders or (".",)), "records"):
-            for draft in (self.path / part).glob(".*.partial"):
-                shutil.rmtree(draft) if draft.is_dir() else draft.unlink(missing_ok=True)
-        with (
-            atomic_path(self.path / _MANIFEST) as draft,
-            draft.open("w", encoding="utf-8", newline="") as file,
-        ):
-            table = csv.writer(file)
-            table.writerow(
-                [
-                    "name",
-                    "slide",
-                    "status",
-                    "patches",
-                    "skipped",
-                    "error",
-                    "format_version",
-                    "warnings",
-                ]
-            )
-            for slide, name in names.items():
-                record = self.record_of(name)
-                cells: list[object] = [name, slide, "pending", "", "", "", FORMAT_VERSION, ""]
-                if record and record.error:
-                    cells[2], cells[5] = "failed", record.error
-                elif record and self.is_whole(record):
-                    cells[2:5] = "done", record.patches, len(record.skipped)
-                    cells[-1] = "; ".join(record.warnings)
-                table.writerow(map(_as_text, cells))
+        for part in (".", *self._parts):
+            shutil.rmtree(self.path / part / DRAFTS, ignore_errors=True)
+        rows = []
+        for slide, name in names.items():
+            record = self.record_of(name)
+            has_ended = record and (record.error or self.is_whole(record))
+            rows.append((name, slide, record if has_ended else None))
+        write_summary(self.path, MANIFEST, manifest_text(rows, self.task.unit))
 
 
-def _shared_ending(one: str, other: str) -> int:
-    pairs = zip(reversed(one.split("/")), reversed(other.split("/")), strict=False)
-    return len(list(itertools.takewhile(lambda pair: pair[0] == pair[1], pairs)))
+@contextlib.contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    with (folder / ".lock").open("a") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise RuntimeError(f"another run is writing to {folder}") from None
+        except OSError:
+            pass  # some clusters' file systems have no locks
+        yield
 
 
-def _last_part(path: str) -> str:
-    return os.path.basename(path.partition("?")[0].rstrip("/") if is_url(path) else path)
-
-
-def _add_names(names: dict[str, str], entries: Sequence[Entry]) -> None:
-    """A slide keeps its name for good. It is its file's, with a code added if that is shared."""
-    new = {it.identity: _file_name(it.stem) for it in entries if it.identity not in names}
-    uses = Counter(name.casefold() for name in [*names.values(), *new.values()])
-    for identity, name in new.items():
-        code = hashlib.sha256(os.fsencode(identity)).hexdigest()[:12]
-        names[identity] = name if uses[name.casefold()] == 1 else f"{_shortened(name, 13)}-{code}"
-
-
-def _file_name(stem: str) -> str:
-    """Not hidden, not a path, and not a formula to a spreadsheet."""
-    safe = "".join(char if char.isprintable() and char not in "/\\" else "_" for char in stem)
-    return _shortened(safe.lstrip(" .=+-@")) or "slide"
-
-
-def _shortened(name: str, room: int = 0) -> str:
-    return name.encode()[: _MOST_BYTES_IN_NAME - room].decode(errors="ignore")
-
-
-def _as_text(cell: object) -> str:
-    text = printable(str(cell))
-    return f"'{text}" if text.lstrip().startswith(tuple("=+-@")) else text
-
-
-def _write_json(path: Path, content: dict[str, Any]) -> None:
-    with atomic_path(path) as draft:
-        draft.write_text(json.dumps(content, indent=1) + "\n", "ascii")
+def _differences(parameters: dict[str, Any], earlier: dict[str, Any]) -> list[str]:
+    found = []
+    for name, now in parameters.items():
+        was = earlier.get(name, _IMPLIED.get(name))
+        is_same = was == now or (name not in earlier and not (was or now))
+        # A slide that needs --slide-mpp has no results from a run without it.
+        if not is_same and (name, was) != ("slide_mpp", None):
+            was, now = ("not given" if it is None else it for it in (was, now))
+            found.append(f"--{name.replace('_', '-')} {was} (now {now})")
+    return found

@@ -5,33 +5,39 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from cucim._slides.reader import SlideReader
+from cucim._slides.stores.urls import is_url, without_secrets
 from cucim._warnings import warn
-from cucim.clara import CuImage
-from cucim.pathology._regions.masks import mask_in
 
 from .lists import LIST_SUFFIXES, Listed, absolute, read_list
-from .recognition import SLIDE_SUFFIXES, has_slide_suffix, is_dicom_file, is_url, is_zarr_folder
+from .recognition import SLIDE_SUFFIXES, has_slide_suffix, is_dicom_file, is_zarr_folder
 
 
 class Entry(NamedTuple):
     path: str
-    mask: str  # a built-in mask, or a file
+    mask: str  # a word, or an absolute path
     series: int | str | None = None
     mpp: float | None = None  # in place of the file's
 
-    def open(self) -> CuImage:
-        return CuImage(self.path, series=self.series, mpp=self.mpp)
+    def open(self) -> SlideReader:
+        return SlideReader.open(self.path, self.series, self.mpp)
 
     @property
     def identity(self) -> str:
-        return self.path if is_url(self.path) else os.path.realpath(self.path)
+        """The same for every link to a file, and for every signed URL of an object."""
+        return without_secrets(self.path) if is_url(self.path) else os.path.realpath(self.path)
+
+    @property
+    def file_name(self) -> str:
+        if not is_url(self.path):
+            return Path(self.path).name
+        links = without_secrets(self.path).partition("?")[0].split("::")
+        return Path(next((it for it in links if "://" in it), links[-1])).name
 
     @property
     def stem(self) -> str:
-        if is_url(self.path):
-            return Path(next(filter(is_url, self.path.partition("?")[0].split("::")))).stem
         has_suffix = not os.path.isdir(self.path) or self.path.lower().endswith(".zarr")
-        return Path(self.path).stem if has_suffix else Path(self.path).name
+        return Path(self.file_name).stem if has_suffix else self.file_name
 
 
 def find_slides(
@@ -39,23 +45,14 @@ def find_slides(
 ) -> list[Entry]:
     """Each slide once. One that is missing stays in, to fail when its turn comes."""
     entries: dict[str, Entry] = {}
-    owners: dict[str, str] = {}
-    is_mask_folder = os.path.isabs(mask) and os.path.isdir(mask) and not is_zarr_folder(mask)
     for argument in map(absolute, arguments):
         is_list = argument.lower().endswith(LIST_SUFFIXES) and not is_url(argument)
         for path, own_mask, own_mpp in read_list(Path(argument)) if is_list else [Listed(argument)]:
             for slide in _slides_at(path):
                 entry = Entry(slide, own_mask or mask, series, own_mpp or mpp)
-                if is_mask_folder and not own_mask:
-                    entry = entry._replace(mask=mask_in(mask, entry.stem, slide))
-                    if owners.setdefault(entry.mask, entry.identity) != entry.identity:
-                        raise ValueError(
-                            f"{entry.mask} could be for {owners[entry.mask]} or {slide}; "
-                            "give a CSV list with the columns slide and mask"
-                        )
                 if entries.setdefault(entry.identity, entry)[1:] != entry[1:]:
                     raise ValueError(
-                        f"{slide} is listed twice, with different masks or pixel sizes"
+                        f"{entry.identity} is listed twice, with different masks or pixel sizes"
                     )
     return list(entries.values())
 
@@ -66,7 +63,9 @@ def _slides_at(path: str) -> list[str]:
         return [path]
     if slides := _search_remote(path) if is_remote_folder else list(_search(path)):
         return slides
-    raise ValueError(f"{path} holds no file that ends in {', '.join(SLIDE_SUFFIXES)}")
+    raise ValueError(
+        f"{without_secrets(path)} holds no file that ends in {', '.join(SLIDE_SUFFIXES)}"
+    )
 
 
 def _search(top: str) -> Iterator[str]:

@@ -5,74 +5,88 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from cucim._slides.devices import best_gpu
+from cucim._slides.stores.urls import without_secrets
 from cucim._warnings import collecting_warnings
-from cucim.clara._image import address_of
 
-from .folder import Folder, Record
+from .folder import OutputFolder
 from .inputs import Entry
-from .sources import are_unchanged, note_sources
-from .task import Assignment, ShowProgress, StagedTask
+from .outputs import Drafts
+from .records import Record
+from .sources import Sources
+from .task import Assignment, Result, ShowProgress
 
 
 @dataclass(frozen=True)
 class Job:
-    folder: Folder
+    folder: OutputFolder
     name: str
     entry: Entry
     device: str
 
+    def __repr__(self) -> str:
+        """Dask logs it, and the entry may hold a password."""
+        return f"<the job for {self.name}>"
+
     def finished(self) -> Record | None:
         """The record of results that need not be made again."""
         record = self.folder.record_of(self.name)
-        if not (record and self.folder.is_whole(record)):
+        if not (record and record.sources and self.folder.is_whole(record)):
             return None
-        is_current = are_unchanged(self.entry, record.sources, self.folder.record_path(self.name))
-        return record if is_current else None
+        is_outdated = self.folder.task.is_outdated(self.entry, record)
+        return record if not is_outdated and record.sources.are_those_of(self.entry) else None
 
-    def run(self, threads: int = 0, show: ShowProgress = lambda done, total: None) -> Record:
-        return self.prepare(threads, show)()
+    def run(self, threads: int = 0) -> Record:
+        # A worker may have died before it could say that it was done.
+        return self.finished() or self.prepare(threads, lambda done, total: None)()
 
     def prepare(self, threads: int, show: ShowProgress) -> Callable[[], Record]:
         """Open the slide, and do what the task can do ahead. Returns the rest of the job."""
-        if record := self.finished():  # by a worker that died before it could say so
-            return lambda: record
         with collecting_warnings() as warnings:
             try:
-                work = self._prepare(threads, show)
+                return self._prepare(threads, show, warnings)
             except Exception as error:
-                work = functools.partial(_failure, error)
-        return functools.partial(self._finish, work, warnings)
+                return functools.partial(self.fail, _reason(error), warnings)
 
-    def fail(self, reason: str) -> Record:
-        self.folder.save(self.name, record := Record(error=reason))
+    def fail(self, reason: str, warnings: list[str] | None = None) -> Record:
+        earlier = self.folder.record_of(self.name) or Record()
+        record = Record(earlier.sources, earlier.files, earlier.written_at)
+        record = replace(record, error=without_secrets(reason), warnings=warnings or [])
+        record.save(self.folder.path, self.name)
         return record
 
-    def _prepare(self, threads: int, show: ShowProgress) -> Callable[[], Record]:
-        path, task, gpu = self.folder.path, self.folder.task, best_gpu(self.device)
-        slide = self.entry.open()
-        address = address_of(slide)
-        assert address
-        sources = note_sources(self.entry, address)
-        assignment = Assignment(slide, self.entry, path, self.name, gpu, threads, show)
-        rest = task.prepare(assignment) if isinstance(task, StagedTask) else None
+    def _prepare(
+        self, threads: int, show: ShowProgress, warnings: list[str]
+    ) -> Callable[[], Record]:
+        folder, slide, gpu = self.folder, self.entry.open(), best_gpu(self.device)
+        earlier = (folder.record_of(self.name) or Record()).written
+        drafts = Drafts(folder.path, folder.task.result_folders, earlier, slide.address)
+        sources = Sources.of(self.entry, slide)
+        place = slide, self.entry, sources, folder.path, self.name
+        rest = folder.task.prepare(
+            Assignment(*place, gpu, threads, show, drafts.path_for, folder.agreed)
+        )
+        return functools.partial(self._finish, rest, drafts, sources, warnings)
 
-        def work() -> Record:
-            result = rest() if rest else task.do(assignment)
-            sizes = {str(it.relative_to(path)): it.stat().st_size for it in result.files}
-            return Record(sources, sizes, result.patches, result.skipped)
-
-        return work
-
-    def _finish(self, work: Callable[[], Record], earlier_warnings: list[str]) -> Record:
+    def _finish(
+        self, work: Callable[[], Result], drafts: Drafts, sources: Sources, earlier: list[str]
+    ) -> Record:
         with collecting_warnings() as warnings:
+            warnings += earlier
             try:
-                record = work()
+                result = work()
+                files, time = drafts.stamped()
+                counts = result.count, result.skipped
+                record = Record(sources, files, time, *counts, result.details, "", warnings)
+                with drafts.taking_their_places():
+                    record.save(self.folder.path, self.name)
             except Exception as error:
-                record = _failure(error)
-        record = replace(record, warnings=list(dict.fromkeys(earlier_warnings + warnings)))
-        self.folder.save(self.name, record)
+                record = self.fail(drafts.without_draft_names(_reason(error)), warnings)
+            finally:
+                drafts.discard()
         return record
 
 
-def _failure(error: Exception) -> Record:
-    return Record(error=str(error) or repr(error))
+def _reason(error: Exception) -> str:
+    if notes := getattr(error, "__notes__", None):  # from a user's function, whose kind matters
+        return " ".join([f"{error!r}.", *notes])
+    return str(error) or repr(error)

@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cucim._slides.slide import positive_number
+from cucim._slides.stores.urls import is_url, without_secrets
 
-from .recognition import SLIDE_SUFFIXES, has_slide_suffix, is_dicom_file, is_slide_folder, is_url
+from .recognition import SLIDE_SUFFIXES, has_slide_suffix, is_dicom_file, is_slide_folder
 
 BUILT_IN_MASKS = ("tissue", "none")
 LIST_SUFFIXES = (".csv", ".tsv", ".txt")
@@ -62,6 +63,13 @@ def absolute(path: str, folder: Path = Path()) -> str:
 
 
 def read_list(path: Path) -> list[Listed]:
+    try:
+        return _read_list(path)
+    except ValueError as error:  # which may quote a cell
+        raise ValueError(without_secrets(str(error))) from None
+
+
+def _read_list(path: Path) -> list[Listed]:
     if path.stat().st_size > _MOST_BYTES:
         raise ValueError(f"{path} is larger than the limit of {_MOST_BYTES >> 20} MiB for a list")
     text = path.read_text("utf-8-sig", "surrogateescape")

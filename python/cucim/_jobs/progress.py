@@ -8,7 +8,7 @@ from tqdm import tqdm
 from cucim._text import printable
 from cucim._warnings import warn
 
-from .folder import Record
+from .records import Record
 
 _BAR = "{percentage:3.0f}%|{bar}| {elapsed} gone, {remaining} left"
 

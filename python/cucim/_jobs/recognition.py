@@ -3,16 +3,14 @@
 import os
 import re
 
+from cucim._slides.stores.urls import is_url
+
 SLIDE_SUFFIXES = (
     *(".svs", ".tif", ".tiff", ".btf", ".ndpi", ".qptiff", ".dcm"),
     *(".mrxs", ".scn", ".bif", ".vms", ".vmu", ".svslide", ".czi", ".vsi"),
     *(".zarr", ".zarr.zip", ".ozx"),
 )
 _ZARR_MARKS = ("zarr.json", ".zgroup")
-
-
-def is_url(path: str) -> bool:
-    return "://" in path
 
 
 def has_slide_suffix(path: str) -> bool:

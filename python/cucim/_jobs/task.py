@@ -1,15 +1,17 @@
 """What a job over many slides must supply: the work for one slide."""
 
+import abc
+import functools
 from collections.abc import Callable
-from dataclasses import MISSING, asdict, dataclass, field, fields
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol, runtime_checkable
+from typing import Any, ClassVar, NamedTuple, Self
 
-from cucim.clara import CuImage
+from cucim._slides.reader import SlideReader
 
 from .inputs import Entry
-
-FORMAT_VERSION = 1  # of an output folder, and of every file in it
+from .records import Record, storable
+from .sources import Sources
 
 ShowProgress = Callable[[int, int], None]  # given the patches that are done, and those in all
 
@@ -17,57 +19,53 @@ ShowProgress = Callable[[int, int], None]  # given the patches that are done, an
 class Assignment(NamedTuple):
     """One slide, where its results go, and what may be used to make them."""
 
-    slide: CuImage
+    slide: SlideReader
     entry: Entry
+    sources: Sources
     folder: Path
     name: str
     gpu: int | None
     threads: int  # 0 for one to a core
     show: ShowProgress
+    # Where to write the file or folder of some name, such as "patches/a.h5". The runner gives it
+    # that name once the slide is done. The first to be asked for is the main result.
+    output: Callable[[str], Path]
+    # Given a question and this slide's answer, the answer of the folder's first slide.
+    agreed: Callable[[str, Any], Any]
 
 
 @dataclass(frozen=True)
 class Result:
-    files: list[Path]
-    patches: int
+    count: int  # of the task's unit
     skipped: list[list[int]] = field(default_factory=list)  # the locations of damaged patches
+    details: dict[str, Any] = field(default_factory=dict)  # for the slide's record
 
 
-class Task(Protocol):
+class Task(abc.ABC):
     """It is pickled, to go to the workers of a cluster."""
 
-    @property
-    def state_file(self) -> str:
-        """The name of the file that holds the parameters, and each slide's name."""
+    state_file: ClassVar[str]  # holds the parameters, and each slide's name
+    result_folders: ClassVar[tuple[str, ...]]
+    unit: ClassVar[str]  # what a result counts
 
-    @property
-    def result_folders(self) -> tuple[str, ...]: ...
+    @abc.abstractmethod
+    def parameters(self) -> dict[str, Any]:
+        """All that the results depend on, by the names of the options, fit for JSON."""
 
+    @functools.cached_property
     def stored_parameters(self) -> dict[str, Any]:
-        """All that the results depend on, fit for JSON."""
+        """Taken once, since a fingerprint may change as its function is used."""
+        stored: dict[str, Any] = storable(self.parameters())
+        return stored
 
-    def differences(self, earlier: dict[str, Any]) -> list[str]:
-        """The earlier parameters that results would differ by, in words."""
-
-    def do(self, assignment: Assignment) -> Result:
-        """No file may get its name before it is whole."""
-
-
-@runtime_checkable
-class StagedTask(Protocol):
-    """A task that can get the next slide ready while it works on this one."""
-
+    @abc.abstractmethod
     def prepare(self, assignment: Assignment) -> Callable[[], Result]:
-        """Writes nothing. It returns the rest of the work."""
+        """Do what can be done during the slide before, on another thread. Returns the rest."""
 
+    def continuing(self, earlier: dict[str, Any]) -> tuple[Self, dict[str, Any]]:
+        """The task for a folder with results of `earlier` parameters, and those in today's form."""
+        return self, earlier
 
-def changed_options(parameters: Any, earlier: dict[str, Any]) -> list[str]:
-    """`Task.differences` for a dataclass. A default stands for a field that `earlier` lacks."""
-    defaults = {it.name: it.default for it in fields(parameters) if it.default is not MISSING}
-    return [
-        f"--{name.replace('_', '-')} {'not given' if was is None else was} (now {now})"
-        for name, now in asdict(parameters).items()
-        if (was := earlier.get(name, defaults.get(name))) != now
-        # A slide that needs --slide-mpp has no results from a run without it.
-        and (name, was) != ("slide_mpp", None)
-    ]
+    def is_outdated(self, entry: Entry, record: Record) -> bool:
+        """Whether results are to be made again, though their slide has not changed."""
+        return False

@@ -86,7 +86,7 @@ class View:
             if isinstance(channels, str) or not isinstance(channels, Iterable)
             else channels
         )
-        indices = [_channel_index(channel, described) for channel in wanted]
+        indices = [channel_index(channel, described) for channel in wanted]
         names = tuple(described.stored_channel_names[index] for index in indices)
         return replace(self, level=self.level.with_channels(indices), channel_names=names)
 
@@ -98,7 +98,7 @@ class View:
 
     def reader(
         self,
-        locations: NDArray[np.int64],
+        locations: NDArray[Any],
         size: Size,
         batch_size: int = 1,
         workers: int = 0,
@@ -128,7 +128,7 @@ class View:
         )
 
 
-def _channel_index(channel: int | str, described: Description) -> int:
+def channel_index(channel: int | str, described: Description) -> int:
     stored, aliases = described.stored_channel_names, described.channel_aliases
     if not isinstance(channel, str):
         if not 0 <= operator.index(channel) < len(stored):

@@ -2,11 +2,12 @@ from ._display.heat_map import heat_map, heat_map_overlay, save_scores
 from ._mapping import map_slide
 from ._objects.finding import find_objects
 from ._objects.measuring import measure_objects
+from ._objects.objects import Objects
 from ._objects.outlines import labels_to_polygons
-from ._objects.result import Objects
 from ._regions.annotations import Annotations, read_annotations
 from ._regions.grid import patch_grid
 from ._regions.tissue import tissue_mask
+from ._tasks.cells import cells
 from ._tasks.embedding import embed
 from ._tasks.extraction import extract
 from ._training.dataset import PatchDataset
@@ -17,6 +18,7 @@ __all__ = [
     "Objects",
     "PatchDataset",
     "StainNormalizer",
+    "cells",
     "embed",
     "extract",
     "find_objects",

@@ -11,21 +11,24 @@ _SUCCESSORS = {
     "_annotations": "pathology._regions.annotations",
     "_annotations.drawing": "pathology._regions.annotations.drawing",
     "_assembly": "pathology._batches.assembly",
-    "_cohort": "pathology._training.cohort",
-    "_dataset": "pathology._training.dataset",
-    "_grid": "pathology._regions.grid",
+    "_cohort": "pathology._training.migration",
+    "_dataset": "pathology._training.migration",
+    "_grid": "pathology._training.migration",
+    "_objects.files": "pathology._objects.migration",
+    "_objects.result": "pathology._objects.migration",
     "_runner": "_jobs",
-    "_slides": "pathology._regions.slides",
+    "_slides": "pathology._training.migration",
     "_stains": "pathology._training.stains",
 }
 
 
 class _GoneModule(ModuleType):
     def __getattr__(self, name: str) -> Any:
-        if name.startswith("__"):
+        if not name.lstrip("_")[:1].isupper():  # other code looks through all modules
             raise AttributeError(name)
         successor = _SUCCESSORS[self.__name__.removeprefix("cucim.pathology.")]
-        return getattr(importlib.import_module(f"cucim.{successor}"), name)
+        module = importlib.import_module(f"cucim.{successor}")
+        return getattr(module, "OLD_CLASSES", {}).get(name) or getattr(module, name)
 
 
 def add_gone_modules() -> None:

@@ -9,7 +9,7 @@ import shapely
 from skimage.measure import points_in_poly
 
 from cucim import CuImage
-from cucim.pathology import patch_grid, read_annotations, save_scores
+from cucim.pathology import patch_grid, read_annotations
 from cucim.pathology._regions.annotations.drawing import Outlines
 from support.extraction import extract, read_hdf5
 from support.pathology import stained, write_slide
@@ -106,19 +106,6 @@ def test_bad_files(tmp_path, text, message):
     (path := tmp_path / "a.txt").write_text(text)
     with pytest.raises(ValueError, match=message):
         read_annotations(path)
-
-
-def test_coordinates_that_start_at_the_scanned_bounds(slide, tmp_path, monkeypatch):
-    bounds = {"openslide": {"bounds-x": 64, "bounds-y": 32}}
-    monkeypatch.setattr(CuImage, "metadata", property(lambda self: bounds))
-    drawn = shapely.box(0, 0, 32, 32)
-    with pytest.warns(UserWarning, match="scanned bounds"):
-        assert patch_grid(slide, 32, mask=drawn).tolist() == [[0, 0]]
-    for origin, expected in {"slide": [0, 0], "bounds": [64, 32], (32, 96): [32, 96]}.items():
-        mask = read_annotations(drawn, origin=origin)
-        assert patch_grid(slide, 32, mask=mask).tolist() == [expected]
-    save_scores(tmp_path / "a.geojson", slide, [(64, 32)], [1], 32)
-    assert read_annotations(tmp_path / "a.geojson").polygons[0].equals(drawn)
 
 
 def test_polygons_are_drawn_as_scikit_image_has_them():

@@ -55,10 +55,12 @@ def test_a_run_goes_on_where_it_stopped(tmp_path, slides):
     assert statuses(output) == {"bad": "failed", "one": "done", "two": "done"}
     (slides / "bad.svs").unlink()
     shutil.rmtree(output / "two.ome.zarr")
-    (output / ".killed.partial/0").mkdir(parents=True)
+    for draft in (".anycim-drafts/killed", ".of-another-writer.partial"):
+        (output / draft).mkdir(parents=True)
     result = convert(*arguments)
     assert (result.exit_code, "1 of 2 slides were done before" in result.stderr) == (0, True)
-    assert (output / "two.ome.zarr").exists() and not list(output.glob(".*.partial"))
+    assert (output / "two.ome.zarr").exists() and not (output / ".anycim-drafts").exists()
+    assert (output / ".of-another-writer.partial").exists()
     assert "tile-size was 256" in convert(*arguments, "--tile-size", 128).stderr
 
 

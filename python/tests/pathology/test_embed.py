@@ -114,20 +114,18 @@ def test_layouts_and_a_level_as_it_is(tmp_path):
     assert (stamp.attrs["unit"], stamp.attrs["tile_size_um"]) == ("um", pytest.approx(32 * 0.49))
 
 
-def test_the_next_mask_is_made_while_the_model_runs(cohort, tmp_path, monkeypatch):
+def test_the_next_mask_is_made_while_the_model_runs(cohort, tmp_path):
     masks = threading.Semaphore(0)
 
-    def find_tissue(thumbnail, keeps_pen):
+    def mask(slide):
         masks.release()
-        return np.ones(thumbnail.shape[:2])
 
     def model(pixels):
         waits.append(len(waits) or (masks.acquire(timeout=60) and masks.acquire(timeout=60)))
         return mean_colour(pixels)
 
     waits = []
-    monkeypatch.setattr("cucim.pathology._tasks.cutting.find_tissue", find_tissue)
-    pathology.embed(list(cohort)[:2], tmp_path, model, 32, device="cpu")
+    pathology.embed(list(cohort)[:2], tmp_path, model, 32, mask=mask, device="cpu")
     assert waits[0] is True
 
 

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 from cucim import _native
-from cucim._jobs.cluster import _run_in_worker
+from cucim._jobs.cluster import _with_a_share_of_the_machine
 from cucim._jobs.job import Job
 from support.extraction import assert_holds, extract, manifest, times_of
 
@@ -23,9 +23,10 @@ def until_killed(runs, folder):
     (folder / "killed").write_text(str(os.getpid()))
     os.kill(os.getpid(), signal.SIGKILL)
 
-def write(work, parameters, runs):
+def write(plan, parameters, runs):
+    work = plan.assignment
     is_due = work.name == "2" and not (work.folder / "killed").exists()
-    return writers.write_hdf5(work, parameters, until_killed(runs, work.folder) if is_due else runs)
+    writers.write_hdf5(plan, parameters, until_killed(runs, work.folder) if is_due else runs)
 
 task.write_hdf5 = write
 """
@@ -36,7 +37,7 @@ def test_it_resumes_after_a_kill(cohort, tmp_path):
     arguments = *cohort, "-o", tmp_path, "--size=32", "--device=cpu"
     killed = subprocess.run([sys.executable, "-c", program, "extract", *arguments], timeout=120)
     assert killed.returncode == -signal.SIGKILL
-    assert len(list(tmp_path.glob("patches/.*.partial"))) == 1
+    assert len(list(tmp_path.glob("patches/.*/**/2.h5"))) == 1
     before = times_of(tmp_path)
     assert sorted(it.name for it in before) == ["0.h5", "1.h5"]
 
@@ -73,5 +74,5 @@ def test_each_local_worker_has_its_own_gpu(monkeypatch):
     monkeypatch.setattr(Job, "run", lambda job, threads: devices.append(job.device))
     for name, device in enumerate(["auto", "cuda", "auto", "cpu"]):
         monkeypatch.setattr(distributed, "get_worker", lambda name=name: SimpleNamespace(name=name))
-        _run_in_worker(Job(None, "a", None, device), local_workers=4)
+        _with_a_share_of_the_machine(Job(None, "a", None, device), local_workers=4)
     assert devices == ["cuda:0", "cuda:1", "cuda:0", "cpu"]

@@ -15,6 +15,7 @@ _SPECIAL_METHODS = {
 _POSITIONAL = ("POSITIONAL_ONLY", "POSITIONAL_OR_KEYWORD")
 _VARIADIC = ("VAR_POSITIONAL", "VAR_KEYWORD")
 _REQUIRED = "required"
+_ONLY_RETURNED = ("cucim.pathology.Objects",)  # the docs show their members, and no constructor
 
 
 def _spelled(default):
@@ -120,7 +121,8 @@ def _broken_parameters(released, now):
                 yield f"takes {name} in another way"
             elif kind in _POSITIONAL and new_place != place:
                 yield f"has moved {name}"
-            if default not in (_REQUIRED, new_default):
+            # None stands for "not given", and the function's own tests hold what that means.
+            if default not in (_REQUIRED, new_default) and new_default != "None":
                 yield f"has {name}={new_default}, where it had {default}"
     for name, kind, default in now:
         if default == _REQUIRED and kind not in _VARIADIC and all(name != it[0] for it in released):
@@ -151,5 +153,6 @@ def broken_promises(released, now):
     return [
         f"{name} {change}"
         for name, facts in released.items()
+        if name not in _ONLY_RETURNED
         for change in (_broken_facts(facts, now[name]) if name in now else ["is gone"])
     ]

@@ -4,22 +4,19 @@ import json
 import operator
 import os
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cucim._files import atomic_path
-from cucim.pathology._regions.slides import (
-    Sampling,
-    SlideLike,
-    as_rgb_slide,
-    as_slide,
-    on_host,
-    scanned_origin,
-    thumbnail_sides,
-)
+from cucim._slides.exchange import to_numpy
+from cucim._slides.thumbnails import read_thumbnail
+from cucim.pathology._regions.qupath import collection_start, origin_for
+from cucim.pathology._regions.slides import as_rgb_slide, on_host, thumbnail_sides
+from cucim.pathology._saved import SavedPatches, is_saved
+
+from .scored import ScoredPatches
 
 _LONGEST_SIDE = 16384
 _SQUARE = np.array([(0, 0), (1, 0), (1, 1), (0, 1), (0, 0)])
@@ -27,39 +24,45 @@ _BLUE_TO_RED = np.array([(40, 60, 170), (70, 190, 220), (250, 225, 70), (200, 20
 
 
 def heat_map(
-    slide: SlideLike,
-    locations: Any,
-    scores: Any,
-    size: int,
+    slide: Any,
+    locations: Any = None,
+    scores: Any = None,
+    size: int | None = None,
     *,
     mpp: float | None = None,
     slide_mpp: float | None = None,
-    mpp_tolerance: float = 0,
+    mpp_tolerance: float | None = None,
     map_size: int = 1024,
 ) -> NDArray[np.float32]:
     """The mean score of the patches over each pixel of ``slide.thumbnail(map_size)``.
 
     It is NaN where no patch has a finite score. Several classes give the shape (height, width, C).
+    What `embed` or `extract` saved knows its patches, so ``heat_map(outcome, scores)`` is enough.
 
     Parameters
     ----------
+    slide
+        An outcome of `embed` or `extract`, or its HDF5 file. For other patches, their slide.
     locations
         The level-0 ``(x, y)`` of N patches, from NumPy, CuPy or PyTorch.
     scores
         One number for each patch, or C of them with the shape (N, C) or (C, N). Axes of length 1
         do not matter, so attention may be given as a model shapes it.
     size, mpp, slide_mpp, mpp_tolerance
-        Those that the patches were made with.
+        Those that other patches were made with. Without `mpp_tolerance`, the spacing of the
+        locations tells whether a level was used as it is.
 
     Examples
     --------
-    >>> heat = heat_map("slide.svs", locations, attention, 224, mpp=0.5)
+    >>> heat = heat_map("embeddings/features/slide.h5", attention)
     """
-    slide, (locations, scores) = as_slide(slide), _as_table(locations, scores)
     if not 0 < operator.index(map_size) <= _LONGEST_SIDE:
         raise ValueError(f"map_size must be from 1 to {_LONGEST_SIDE}, not {map_size}")
-    footprint = Sampling(size, mpp, slide_mpp, mpp_tolerance).footprint(slide)
-    extent, sides = np.array(slide.size("XY")), thumbnail_sides(slide, map_size)
+    spec, locations, scores = ScoredPatches.of(
+        slide, locations, scores, size, mpp, slide_mpp, mpp_tolerance
+    )
+    extent, footprint = np.array(spec.frame.extent), spec.footprint
+    sides = thumbnail_sides(extent, map_size)
     if sides.prod() * scores.shape[1] > _LONGEST_SIDE**2:
         raise ValueError(f"a heat map holds up to {_LONGEST_SIDE**2:,} values; lower map_size")
 
@@ -68,20 +71,6 @@ def heat_map(
     ends = np.rint((locations[inside] + footprint) / extent * sides).astype(int).clip(starts + 1)
     maps = [_means(np.hstack([starts, ends]), column, sides) for column in scores[inside].T]
     return maps[0] if len(maps) == 1 else np.stack(maps, axis=-1)
-
-
-def _as_table(locations: Any, scores: Any) -> tuple[NDArray[Any], NDArray[np.float64]]:
-    """The scores get a row for each patch."""
-    locations, scores = on_host(locations), on_host(scores).astype(float)
-    if locations.ndim == 2 and locations.shape[1] == 2:
-        count, table = len(locations), np.atleast_2d(scores.squeeze())
-        for rows in (table, table.T) if scores.ndim > 1 else (table.T,):
-            if rows.ndim == 2 and len(rows) == count and rows.shape[1]:
-                return locations, rows
-    raise ValueError(
-        f"expected N locations (x, y) and N scores, or N for each class, not {locations.shape} "
-        f"and {scores.shape}"
-    )
 
 
 def _means(boxes: NDArray[Any], scores: NDArray[Any], sides: NDArray[Any]) -> NDArray[np.float32]:
@@ -95,21 +84,20 @@ def _means(boxes: NDArray[Any], scores: NDArray[Any], sides: NDArray[Any]) -> ND
 
 def save_scores(
     path: str | os.PathLike[str],
-    slide: SlideLike,
-    locations: Any,
-    scores: Any,
-    size: int,
+    slide: Any,
+    locations: Any = None,
+    scores: Any = None,
+    size: int | None = None,
     *,
     mpp: float | None = None,
     slide_mpp: float | None = None,
-    mpp_tolerance: float = 0.05,
+    mpp_tolerance: float | None = None,
     names: Sequence[str] | None = None,
     origin: str = "bounds",
 ) -> None:
     """Save patches and their scores as GeoJSON, which QuPath shows as tiles with measurements.
 
-    The parameters that are not listed here are those of `heat_map`. The default of `mpp_tolerance`
-    is that of `embed`; give 0 for patches that were made without one.
+    The parameters that are not listed here are those of `heat_map`.
 
     Parameters
     ----------
@@ -121,17 +109,17 @@ def save_scores(
 
     Examples
     --------
-    >>> save_scores("attention.geojson", "slide.svs", locations, attention, 224, mpp=0.5)
+    >>> save_scores("attention.geojson", "embeddings/features/slide.h5", attention)
     """
-    slide, (locations, scores) = as_slide(slide), _as_table(locations, scores)
+    spec, locations, scores = ScoredPatches.of(
+        slide, locations, scores, size, mpp, slide_mpp, mpp_tolerance
+    )
     count = scores.shape[1]
     names = names or (["score"] if count == 1 else [f"score {n}" for n in range(count)])
     if len(names) != count or len(set(names)) != count:
         raise ValueError(f"expected {count} different names, not {names}")
-    if origin not in ("bounds", "slide"):
-        raise ValueError(f"origin must be 'bounds' or 'slide', not {origin!r}")
-    square = _SQUARE * Sampling(size, mpp, slide_mpp, mpp_tolerance).footprint(slide)
-    corners = locations - (scanned_origin(slide) if origin == "bounds" else np.zeros(2))
+    start = origin_for(spec.frame, origin)
+    square, corners = _SQUARE * spec.footprint, locations - start
 
     def feature(corner: NDArray[Any], row: list[float]) -> dict[str, Any]:
         known = {name: it for name, it in zip(names, row, strict=True) if np.isfinite(it)}
@@ -141,18 +129,20 @@ def save_scores(
         geometry = {"type": "Polygon", "coordinates": [(corner + square).round(2).tolist()]}
         return {"type": "Feature", "geometry": geometry, "properties": properties}
 
-    features = [*map(feature, corners, scores.tolist())]
-    with atomic_path(Path(path)) as draft:
-        draft.write_text(json.dumps({"type": "FeatureCollection", "features": features}), "ascii")
+    features = ",\n".join(map(json.dumps, map(feature, corners, scores.tolist())))
+    with atomic_path(path) as draft:
+        draft.write_text(f"{collection_start(start)}\n{features}\n]}}\n", "ascii")
 
 
 def heat_map_overlay(
-    slide: SlideLike, heat: Any, *, limits: tuple[float, float] | None = None, opacity: float = 0.5
+    slide: Any, heat: Any, *, limits: tuple[float, float] | None = None, opacity: float = 0.5
 ) -> NDArray[np.uint8]:
     """An RGB picture of the slide under a `heat_map`, which runs from blue to red.
 
     Parameters
     ----------
+    slide
+        As in `heat_map`.
     heat
         One map from `heat_map`. Of the maps of several classes, choose one as ``heat[..., n]``.
     limits
@@ -164,7 +154,8 @@ def heat_map_overlay(
     --------
     >>> Image.fromarray(heat_map_overlay("slide.svs", heat, limits=(0, 1))).save("heat.jpg")
     """
-    slide, heat = as_rgb_slide(slide), on_host(heat).astype(float)
+    slide = as_rgb_slide(SavedPatches.of(slide).open() if is_saved(slide) else slide)
+    heat = on_host(heat).astype(float)
     if heat.ndim != 2 or not heat.size:
         raise ValueError(
             f"a heat map must be a 2-D array, and this has shape {heat.shape}; "
@@ -174,9 +165,9 @@ def heat_map_overlay(
         raise ValueError(f"opacity must be from 0 to 1, not {opacity}")
     if limits is not None and not limits[0] < limits[1]:
         raise ValueError(f"limits must be a lower and a higher score, not {limits}")
-    picture = np.array(slide.thumbnail(max(heat.shape)))[..., :3].copy()
+    picture = to_numpy(read_thumbnail(slide, (max(heat.shape),) * 2, None))[0, ..., :3].copy()
     if picture.shape[:2] != heat.shape:
-        raise ValueError(f"a heat map of shape {heat.shape} does not span {slide.path}")
+        raise ValueError(f"a heat map of shape {heat.shape} does not span {slide.described.path}")
     known = np.isfinite(heat)
     if known.any():
         scores = heat[known]

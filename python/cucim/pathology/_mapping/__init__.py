@@ -17,8 +17,9 @@ from cucim._pipeline import CallingThread, ahead
 from cucim._slides.devices import Device
 from cucim._writing.containers import choose_container
 from cucim._writing.picture import of_array
-from cucim.clara._pyramid import write_pyramid
-from cucim.pathology._regions.tiler import Box, Channels, Picture, Tile
+from cucim.pathology._door import write_pyramid
+from cucim.pathology._regions.frames import Box, Sampling
+from cucim.pathology._regions.tiler import Channels, Tile, TiledImage, gpu_for_arrays
 
 from .bands import ComputedRows, SpooledRows
 
@@ -75,13 +76,15 @@ def map_slide(
     ...     print(tifffile.imread(f"{folder}/a.tif").sum())
     80.0
     """
-    picture = Picture(slide, device, mpp, slide_mpp, channels, mpp_tolerance)
-    picture.refuse_as_output(Path(output))
-    every_tile = picture.tiles(tile_size, margin)
-    tiles = picture.tiles(tile_size, margin, picture.mask_from(mask, tile_size))
+    image = TiledImage(
+        slide, gpu_for_arrays(device), Sampling(mpp, slide_mpp, mpp_tolerance), channels
+    )
+    image.refuse_as_output(Path(output))
+    every_tile = image.tiles(tile_size, margin)
+    tiles = image.touching(every_tile, image.mask_from(mask))
     container = choose_container(Path(output), writing.get("format"))
-    with picture.on_its_device(), contextlib.ExitStack() as files:
-        results = _Results(picture, function, tiles, (tiles or every_tile)[0], blend, fill)
+    with image.on_its_device(), contextlib.ExitStack() as files:
+        results = _Results(image, function, tiles, (tiles or every_tile)[0], blend, fill)
         thread = CallingThread()
         rows: Any = ComputedRows(results.shape, tile_size, results.band, thread)
         rules = container.rules_for(of_array(np.zeros((1, 1, *results.shape[2:]), results.dtype)))
@@ -89,7 +92,7 @@ def map_slide(
             spool = files.enter_context(tempfile.TemporaryFile(dir=Path(output).parent))
             rows = SpooledRows(rows, results.dtype, spool)
         encoders = len(os.sched_getaffinity(0)) // 2 + 1  # the function and the reader need cores
-        usual = {"compression": "deflate", "mpp": picture.pixel_size, "num_workers": encoders}
+        usual = {"compression": "deflate", "mpp": image.frame.mpp, "num_workers": encoders}
         writing = usual | writing
         thread.serve(lambda: write_pyramid(output, rows, tile_size=_STORED_TILE, **writing))
 
@@ -101,22 +104,22 @@ class _Results:
 
     def __init__(
         self,
-        picture: Picture,
+        image: TiledImage,
         function: Callable[[Any], Any],
         tiles: list[Tile],
         sample: Tile,
         blend: bool,
         fill: float,
     ) -> None:
-        self.picture, self._function, self._blend = picture, function, blend
+        self.image, self._function, self._blend = image, function, blend
         self._rows = [tuple(row) for _, row in itertools.groupby(tiles, lambda it: it.core.top)]
         self._strips: dict[int, tuple[Array, Array]] = {}
-        self._windows = _read_far_ahead(picture, tiles)
-        self._weights = functools.cache(lambda shape: picture.xp.asarray(_tent(*shape)))
+        self._windows = _read_far_ahead(image, tiles)
+        self._weights = functools.cache(lambda shape: image.xp.asarray(_tent(*shape)))
 
-        result = self._of(sample, *picture.read([sample.window]))
+        result = self._of(sample, *image.read([sample.window]))
         self._done = {sample: result}
-        self.shape, self.dtype = (*picture.box.shape, *result.shape[2:]), result.dtype
+        self.shape, self.dtype = (*image.box.shape, *result.shape[2:]), result.dtype
         self._fill = self.dtype.type(fill)
         if blend and self.dtype.kind != "f":
             raise ValueError(f"only floats can be blended, and the function gives {self.dtype}")
@@ -127,7 +130,7 @@ class _Results:
         return self._blended(box) if self._blend else self._cropped(box)
 
     def _cropped(self, box: Box) -> Array:
-        band = self.picture.xp.full(box.shape + self.shape[2:], self._fill, self.dtype)
+        band = self.image.xp.full(box.shape + self.shape[2:], self._fill, self.dtype)
         for number in (n for n, row in enumerate(self._rows) if row[0].core.top == box.top):
             for tile, result in self._along(number):
                 band[tile.core.within(box)] = result[tile.core.within(tile.window)]
@@ -142,8 +145,8 @@ class _Results:
             here, there = (reach.overlap(box).within(one) for one in (box, reach))
             sums[here] += strip[there]
             weights[here] += strip_weights[there]
-        means = (sums / self.picture.xp.maximum(weights, 1e-30)).astype(self.dtype, copy=False)
-        return self.picture.xp.where(weights != 0, means, self._fill)
+        means = (sums / self.image.xp.maximum(weights, 1e-30)).astype(self.dtype, copy=False)
+        return self.image.xp.where(weights != 0, means, self._fill)
 
     def _reach(self, number: int) -> Box:
         return self._rows[number][0].window._replace(left=0, right=self.shape[1])
@@ -152,7 +155,7 @@ class _Results:
         """Weighted sums of results, and the sums of the weights."""
         channels, real = self.shape[2:], np.promote_types(self.dtype, np.float32)
         shapes = box.shape + channels, box.shape + (1,) * len(channels)
-        return self.picture.xp.zeros(shapes[0], real), self.picture.xp.zeros(shapes[1], real)
+        return self.image.xp.zeros(shapes[0], real), self.image.xp.zeros(shapes[1], real)
 
     def _strip(self, number: int) -> tuple[Array, Array]:
         reach = self._reach(number)
@@ -169,7 +172,7 @@ class _Results:
             yield tile, self._done.pop(tile) if tile in self._done else self._of(tile, pixels)
 
     def _of(self, tile: Tile, pixels: Array) -> Array:
-        with self.picture.naming(tile):
+        with self.image.naming(tile):
             result = self._function(pixels)
             shape = tuple(getattr(result, "shape", ()))
             if shape[:2] != tile.window.shape or len(shape) > 3:
@@ -177,18 +180,18 @@ class _Results:
                     f"the function must keep the height and width {tile.window.shape}, "
                     f"and gave {type(result).__name__} of shape {shape}"
                 )
-            result = self.picture.placed(result)
+            result = self.image.placed(result)
             if self.shape and (shape[2:], result.dtype) != (self.shape[2:], self.dtype):
                 raise ValueError("the function must give every tile the same channels and type")
             return result
 
 
-def _read_far_ahead(picture: Picture, tiles: list[Tile]) -> Iterator[Array]:
+def _read_far_ahead(image: TiledImage, tiles: list[Tile]) -> Iterator[Array]:
     """A reader sometimes waits for the whole GPU, so it gets a thread while ours queues work."""
-    windows = picture.read([tile.window for tile in tiles])
-    if picture.gpu is None or picture.slide is None or not tiles:
+    windows = image.read([tile.window for tile in tiles])
+    if image.gpu is None or image.slide is None or not tiles:
         return windows
-    samples = math.prod(tiles[0].window.shape) * len(picture.channel_names)
+    samples = math.prod(tiles[0].window.shape) * len(image.channel_names)
     return ahead(windows, min(_SAMPLES_AHEAD // samples + 1, _MOST_TILES_AHEAD))
 
 

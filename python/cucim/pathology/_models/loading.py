@@ -1,29 +1,18 @@
 """A model from its name: timm's, a folder, an exported program, or a user's own function."""
 
-import importlib
 import os
 import re
-import sys
 from pathlib import Path
 from typing import Any
 
 from cucim.pathology._batches.tensors import torch
 
 _HUB = re.compile(r"hf[-_]hub:(.+)")
-_FUNCTION = re.compile(r"([\w.]+):([\w.]+)")
 _CONFIGURATION, _WEIGHTS = "config.json", "model.safetensors"
 _OTHERWISE = "load it in a function of your own, and give that as package.module:function"
 
 
-def load_model(name: str) -> Any:
-    try:
-        return _load(name)
-    except Exception as error:  # each library, and a user's function, has errors of its own
-        reason = next(iter(str(error).strip().splitlines()), repr(error))
-        raise ValueError(f"the model {name} cannot be loaded: {reason}") from error
-
-
-def _load(name: str) -> Any:
+def load_network(name: str) -> Any:
     if os.path.isdir(name):
         return _from_folder(Path(name))
     if os.path.isfile(name):
@@ -32,8 +21,6 @@ def _load(name: str) -> Any:
         return torch.export.load(name)
     if hub := _HUB.fullmatch(name):
         return _from_folder(_download(hub[1]))
-    if function := _FUNCTION.fullmatch(name):
-        return _from_function(*function.groups())
     return _from_folder(_download(_repository_of(name)))
 
 
@@ -84,13 +71,7 @@ def _from_folder(folder: Path) -> Any:
             raise ValueError(f"the folder has no {file}, and no pickle is opened; {_OTHERWISE}")
     if '"architecture"' not in (folder / _CONFIGURATION).read_text("utf-8"):
         raise ValueError(f"its {_CONFIGURATION} is not timm's; {_OTHERWISE}")
-    return _timm().create_model(f"local-dir:{folder}", pretrained=True, num_classes=0)
-
-
-def _from_function(module: str, function: str) -> Any:
-    if os.getcwd() not in sys.path:  # an installed command does not look there
-        sys.path.append(os.getcwd())
-    found: Any = importlib.import_module(module)
-    for part in function.split("."):
-        found = getattr(found, part)
-    return found()
+    # With another number of classes, timm would leave weights that do not fit as they are.
+    model = _timm().create_model(f"local-dir:{folder}", pretrained=True)
+    model.reset_classifier(0)
+    return model

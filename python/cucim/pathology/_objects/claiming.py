@@ -12,7 +12,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from cucim._gpu.arrays import Array, array_module, to_host
-from cucim.pathology._regions.tiler import Box, Tile
+from cucim.pathology._regions.frames import Box
+from cucim.pathology._regions.tiler import Tile
 
 from . import geometry
 from .columns import Columns

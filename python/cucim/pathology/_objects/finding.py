@@ -4,7 +4,7 @@ import math
 import operator
 import os
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -13,16 +13,22 @@ import shapely
 
 from cucim._pipeline import CallingThread, ahead
 from cucim._slides.devices import Device
-from cucim.pathology._regions.tiler import Channels, Picture, Tile
+from cucim.pathology._regions.frames import Sampling
+from cucim.pathology._regions.masks import Mask
+from cucim.pathology._regions.tiler import Channels, Tile, TiledImage, gpu_for_arrays
 
 from . import geometry
 from .claiming import Claim, Claimer, Found
 from .columns import Columns
-from .files import GEOMETRY, Frame
+from .formats import Provenance
+from .geometry import GEOMETRY
 from .labels import compacted
-from .result import Objects, gather
-from .statistics import FIRST_CHANNEL
+from .objects import Objects, gather
+from .segmenting import labels_from
+from .statistics import X, Y
 from .stitching import Stitcher
+
+Progress = Callable[[int, int], object]
 
 _TILES_AHEAD = 2  # of the thread that joins and writes their objects
 
@@ -61,7 +67,7 @@ def find_objects(
     tile_size, margin
         In the pixels that `segment` sees. Make the margin wider than a usual object.
     mask
-        As in `patch_grid`. Tiles outside it are skipped, and so are objects centred outside.
+        As in `patch_grid`. An object counts if its centre lies in it.
     mpp, slide_mpp, mpp_tolerance
         The pixel size at which `segment` sees the slide, and level 0's if the file does not say.
         A level within the share `mpp_tolerance` of `mpp` is used as it is.
@@ -103,48 +109,61 @@ def find_objects(
     >>> objects.table["area"].to_pylist()
     [10.0, 10.0, 10.0, 10.0]
     """
-    picture = Picture(slide, device, mpp, slide_mpp, channels, mpp_tolerance)
-    columns = Columns.checked(properties, picture.channel_names, ring, picture.scale)
-    if operator.index(margin) < 1 or not 0 <= simplify < math.inf:
-        raise ValueError("the margin must be at least 1, and simplify must not be negative")
-    mask = picture.mask_from(mask, tile_size)
-    tiles = picture.tiles(tile_size, margin + columns.ring_margin, mask)
-    search, thread = _Search(picture, segment, columns, mask, simplify), CallingThread()
-    claims = search.claims(tiles, margin, num_workers, progress or (lambda done, total: None))
-
-    def finish() -> Objects:
-        with picture.on_its_device():
-            batches = search.batches(ahead(claims, _TILES_AHEAD, thread))
-            return gather(batches, Frame.of(picture), output)
-
-    with picture.on_its_device():
-        return thread.serve(finish)
+    sampling = Sampling(mpp, slide_mpp, mpp_tolerance)
+    image = TiledImage(slide, gpu_for_arrays(device), sampling, channels)
+    columns = Columns.checked(properties, image.channel_names, ring, image.scale)
+    search = Search(image, segment, columns, image.mask_from(mask), tile_size, margin, simplify)
+    return search.run(output, num_workers, progress or (lambda done, total: None))
 
 
 @dataclass(frozen=True)
-class _Search:
-    picture: Picture
+class Search:
+    image: TiledImage
     segment: Callable[[Any], Any]
     columns: Columns
-    mask: np.ndarray | None
-    simplify: float
+    mask: Mask | None
+    tile_size: int
+    margin: int
+    simplify: float = 0
+    skipped: list[list[int]] = field(default_factory=list)  # the corners of damaged tiles
 
-    def claims(
-        self, tiles: list[Tile], margin: int, threads: int, progress: Callable[[int, int], object]
-    ) -> Iterator[Claim]:
-        claimer = Claimer(margin, self.columns)
-        windows = self.picture.read([tile.window for tile in tiles], threads)
+    def __post_init__(self) -> None:
+        if operator.index(self.margin) < 1 or not 0 <= self.simplify < math.inf:
+            raise ValueError("the margin must be at least 1, and simplify must not be negative")
+
+    def run(
+        self, output: str | os.PathLike[str] | None, threads: int, progress: Progress
+    ) -> Objects:
+        image, thread = self.image, CallingThread()
+        tiles = image.tiles(self.tile_size, self.margin + self.columns.ring_margin)
+        # An object that is centred in the mask may reach beyond it.
+        claims = self._claims(image.touching(tiles, self.mask, self.margin), threads, progress)
+
+        def finish() -> Objects:
+            with image.on_its_device():
+                batches = self._batches(ahead(claims, _TILES_AHEAD, thread))
+                return gather(batches, Provenance.of(image), output)
+
+        with image.on_its_device():
+            return thread.serve(finish)
+
+    def _claims(self, tiles: list[Tile], threads: int, progress: Progress) -> Iterator[Claim]:
+        claimer = Claimer(self.margin, self.columns)
+        windows = self.image.read([tile.window for tile in tiles], threads)
         for done, (tile, pixels) in enumerate(zip(tiles, windows, strict=True), 1):
+            if pixels is None:
+                self.skipped.append(self.image.corner_of(tile))
+                continue
             measured = pixels.copy() if self.columns.needs_pixels else None  # `segment` may write
-            with self.picture.naming(tile):
-                labels = compacted(self.picture.labels_from(self.segment, pixels))
+            with self.image.naming(tile):
+                labels = compacted(labels_from(self.image, self.segment, pixels))
             claim = claimer.claim(tile, labels, measured)
             progress(done, len(tiles))
             yield claim
 
-    def batches(self, claims: Iterable[Claim]) -> Iterator[pa.Table]:
+    def _batches(self, claims: Iterable[Claim]) -> Iterator[pa.Table]:
         """Tables with outlines, which may be empty. There is at least one."""
-        stitcher, count = Stitcher(self.picture.box.right, self.columns.depths), 0
+        stitcher, count = Stitcher(self.image.box.right, self.columns.depths), 0
         for found, is_complete in stitcher.stitch(claims):
             table = self._table(found, is_complete & self._is_in_mask(found), count + 1)
             count += len(table)
@@ -153,16 +172,15 @@ class _Search:
     def _is_in_mask(self, found: Found) -> np.ndarray:
         if self.mask is None:
             return np.ones(len(found.outlines), bool)
-        centres = (found.objects.mean[:FIRST_CHANNEL].T + 0.5) / self.picture.box.shape
-        return self.mask[*(centres * self.mask.shape).astype(int).T]
+        return self.mask.holds((found.objects.mean[[X, Y]].T + 0.5) * self.image.scale)
 
     def _table(self, found: Found, is_wanted: np.ndarray, first_label: int) -> pa.Table:
         keys = found.objects.keys[is_wanted]
         labels = np.zeros(found.objects.keys.max(initial=0) + 1, np.int64)
         labels[keys] = first_label + np.arange(len(keys))
         objects, rings, outlines = found.rekeyed(labels)
-        table = self.columns.table(objects, rings, self.columns.shapes(outlines, self.picture.xp))
-        outlines = geometry.scaled(outlines, self.picture.scale)
+        table = self.columns.table(objects, rings, self.columns.shapes(outlines, self.image.xp))
+        outlines = geometry.scaled(outlines, self.image.scale)
         if self.simplify:
             shapes = shapely.simplify(geometry.to_shapely(outlines), self.simplify)
             outlines = geometry.from_shapely(shapes)

@@ -11,12 +11,18 @@ import pyarrow.compute as pc
 import shapely
 from numpy.typing import NDArray
 
+GEOMETRY = "geometry"  # the last column of a batch of objects
 OUTLINES = pa.list_(pa.list_(pa.list_(pa.list_(pa.float64(), 2))))  # polygons, rings, points
 
 _WKB_POLYGON, _WKB_MULTIPOLYGON = 3, 6
 _WKB_HEADER = np.dtype([("is_little_endian", "u1"), ("kind", "<u4"), ("count", "<u4")])
 
 Offsets = NDArray[Any]
+
+
+def outlines_of(batch: pa.Table) -> pa.Array:
+    column = batch[GEOMETRY]
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
 
 def from_ragged(points: NDArray[np.float64], *offsets: Offsets) -> pa.Array:
@@ -89,9 +95,10 @@ def to_wkb(outlines: pa.Array) -> pa.Array:
     return joined(heads, _join(parts, objects, b""))
 
 
-def to_geojson(outlines: pa.Array) -> pa.Array:
+def to_geojson(outlines: pa.Array, origin: tuple[int, int]) -> pa.Array:
     """The text of each GeoJSON geometry, with coordinates to a thousandth of a pixel."""
     points, (rings, polygons, objects) = to_ragged(outlines)
+    points = points - origin if any(origin) else points
     whole = points.astype(np.int64)  # these turn into text several times as fast
     numbers = whole if (whole == points).all() else points.round(3)
     x, y = (pa.array(column).cast(pa.string()) for column in numbers.T)

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from cucim._slides.devices import Device
-from cucim.pathology._regions.tiler import Channels, Picture, Tile
+from cucim.pathology._regions.tiler import Channels, Tile, TiledImage, gpu_for_arrays
 
 from . import geometry
 from .columns import Columns
@@ -53,8 +53,8 @@ def measure_objects(
     >>> measure_objects(np.array([[0, 7, 7]]), np.array([[1, 2, 4]])).to_pylist()
     [{'label': 7, 'x': 1.5, 'y': 0.0, 'area': 2.0, 'channel0_mean': 3.0}]
     """
-    cells = Picture(labels, device)
-    markers = None if image is None else Picture(image, device, channels=channels)
+    cells = TiledImage(labels, gpu_for_arrays(device))
+    markers = None if image is None else TiledImage(image, cells.gpu, channels=channels)
     if properties is None:
         properties = ["intensity_mean"] if markers else []
     columns = Columns.checked(properties, markers.channel_names if markers else (), ring, (1, 1))
@@ -68,7 +68,7 @@ def measure_objects(
 
 
 def _statistics(
-    cells: Picture, markers: Picture | None, tiles: list[Tile], columns: Columns
+    cells: TiledImage, markers: TiledImage | None, tiles: list[Tile], columns: Columns
 ) -> tuple[Statistics, Statistics]:
     """Of the objects, and of their rings. They stay on the device until all tiles are done."""
     windows, depths = [tile.window for tile in tiles], columns.depths
@@ -88,7 +88,7 @@ def _statistics(
     return Statistics.pooled(objects), Statistics.pooled(around)
 
 
-def _shapes(cells: Picture, tiles: list[Tile], objects: Statistics, columns: Columns) -> Shapes:
+def _shapes(cells: TiledImage, tiles: list[Tile], objects: Statistics, columns: Columns) -> Shapes:
     """A second pass, in which only the outlines of objects that span tiles are kept to the end."""
     shapes = blank_shapes(columns.of_outlines, len(objects.keys))
 
@@ -110,7 +110,7 @@ def _shapes(cells: Picture, tiles: list[Tile], objects: Statistics, columns: Col
     return shapes
 
 
-def _check(cells: Picture, markers: Picture | None, columns: Columns) -> None:
+def _check(cells: TiledImage, markers: TiledImage | None, columns: Columns) -> None:
     if len(cells.channel_names) != 1:
         raise ValueError(
             f"labels need one channel, and {cells.name} has {len(cells.channel_names)}"

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from cucim.pathology._regions.tiler import Box
+from cucim.pathology._regions.frames import Box
 
 from . import geometry
 from .claiming import Claim, Found

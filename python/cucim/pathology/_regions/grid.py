@@ -1,22 +1,27 @@
 """Where the patches of a slide lie."""
 
+import itertools
 import math
-import operator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from cucim._slides.reader import SlideReader
 from cucim._slides.view import warn_of_unlikely_pixel_size
 from cucim._warnings import warn
-from cucim.clara._image import CuImage, description_of
+from cucim.pathology._door import SlideLike, as_slide
 
-from .masks import mask_array
-from .slides import Locations, Sampling, SlideLike, as_slide
+from .frames import Box, Sampling
+from .mask_choice import MaskChoice
+from .masks import Mask
+from .patches import Patching, PatchSpec
+from .slides import Locations
 
 _MOST_PLACES = 10**8
 _BAND = 16  # rows of patches
+_MASK_PIXELS_IN_PATCH, _MASK_SIDE_AT_ONCE = 32, 2048
 
 
 def patch_grid(
@@ -42,9 +47,10 @@ def patch_grid(
     mpp
         The size of those pixels in micrometres. The default is level 0 as it is.
     mask
-        Where patches may lie. It is a 2-D array or a label image of any resolution that spans the
-        slide; annotations, as `read_annotations` takes or gives them; or a function that makes one
-        of those from the slide, like `tissue_mask`.
+        Where patches may lie. It is None or ``"none"`` for everywhere; ``"tissue"``; a 2-D array or
+        a label image of any resolution that spans the slide; annotations, as `read_annotations`
+        takes or gives them; a folder with a file of either kind named after the slide; or a
+        function that makes one of those from the slide, like `tissue_mask`.
     min_tissue
         The share of a patch that the mask must cover. With 0, any part will do.
     slide_mpp
@@ -58,8 +64,10 @@ def patch_grid(
     --------
     >>> locations = patch_grid("slide.svs", 256, mpp=0.5, mask=tissue_mask)
     """
-    layout = Layout(Sampling(size, mpp, slide_mpp, mpp_tolerance), overlap, min_tissue, pad)
-    return layout.grid(as_slide(slide), mask).locations()
+    reader = as_slide(slide)
+    patching = Patching(size, Sampling(mpp, slide_mpp, mpp_tolerance), overlap, min_tissue, pad)
+    spec = patching.on(reader)
+    return Grid.of(reader, spec, MaskChoice.of(mask).on(reader, None)).locations()
 
 
 @dataclass(frozen=True)
@@ -69,6 +77,19 @@ class Grid:
     shape: tuple[int, int]
     step: NDArray[np.float64]
     chosen: NDArray[np.uint8]
+
+    @classmethod
+    def of(cls, slide: SlideReader, spec: PatchSpec, mask: Mask | None) -> "Grid":
+        warn_of_unlikely_pixel_size(slide.described)
+        name = slide.described.path
+        shape = _shape_of(spec, name)
+        chosen = np.ones(shape, bool) if mask is None else _covered(spec, shape, mask)
+        if not chosen.any():
+            small = f"it is smaller than a patch of {spec.footprint.max():.0f} level-0 pixels"
+            warn(
+                f"{name} gives no patches: {'its mask covers none enough' if all(shape) else small}"
+            )
+        return cls(shape, spec.step, np.packbits(chosen))
 
     def __len__(self) -> int:
         return int(np.bitwise_count(self.chosen).sum())
@@ -83,56 +104,41 @@ class Grid:
         return np.column_stack([x, y]).astype(np.int64)
 
 
-@dataclass(frozen=True)
-class Layout:
-    sampling: Sampling
-    overlap: int
-    min_tissue: float
-    pads: bool = False
+def _shape_of(spec: PatchSpec, slide_name: str) -> tuple[int, int]:
+    if spec.step.min() < 1:
+        raise ValueError(f"the patches of {slide_name} would be less than a pixel apart")
+    room = (spec.frame.extent - spec.footprint) / spec.step + 1
+    counts = np.ceil(room - 1e-9).clip(1) if spec.pad else np.floor(room + 1e-9).clip(0)
+    across, down = map(int, counts)
+    if across * down > _MOST_PLACES:
+        raise ValueError(
+            f"{slide_name} has room for {across * down:,} such patches; "
+            f"the limit is {_MOST_PLACES:,}"
+        )
+    return down, across
 
-    def __post_init__(self) -> None:
-        if not 0 <= operator.index(self.overlap) < self.sampling.size:
-            raise ValueError(
-                f"overlap must be from 0 to {self.sampling.size - 1} pixels, not {self.overlap}"
-            )
-        if not 0 <= self.min_tissue <= 1:
-            raise ValueError(f"min_tissue must be from 0 to 1, not {self.min_tissue}")
 
-    def grid(self, slide: CuImage, mask: Any) -> Grid:
-        warn_of_unlikely_pixel_size(description_of(slide))
-        grid = self._grid(slide, mask)
-        if not len(grid):
-            side = self.sampling.footprint(slide).max()
-            is_too_small = not all(grid.shape)
-            cause = (
-                f"it is smaller than a patch of {side:.0f} level-0 pixels"
-                if is_too_small
-                else "its mask covers none enough"
-            )
-            warn(f"{slide.path} gives no patches: {cause}")
-        return grid
-
-    def _grid(self, slide: CuImage, mask: Any) -> Grid:
-        extent, footprint = np.array(slide.size("XY")), self.sampling.footprint(slide)
-        step = (self.sampling.size - self.overlap) * np.array(self.sampling.scale(slide))
-        if step.min() < 1:
-            raise ValueError(f"the patches of {slide.path} would be less than a pixel apart")
-        room = (extent - footprint) / step + 1
-        counts = np.ceil(room - 1e-9).clip(1) if self.pads else np.floor(room + 1e-9).clip(0)
-        across, down = map(int, counts)
-        if across * down > _MOST_PLACES:
-            raise ValueError(
-                f"{slide.path} has room for {across * down:,} such patches; "
-                f"the limit is {_MOST_PLACES:,}"
-            )
-        mask = mask_array(mask(slide) if callable(mask) else mask, slide, footprint)
-        if mask is None:
-            return Grid((down, across), step, np.packbits(np.ones(across * down, bool)))
-        for axis, count in enumerate((across, down)):
-            ratio = mask.shape[1] / extent[axis]
-            starts = np.floor(np.arange(count) * step[axis]) * ratio
-            mask = _means_between(mask.T, starts, starts + footprint[axis] * ratio)
-        return Grid((down, across), step, np.packbits(mask > max(self.min_tissue - 1e-6, 1e-9)))
+def _covered(spec: PatchSpec, shape: tuple[int, int], mask: Mask) -> NDArray[np.bool_]:
+    """Which places the mask covers enough. It is drawn for a block of them at a time."""
+    sides = mask.shape_for(max(1, spec.footprint.min() / _MASK_PIXELS_IN_PATCH))
+    ratios = np.divide(sides, spec.frame.extent[::-1])
+    steps, lengths = spec.step[::-1], spec.footprint[::-1] * ratios
+    blocks = []
+    for count, step, ratio in zip(shape, steps, ratios, strict=True):
+        starts = np.floor(np.arange(count) * step) * ratio
+        at_once = max(1, int(_MASK_SIDE_AT_ONCE / (step * ratio)))
+        blocks.append([(n, starts[n : n + at_once]) for n in range(0, count, at_once)])
+    chosen = np.zeros(shape, bool)
+    for (row, tops), (column, lefts) in itertools.product(*blocks):
+        bottom, right = math.ceil(tops[-1] + lengths[0]), math.ceil(lefts[-1] + lengths[1])
+        box = Box(int(tops[0]), int(lefts[0]), bottom, right).overlap(Box(0, 0, *sides))
+        shares: Any = mask.part(sides, box)
+        if not isinstance(shares, bool):
+            shares = _means_between(shares, tops - box.top, tops - box.top + lengths[0])
+            shares = _means_between(shares.T, lefts - box.left, lefts - box.left + lengths[1]).T
+        is_enough = shares > max(spec.min_tissue - 1e-6, 1e-9)
+        chosen[row : row + len(tops), column : column + len(lefts)] = is_enough
+    return chosen
 
 
 def _means_between(values: NDArray[Any], starts: NDArray[Any], ends: NDArray[Any]) -> NDArray[Any]:

@@ -1,90 +1,115 @@
-"""Whatever may be given as a mask, as an array that spans the slide."""
+"""A part of a slide, whatever it was given as. Each question is answered as finely as it needs."""
 
-import math
-import os
+import abc
 from typing import Any
 
 import numpy as np
+import shapely
 from numpy.typing import NDArray
-from PIL import Image
 
-from cucim._slides.exchange import to_numpy
-from cucim._slides.view import Pair, View
-from cucim.clara._image import CuImage, description_of, reader_of
+from cucim._slides.reader import SlideReader
 
-from .annotations import ANNOTATION_SUFFIXES, are_annotations, placed_on, read_annotations
 from .annotations.drawing import Outlines
-from .slides import as_slide, on_host
+from .frames import Box
+from .labels import read_labels, shape_at
+from .slides import extent_of
 
-MASK_SUFFIXES = (*ANNOTATION_SUFFIXES, ".tif", ".tiff", ".ome.tif", ".ome.zarr", ".zarr", ".png")
+Shape = tuple[int, int]
 
-_PIXELS_IN_PATCH, _LONGEST_SIDE = 32, 4096
-
-
-def mask_array(mask: Any, slide: CuImage, footprint: NDArray[Any]) -> NDArray[np.bool_] | None:
-    """Annotations and label images are drawn finely enough for patches of `footprint`."""
-    if mask is None:
-        return None
-    shape = overview_shape(slide, footprint)
-    if are_annotations(mask):
-        outlines = Outlines(placed_on(slide, read_annotations(mask)).polygons)
-        return outlines.draw((0, 0), np.divide(slide.size("XY"), shape[::-1]), shape) > 0
-    picture = label_picture(mask, slide)
-    return (overview_of(picture, shape) if isinstance(picture, CuImage) else picture) != 0
+_SIDE_READ_AT_ONCE = 2048
 
 
-def mask_in(folder: str, stem: str, slide: str) -> str:
-    """A slide's file in a folder of masks. One that is missing fails when it is read."""
-    paths = [os.path.join(folder, stem + suffix) for suffix in MASK_SUFFIXES]
-    others = (it for it in paths if os.path.realpath(it) != os.path.realpath(slide))
-    return next(filter(os.path.exists, others), paths[0])
+class Mask(abc.ABC):
+    """Points are level-0 (x, y), and rectangles (left, top, right, bottom)."""
+
+    def __init__(self, extent: Any) -> None:
+        self.extent = np.array(extent)
+
+    @abc.abstractmethod
+    def shape_for(self, pixel: float) -> Shape:
+        """Of a picture of it that is true to within so many level-0 pixels."""
+
+    @abc.abstractmethod
+    def part(self, shape: Shape, box: Box) -> NDArray[np.bool_] | bool:
+        """A box of that picture; or its value, if that is known to be the same all over."""
+
+    def picture(self, pixel: float) -> NDArray[np.bool_]:
+        shape = self.shape_for(pixel)
+        return np.broadcast_to(self.part(shape, Box(0, 0, *shape)), shape)
+
+    def touches(self, rectangles: NDArray[Any]) -> NDArray[np.bool_]:
+        shape = self.shape_for(1)
+        corners = rectangles * np.tile(shape[::-1], 2) / np.tile(self.extent, 2)
+        starts = np.floor(corners[:, 1::-1] + 1e-9).clip(0, np.subtract(shape, 1))
+        ends = np.ceil(corners[:, :1:-1] - 1e-9).clip(starts + 1, shape)
+        boxes = np.hstack([starts, ends]).astype(int).tolist()
+        return np.array([np.any(self.part(shape, Box(*it))) for it in boxes], bool)
+
+    def holds(self, points: NDArray[Any]) -> NDArray[np.bool_]:
+        shape, held = self.shape_for(1), np.zeros(len(points), bool)
+        pixels = (points[:, ::-1] * shape / self.extent[::-1]).astype(int)
+        pixels = pixels.clip(0, np.subtract(shape, 1))
+        blocks = pixels // _SIDE_READ_AT_ONCE @ [shape[1], 1]
+        for is_here in (blocks == it for it in np.unique(blocks)):
+            first, last = pixels[is_here].min(axis=0), pixels[is_here].max(axis=0)
+            box = Box(*first.tolist(), *(last + 1).tolist())
+            values = np.broadcast_to(self.part(shape, box), box.shape)
+            held[is_here] = values[*(pixels[is_here] - first).T]
+        return held
 
 
-def overview_shape(slide: CuImage, footprint: NDArray[Any]) -> tuple[int, int]:
-    width, height = slide.size("XY")
-    pixel = max(1, footprint.min() / _PIXELS_IN_PATCH, max(width, height) / _LONGEST_SIDE)
-    return math.ceil(height / pixel), math.ceil(width / pixel)
+class ArrayMask(Mask):
+    def __init__(self, extent: Any, values: NDArray[Any]) -> None:
+        super().__init__(extent)
+        self._values = values.astype(bool, copy=False)
+
+    def shape_for(self, pixel: float) -> Shape:
+        return len(self._values), self._values.shape[1]
+
+    def part(self, shape: Shape, box: Box) -> NDArray[np.bool_]:
+        return self._values[box.top : box.bottom, box.left : box.right]
 
 
-def label_picture(source: Any, slide: CuImage) -> CuImage | NDArray[Any]:
-    """A picture of one channel that spans the slide. A slide's formats are left unread."""
-    if isinstance(source, str | os.PathLike) and os.fspath(source).lower().endswith(".png"):
-        with Image.open(source) as png:
-            source = np.asarray(png)
-    if isinstance(source, str | os.PathLike | CuImage):
-        picture: CuImage | NDArray[Any] = (image := as_slide(source))
-        is_single = len(description_of(image).stored_channel_names) == 1
-        shape = picture.shape[-3:-1] if is_single else picture.shape[-3:]
-    else:
-        picture = on_host(source)
-        shape = picture.shape
-    if len(shape) != 2 or not all(shape):
-        raise ValueError(
-            f"a mask must be annotations, or a 2-D picture of one channel, and this has shape "
-            f"{tuple(shape)}"
-        )
-    (rows, columns), (width, height) = shape, slide.size("XY")
-    if abs(rows * width - columns * height) > width + height + 0.02 * rows * width:
-        raise ValueError(
-            f"a mask of {rows} rows and {columns} columns does not span {slide.path}, "
-            f"which has {height} and {width}"
-        )
-    return picture
+class LabelMask(Mask):
+    """A label image, which may be as large as the slide."""
+
+    def __init__(self, extent: Any, labels: SlideReader) -> None:
+        super().__init__(extent)
+        self._labels = labels
+
+    def shape_for(self, pixel: float) -> Shape:
+        rows, columns = np.minimum(shape_at(self.extent, pixel), extent_of(self._labels)[::-1])
+        return int(rows), int(columns)
+
+    def part(self, shape: Shape, box: Box) -> NDArray[np.bool_]:
+        return read_labels(self._labels, shape, box).astype(bool)
 
 
-def label_view(labels: CuImage, scale: Pair, gpu: int | None) -> View:
-    """It always resamples, so a region's corner may be a fraction."""
-    view = reader_of(labels).view_at_scale(scale, gpu).scaled_to(scale, "nearest")
-    return view.with_channels(0, description_of(labels))
+class OutlineMask(Mask):
+    def __init__(self, extent: Any, polygons: NDArray[np.object_]) -> None:
+        super().__init__(extent)
+        self._outlines = Outlines(polygons)
 
+    def shape_for(self, pixel: float) -> Shape:
+        return shape_at(self.extent, pixel)
 
-def overview_of(labels: CuImage, shape: tuple[int, int]) -> NDArray[Any]:
-    """No larger than `shape`, and with no values but the picture's own."""
-    extent = np.array(labels.size("XY"))
-    sides = np.minimum(extent, shape[::-1])
-    view = label_view(labels, tuple(extent / sides), None)
-    batch = view.reader(np.zeros((1, 2), np.int64), tuple(sides.tolist())).next_with_failures()
-    assert batch
-    if batch[2]:
-        raise RuntimeError(batch[2][0])
-    return to_numpy(batch[0])[0, ..., 0]
+    def part(self, shape: Shape, box: Box) -> NDArray[np.bool_] | bool:
+        pixel = self.extent / shape[::-1]
+        corner = pixel * (box.left, box.top)
+        if self._outlines.may_cross(corner, pixel * box.shape[::-1]):
+            return self._outlines.draw(corner, pixel, box.shape) > 0
+        return bool(self._outlines.draw(corner, pixel, (1, 1))[0, 0])
+
+    def touches(self, rectangles: NDArray[Any]) -> NDArray[np.bool_]:
+        # An outline that only runs along a rectangle's side takes none of its pixels.
+        return self._meets(shapely.box(*(rectangles + np.array([1, 1, -1, -1]) / 1024).T))
+
+    def holds(self, points: NDArray[Any]) -> NDArray[np.bool_]:
+        return self._meets(shapely.points(points))
+
+    def _meets(self, shapes: NDArray[np.object_]) -> NDArray[np.bool_]:
+        met = np.zeros(len(shapes), bool)
+        if len(shapes):
+            near = self._outlines.polygons_near(shapely.total_bounds(shapes))
+            met[shapely.STRtree(shapes).query(near, "intersects")[1]] = True
+        return met

@@ -1,100 +1,106 @@
-"""The choices that every job over patches shares, and their outcome for one slide."""
+"""The choices that every job shares, and the patches that they give for one slide."""
 
+import hashlib
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
-from cucim._files import atomic_path
+import numpy as np
+from numpy.typing import NDArray
+
 from cucim._jobs.inputs import Entry, find_slides
-from cucim._jobs.lists import BUILT_IN_MASKS
 from cucim._jobs.task import Assignment, Result
 from cucim._slides.display import displayable
+from cucim._slides.reader import SlideReader
 from cucim._slides.slide import pixel_sides
-from cucim.clara._image import description_of
+from cucim._slides.view import Channels
 from cucim.pathology._batches.runs import Run, read_runs
 from cucim.pathology._display.picture import draw_picture
-from cucim.pathology._regions.annotations import are_annotations, read_annotations
-from cucim.pathology._regions.grid import Layout
-from cucim.pathology._regions.masks import mask_array
-from cucim.pathology._regions.slides import Locations, Sampling, as_rgb_slide
-from cucim.pathology._regions.tissue import overview, thumbnail_of
-from cucim.pathology._regions.tissue.colours import find_tissue
+from cucim.pathology._regions.channels import channel_list, channel_order
+from cucim.pathology._regions.frames import Sampling
+from cucim.pathology._regions.grid import Grid
+from cucim.pathology._regions.mask_choice import MaskChoice
+from cucim.pathology._regions.masks import Mask
+from cucim.pathology._regions.patches import Patching, PatchSpec
+from cucim.pathology._regions.slides import Locations, patch_channel_names
+from cucim.pathology._regions.tiler import TiledImage
+from cucim.pathology._regions.tissue import thumbnail_of
 
 Named = str | os.PathLike[str]
 
+_PICTURE_SIDE = 1024
 
-@dataclass(frozen=True, kw_only=True)
-class Cutting:
-    """A default is what a folder that does not name the choice was made with."""
 
-    size: int
-    mpp: float | None
-    slide_mpp: float | None
-    overlap: int
-    mask: str
-    min_tissue: float
-    series: int | str | None = None
-    override_mpp: float | None = None
-    mpp_tolerance: float = 0
-    resample: str = "bilinear"
-    pad: bool = False
-    keep_pen: bool = False
-    mask_classes: list[str] | None = None
-    mask_origin: str | None = None
+@dataclass(frozen=True)
+class Selection:
+    """Which image of each file a job takes, and where in it."""
+
+    mask: MaskChoice
+    series: int | str | None
+    override_mpp: float | None
+    skips_damage: bool
 
     def __post_init__(self) -> None:
         if self.override_mpp is not None:
             pixel_sides(self.override_mpp)
-        if self.mask_origin not in (None, "slide", "bounds"):
-            raise ValueError(f"mask_origin must be slide or bounds, not {self.mask_origin!r}")
-        self.patch_layout()  # checks the numbers
-
-    def patch_layout(self) -> Layout:
-        sampling = Sampling(self.size, self.mpp, self.slide_mpp, self.mpp_tolerance, self.resample)
-        return Layout(sampling, self.overlap, self.min_tissue, self.pad)
 
     def entries(self, slides: Iterable[Named] | Named) -> list[Entry]:
         listed = [slides] if isinstance(slides, str | os.PathLike) else slides
         paths = (os.fspath(it) for it in listed)
-        return find_slides(paths, self.mask, self.series, self.override_mpp)
+        return self.mask.assigned(
+            find_slides(paths, self.mask.name, self.series, self.override_mpp)
+        )
 
-    def plan(self, assignment: Assignment, skips_damage: bool) -> "Plan":
-        slide, named, layout = assignment.slide, assignment.entry.mask, self.patch_layout()
-        footprint, extent = layout.sampling.footprint(slide), slide.size("XY")
-        device = "cpu" if assignment.gpu is None else f"cuda:{assignment.gpu}"
-        if named == "tissue":
-            thumbnail = overview(as_rgb_slide(slide), device=device, past_damage=skips_damage)
-        else:
-            small = thumbnail_of(slide, device=device, past_damage=skips_damage)
-            thumbnail = displayable(small, description_of(slide))
-        mask = self._given_mask(named)
-        if named == "tissue":
-            mask = find_tissue(thumbnail, self.keep_pen)
-        mask = mask_array(mask, slide, footprint)
-        locations = layout.grid(slide, mask).locations()
-        picture = draw_picture(thumbnail, mask, locations / extent, footprint / extent)
-        return Plan(assignment, layout.sampling, locations, picture, skips_damage)
+    def parameters(self) -> dict[str, Any]:
+        return {**self.mask.parameters(), "series": self.series, "override_mpp": self.override_mpp}
 
-    def _given_mask(self, named: str) -> Any:
-        if named not in BUILT_IN_MASKS and are_annotations(named):
-            return read_annotations(named, classes=self.mask_classes, origin=self.mask_origin)
-        if self.mask_classes:
-            raise ValueError(f"--mask-class needs annotations as the mask, and that is {named}")
-        return None if named in BUILT_IN_MASKS else named
+    def mask_of(self, entry: Entry, slide: SlideReader, gpu: int | None) -> Mask | None:
+        return self.mask.of_entry(entry).on(slide, gpu, self.skips_damage)
+
+    def survey(self, entry: Entry, slide: SlideReader, gpu: int | None) -> "Survey":
+        small = thumbnail_of(slide, _PICTURE_SIDE, gpu, self.skips_damage)
+        return Survey(self.mask_of(entry, slide, gpu), displayable(small, slide.described))
 
 
-def mask_choice(mask: Named) -> str:
-    if (text := os.fspath(mask)).lower() in BUILT_IN_MASKS:
-        return text.lower()
-    if not os.path.exists(path := os.path.abspath(text)):
-        raise ValueError(f"--mask must be tissue, none, a file or a folder; there is no {path}")
-    return path
+@dataclass(frozen=True)
+class Survey:
+    """What can be known of a slide before its patches are."""
+
+    mask: Mask | None
+    thumbnail: NDArray[np.uint8]
 
 
-def class_choice(classes: Iterable[str] | str | None) -> list[str] | None:
-    return [classes] if isinstance(classes, str) else sorted(classes or ()) or None
+def agreed_spec(patching: Patching, work: Assignment, may_differ: bool) -> PatchSpec:
+    """Unless they were chosen, its channels are in the folder's order."""
+    spec = patching.on(work.slide)
+    if patching.channels is not None:
+        return spec
+    names = _agreed_names(work, spec.channel_names, may_differ)
+    return spec.with_channels_named(names, work.slide.described.path)
+
+
+def agreed_image(
+    work: Assignment,
+    gpu: int | None,
+    sampling: Sampling,
+    channels: Channels | None,
+    selection: Selection,
+    may_differ: bool,
+) -> TiledImage:
+    """Likewise."""
+    names = patch_channel_names(work.slide)
+    if channels is None and len(work.slide.described.stored_channel_names) > 1:
+        wanted = _agreed_names(work, names, may_differ)
+        channels = channel_order(names, wanted, work.slide.described.path)
+    return TiledImage(work.slide, gpu, sampling, channel_list(channels), selection.skips_damage)
+
+
+def _agreed_names(work: Assignment, names: tuple[str, ...], may_differ: bool) -> list[str]:
+    """Those of the folder's first slide; or if slides `may_differ`, of the first that has these."""
+    markers = repr(sorted(it.casefold() for it in names)).encode()
+    question = "channels" + f"-{hashlib.sha256(markers).hexdigest()[:16]}" * may_differ
+    return list(work.agreed(question, names))
 
 
 @dataclass(frozen=True)
@@ -102,25 +108,31 @@ class Plan:
     """The patches of one slide."""
 
     assignment: Assignment
-    sampling: Sampling
+    spec: PatchSpec
     locations: Locations
     picture: bytes
     skips_damage: bool
     skipped: list[list[int]] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, work: Assignment, spec: PatchSpec, survey: Survey, skips_damage: bool) -> "Plan":
+        locations, extent = Grid.of(work.slide, spec, survey.mask).locations(), spec.frame.extent
+        shown = survey.mask.picture(max(1, max(extent) / _PICTURE_SIDE)) if survey.mask else None
+        picture = draw_picture(survey.thumbnail, shown, locations / extent, spec.footprint / extent)
+        return cls(work, spec, locations, picture, skips_damage)
 
     def start_reading(self, batch_size: int) -> Iterator[Run]:
         """The sound patches."""
         if not len(self.locations):
             return iter(())
         slide, gpu, threads = self.assignment.slide, self.assignment.gpu, self.assignment.threads
-        reader = self.sampling.reader(slide, self.locations, gpu, batch_size, threads)
+        reader = self.spec.reader(slide, self.locations, gpu, batch_size, threads)
         return self._sound(read_runs(reader, 0, self.locations, None))
 
-    def finish(self, files: list[Path]) -> Result:
-        path = self.assignment.folder / "pictures" / f"{self.assignment.name}.jpg"
-        with atomic_path(path) as draft:
-            draft.write_bytes(self.picture)
-        return Result([*files, path], len(self.locations) - len(self.skipped), self.skipped)
+    def finish(self) -> Result:
+        self.assignment.output(f"pictures/{self.assignment.name}.jpg").write_bytes(self.picture)
+        count = len(self.locations) - len(self.skipped)
+        return Result(count, self.skipped, {"patch_spec": self.spec.to_json()})
 
     def _sound(self, runs: Iterator[Run]) -> Iterator[Run]:
         done = 0

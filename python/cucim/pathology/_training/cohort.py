@@ -1,29 +1,21 @@
 """The patches of many slides: who reads which, and in what order. It needs no PyTorch."""
 
+import functools
 import itertools
 import os
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from cucim._slides.reader import SlideReader
-from cucim._slides.stores.address import Address
-from cucim._slides.stores.remote import FILE_OBJECT
-from cucim.clara._image import CuImage, address_of, image_of, is_region
-from cucim.pathology._batches.assembly import Restaining
 from cucim.pathology._batches.runs import Run, read_runs, regroup
-from cucim.pathology._regions.grid import Grid, Layout
-from cucim.pathology._regions.slides import RGB, Locations, PixelKind, SlideLike, as_rgb_slide
-from cucim.pathology._regions.tissue import overview, tissue_mask
-from cucim.pathology._regions.tissue.colours import find_tissue
+from cucim.pathology._regions.slides import RGB, Locations, PixelKind
 
-from .stains import StainTarget
+from .members import SLIDE_ERRORS, Member, Planner, Request
 
-_SLIDE_ERRORS = (OSError, RuntimeError, ValueError)
 _MOST_THREADS_FEEDING_GPU = 8
 
 
@@ -58,90 +50,40 @@ def share_of(
     return Share(own[0], np.diff(own).tolist())
 
 
-def source_of(slide: CuImage) -> Address | CuImage:
-    """A slide's address, which holds no file open. What has none is kept as it is."""
-    address = address_of(slide)
-    if is_region(slide) or not address or address.location == FILE_OBJECT:
-        return slide
-    return address.pinned()
-
-
-def opened(source: Address | CuImage) -> CuImage:
-    return source if isinstance(source, CuImage) else image_of(SlideReader.reopen(source))
-
-
-def _opened_anew(slide: SlideLike) -> CuImage:
-    """The user may have closed it."""
-    return opened(source_of(slide)) if isinstance(slide, CuImage) else CuImage(slide)
-
-
-def _listed(patches: Grid | Locations) -> Locations:
-    return patches.locations() if isinstance(patches, Grid) else patches
-
-
 @dataclass
 class Cohort:
     paths: Sequence[str]
-    layout: Layout
-    stain: StainTarget | None
     gpu: int | None
     open_slides: int
     threads: int
     preloads: bool
     skips: bool
+    members: dict[int, Member] = field(default_factory=dict)  # but for slides that are skipped
     skipped: list[Skipped] = field(default_factory=list)
-    counts: list[int] = field(default_factory=list)
-    kind: PixelKind = RGB
-    _plans: dict[int, tuple[Grid | Locations, Restaining | None]] = field(default_factory=dict)
-    _preloaded: dict[int, CuImage] = field(default_factory=dict)
+    _preloaded: dict[int, SlideReader] = field(default_factory=dict)
 
-    # What each plan was made from. Those that release 0.1 pickled have only their paths.
-    _sources: dict[int, Address | CuImage] | None = None
+    def plan(self, planner: Planner, requests: Sequence[Request]) -> None:
+        threads = min(self.open_slides, self._thread_count())
+        for number, member in enumerate(planner.members(requests, threads)):
+            if isinstance(member, Member):
+                self.members[number] = member
+            else:
+                self._report([Skipped(self.paths[number], None, str(member))])
 
-    def plan(
-        self, slides: Sequence[SlideLike], masks: Sequence[Any], given: Sequence[Locations] = ()
-    ) -> None:
-        """Lay out each slide's patches, unless they are `given`, and fit its stains."""
-        sources: dict[int, Address | CuImage] = {}
-        self._sources = sources
-        kinds: dict[int, PixelKind] = {}
+    @functools.cached_property
+    def counts(self) -> list[int]:
+        members = self.members
+        return [len(members[n].patches) if n in members else 0 for n in range(len(self.paths))]
 
-        def plan_one(number: int) -> Exception | None:
-            try:
-                sources[number] = source_of(slide := _opened_anew(slides[number]))
-                kinds[number] = PixelKind.of(as_rgb_slide(slide) if self.stain else slide)
-                self.layout.sampling.scale(slide)  # so that a missing pixel size shows at once
-                patches = given[number] if given else self._grid(slide, masks[number])
-                restaining = None
-                if self.stain and len(patches):
-                    restaining = self.stain.fit_slide(slide, self.layout.sampling, _listed(patches))
-            except _SLIDE_ERRORS as error:
-                if not self.skips:
-                    raise
-                return error.with_traceback(None)
-            self._plans[number] = patches, restaining
-            return None
-
-        numbers = range(len(self.paths))
-        with ThreadPoolExecutor(min(self.open_slides, self._thread_count())) as pool:
-            for path, error in zip(self.paths, pool.map(plan_one, numbers), strict=True):
-                if error:
-                    self._report([Skipped(path, None, str(error))])
-        self.kind = kinds[min(self._plans)] if self._plans else RGB
-        for number in self._plans:
-            if kinds[number] != self.kind:
-                raise ValueError(
-                    f"{self.paths[number]} has {kinds[number]}, and the first slide {self.kind}"
-                )
-        self.counts = [len(self._plans[n][0]) if n in self._plans else 0 for n in numbers]
-
-    def _grid(self, slide: CuImage, mask: Any) -> Grid:
-        if self.skips and mask is tissue_mask:
-            mask = find_tissue(overview(as_rgb_slide(slide), past_damage=True))
-        return self.layout.grid(slide, mask)
+    @property
+    def kind(self) -> PixelKind:
+        return next((it.spec.kind for it in self.members.values()), RGB)
 
     def locations(self, number: int) -> Locations:
-        return _listed(self._plans[number][0])
+        return self.members[number].locations
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_preloaded": {}}
 
     def batches(
         self, share: Share, seed: tuple[int, int] | None, epoch: Epoch | None = None
@@ -203,21 +145,16 @@ class Cohort:
             start, end = start - count, end - count
 
     def _read(self, number: int, locations: Locations, step: int, threads: int) -> Iterator[Run]:
-        sampling = self.layout.sampling
+        member = self.members[number]
         try:
-            slide = self._preloaded.get(number) or self.open(number)
-        except _SLIDE_ERRORS as error:
+            slide = self._preloaded.get(number) or member.slide.open()
+        except SLIDE_ERRORS as error:
             return iter([Run(number, locations, damage=str(error))])
-        if self.preloads and not is_region(slide):
-            slide.preload(f"cuda:{self.gpu}", sampling.level(slide))
+        if self.preloads and self.gpu is not None and slide.address:
+            slide.preload(self.gpu, member.spec.frame.level)
             self._preloaded[number] = slide
-        reader = sampling.reader(slide, locations, self.gpu, step, threads)
-        return read_runs(reader, number, locations, self._plans[number][1])
-
-    def open(self, number: int) -> CuImage:
-        if self._sources is None:
-            return as_rgb_slide(self.paths[number])
-        return opened(self._sources[number])
+        reader = member.spec.reader(slide, locations, self.gpu, step, threads)
+        return read_runs(reader, number, locations, member.restaining)
 
     def _thread_count(self) -> int:
         cpus = len(os.sched_getaffinity(0))

@@ -1,8 +1,7 @@
 """The patches of many slides, for PyTorch."""
 
 import operator
-import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +9,7 @@ import numpy as np
 from cucim._pipeline import ahead
 from cucim._slides.arguments import as_count
 from cucim._slides.devices import gpu_ordinal
-from cucim.clara import CuImage
+from cucim._slides.view import Channels
 from cucim.pathology._batches.assembly import C_TYPES, MOST_PATCHES
 from cucim.pathology._batches.runs import Run
 from cucim.pathology._batches.tensors import (
@@ -20,13 +19,17 @@ from cucim.pathology._batches.tensors import (
     tensor_of,
     torch,
 )
-from cucim.pathology._regions.grid import Layout
-from cucim.pathology._regions.slides import Sampling, SlideLike
+from cucim.pathology._regions.channels import channel_list
+from cucim.pathology._regions.frames import Sampling
+from cucim.pathology._regions.patches import Patching
 from cucim.pathology._regions.tissue import tissue_mask
 
 from .cohort import Cohort, Share, Skipped, share_of
-from .inputs import as_locations, for_each_slide, list_slides
+from .listing import list_slides
+from .matching import as_labels, for_each_slide
+from .members import Planner
 from .plan import LabelledBatch, Training
+from .requests import check_against_saved, requests_for
 from .side_stream import made_beside_the_model
 from .stains import StainTarget
 
@@ -54,22 +57,29 @@ class PatchDataset(torch.utils.data.IterableDataset):
     Parameters
     ----------
     slides
-        Slides, their paths, regions, folders of slides or CSV lists; or a folder that `extract`
-        wrote, whose locations, `size` and `mpp` are then used. Masks are made, and stains fitted,
-        at once, and a file that changes after that is an error. Slides that are not 8-bit RGB need
-        a `mask` other than the default, and must all have the same channels.
+        Slides, their paths, regions, folders of slides or CSV lists. Or what `extract` or `embed`
+        saved, as outcomes, files or a folder: those patches are then read from their slides. Masks
+        are made, and stains fitted, at once, and a file that changes after that is an error.
     size, mpp, mpp_tolerance, overlap, pad, mask, min_tissue, slide_mpp
-        As in `patch_grid`. `mask` may also be a list, with one mask for each slide.
+        As in `patch_grid`; the usual `size` is 224. `mask` may also be a list, with one mask for
+        each slide. Saved patches need none of these.
+    channels
+        The channels to use, by name or by number. By default all slides must have the same ones,
+        which are matched by name and come in the order of the first slide.
     resample
         How pixels are resized to `mpp`, as in ``CuImage.read_region``.
     locations, labels, annotations
         For each slide: the level-0 ``(x, y)`` of its patches, in place of a grid; its label, as a
         number or a name; and its annotations or label image. Each is a list in the order of
-        `paths`, a mapping by path or name, or a function of the path. `annotations` may also be a
-        folder with a file named after each slide.
+        `paths`, a mapping or a pandas series by path, name or id, or a function of the path.
+        `annotations` may also be a folder with files named after the slides, and a slide may have
+        none.
     classes
-        The annotations' classes that become 1, 2 and so on; the rest of the slide is 0. The
-        default is all of them, in alphabetical order. A label image keeps its own numbers.
+        The annotations' classes that become 1, 2 and so on, or a mapping from each to its number.
+        The default is all of them, in alphabetical order. A label image keeps its own numbers.
+    unannotated
+        The number of whatever has no class, such as the ``ignore_index`` of your loss. Unless it
+        is 0, it has no share when classes are balanced.
     target
         What `annotations` give: ``"mask"`` for int64 masks of shape (N, size, size), or ``"class"``
         for the class that covers most of each patch, as `labels`.
@@ -110,12 +120,10 @@ class PatchDataset(torch.utils.data.IterableDataset):
     >>> pixels, _, _, _, masks = next(iter(patches))
     """
 
-    _training = Training()  # for a dataset that release 0.1 pickled
-
     def __init__(
         self,
-        slides: Iterable[SlideLike] | SlideLike,
-        size: int = _USUAL_SIZE,
+        slides: Any,
+        size: int | None = None,
         *,
         mpp: float | None = None,
         overlap: int = 0,
@@ -143,23 +151,20 @@ class PatchDataset(torch.utils.data.IterableDataset):
         locations: Any = None,
         labels: Any = None,
         annotations: Any = None,
-        classes: Iterable[str] | None = None,
+        classes: Iterable[str] | Mapping[str, int] | None = None,
         target: str = "mask",
         patches_per_epoch: int | None = None,
         balance: str | None = None,
         jitter: int = 0,
         flips: bool = False,
+        unannotated: int = 0,
+        channels: Channels | None = None,
     ) -> None:
-        listed, own_masks, extracted, stored = list_slides(slides)
-        sampling = Sampling(size, mpp, slide_mpp, mpp_tolerance, resample)
-        self.paths = tuple(it.path if isinstance(it, CuImage) else os.fspath(it) for it in listed)
-        masks = mask if isinstance(mask, list | tuple) else [mask] * len(self.paths)
+        listed = list_slides(slides)
+        self.paths = paths = tuple(it.path for it in listed)
         self._dtype, gpu = str(dtype).removeprefix("torch."), gpu_ordinal(str(device))
         problems = {
             "there are no slides": not self.paths,
-            f"there are {len(masks)} masks for {len(self.paths)} slides": (
-                len(masks) != len(self.paths)
-            ),
             f"dtype must be one of {', '.join(_DTYPES)}, not {dtype}": self._dtype not in _DTYPES,
             f"batch_size must be from 1 to {MOST_PATCHES}, not {batch_size}": (
                 not 0 < operator.index(batch_size) <= MOST_PATCHES
@@ -171,16 +176,13 @@ class PatchDataset(torch.utils.data.IterableDataset):
             "preload needs a GPU as the device": preload and gpu is None,
             "stain_target needs a method as stain": stain is None and stain_target is not None,
             "give both rank and world_size, or neither": (rank is None) != (world_size is None),
-            f"the extraction has a size of {stored and stored.size}, and an mpp of "
-            f"{stored and stored.mpp}": (
-                stored and (size not in (_USUAL_SIZE, stored.size) or mpp not in (None, stored.mpp))
-            ),
-            "an extraction has locations of its own": stored and locations is not None,
             f"target must be 'mask' or 'class', not {target!r}": target not in ("mask", "class"),
             "target='class' needs annotations, and takes the place of labels": (
                 target == "class" and (annotations is None or labels is not None)
             ),
-            "classes needs annotations": classes is not None and annotations is None,
+            "classes and unannotated need annotations": (
+                annotations is None and (classes is not None or unannotated)
+            ),
             f"balance must be 'slide', 'class' or None, not {balance!r}": (
                 balance not in (None, "slide", "class")
             ),
@@ -199,20 +201,17 @@ class PatchDataset(torch.utils.data.IterableDataset):
         self._batch_size = batch_size
         self._seed = operator.index(seed) % 2**64 if shuffle else None
         self._epoch = torch.zeros((), dtype=torch.int64).share_memory_()  # persistent workers too
-        self._cohort = Cohort(
-            self.paths,
-            Layout(stored or sampling, overlap, min_tissue, pad),
-            None if stain is None else StainTarget(stain, stain_target),
-            gpu,
-            open_slides,
-            as_count("threads", threads),
-            preload,
-            on_error == "skip",
-        )
+
+        sampling = Sampling(mpp, slide_mpp, mpp_tolerance, resample)
+        check_against_saved(listed, size, sampling)
+        size = _USUAL_SIZE if size is None else size
+        patching = Patching(size, sampling, overlap, min_tissue, pad, channel_list(channels))
+        look = None if stain is None else StainTarget(stain, stain_target)
+        skips, threads = on_error == "skip", as_count("threads", threads)
         if locations is not None:
-            extracted = [*map(as_locations, for_each_slide("locations", locations, self.paths))]
-        masks = [own_masks.get(number, it) for number, it in enumerate(masks)]
-        self._cohort.plan(listed, masks, extracted or ())
+            locations = for_each_slide("locations", locations, paths, slides)
+        self._cohort = Cohort(paths, gpu, open_slides, threads, preload, skips)
+        self._cohort.plan(Planner(patching, look, skips), requests_for(listed, mask, locations))
         self._choose_scaling(mean, std)
         self._training = Training(
             operator.index(seed) % 2**64,
@@ -221,7 +220,12 @@ class PatchDataset(torch.utils.data.IterableDataset):
             axis_of_rows=1 if self._dtype in ("stored", "uint8") else 2,
             makes_masks=target == "mask",
         )
-        self._training.plan(self._cohort, labels, annotations, classes)
+        if labels is not None:
+            labels = for_each_slide("labels", labels, paths, slides)
+            self._training.labels, self._training.label_names = as_labels(labels)
+        if annotations is not None:
+            annotations = for_each_slide("annotations", annotations, paths, slides, may_lack=True)
+            self._training.plan_truths(self._cohort, annotations, classes, unannotated)
         if patches_per_epoch or balance:
             self._training.plan_draws(self._cohort, patches_per_epoch, balance)
 
@@ -241,7 +245,7 @@ class PatchDataset(torch.utils.data.IterableDataset):
     @property
     def class_names(self) -> list[str]:
         """The name of each number in the masks that annotations give."""
-        return list(self._training.class_names)
+        return self._training.classes.names
 
     @property
     def patch_counts(self) -> list[int]:

@@ -23,10 +23,17 @@ class Draw:
     firsts: NDArray[np.int64]  # of each slide, and the end
 
     @classmethod
-    def of(cls, total: int, counts: Sequence[int], group_of_patch: NDArray[np.int64]) -> "Draw":
-        if not len(group_of_patch):
-            raise ValueError("there are no patches to draw from")
+    def of(
+        cls,
+        total: int,
+        counts: Sequence[int],
+        group_of_patch: NDArray[np.int64],
+        left_out: int | None,
+    ) -> "Draw":
         order = np.argsort(group_of_patch, kind="stable")
+        order = order if left_out is None else order[group_of_patch[order] != left_out]
+        if not len(order):
+            raise ValueError("there are no patches to draw from")
         groups = np.split(order, np.flatnonzero(np.diff(group_of_patch[order])) + 1)
         return cls(total, groups, np.cumsum([0, *counts]))
 

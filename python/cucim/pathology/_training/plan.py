@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 from cucim.pathology._batches.tensors import device_of, torch, upload
 from cucim.pathology._regions.annotations import Annotations, are_annotations, read_annotations
 from cucim.pathology._regions.slides import Locations
-from cucim.pathology._training.cohort import Cohort, Epoch
 
+from .classes import ClassNumbers
+from .cohort import Cohort, Epoch
 from .epochs import Draw, random_ways, turned
-from .inputs import as_labels, for_each_slide
 from .truth import Truth, commonest
 
 
@@ -36,37 +36,29 @@ class Training:
     makes_masks: bool = True
     labels: NDArray[Any] | None = None
     label_names: list[str] = field(default_factory=list)
-    class_names: list[str] = field(default_factory=list)
+    classes: ClassNumbers = field(default_factory=lambda: ClassNumbers({}))
     truths: dict[int, Truth] | None = None
     draw: Draw | None = None
-    _reaches: dict[int, tuple[NDArray[Any], NDArray[Any]]] = field(default_factory=dict)
 
-    def plan(
-        self, cohort: Cohort, labels: Any, annotations: Any, classes: Iterable[str] | None
+    def plan_truths(
+        self, cohort: Cohort, annotations: list[Any], classes: Any, unannotated: int
     ) -> None:
-        paths, sampling = tuple(cohort.paths), cohort.layout.sampling
-        if labels is not None:
-            self.labels, self.label_names = as_labels(for_each_slide("labels", labels, paths))
-        if annotations is not None:
-            given = for_each_slide("annotations", annotations, paths)
-            given = [_read_if_annotations(it) for it in given]
-            found = (it.class_names for it in given if isinstance(it, Annotations))
-            names = _once_each(sorted(itertools.chain(*found)) if classes is None else classes)
-            self.class_names, self.truths = ["background", *names] if names else [], {}
+        given = [_read_if_annotations(it) for it in annotations]
+        found = (it.class_names for it in given if isinstance(it, Annotations))
+        names = sorted(itertools.chain(*found)) if classes is None else classes
+        self.classes, self.truths = ClassNumbers.of(names, unannotated), {}
         for number in np.flatnonzero(cohort.counts).tolist():
-            if self.truths is not None:
-                self.truths[number] = Truth.of(cohort.open(number), given[number], names, sampling)
-            if self.jitter:
-                slide = cohort.open(number)
-                last = np.floor(slide.size("XY") - sampling.footprint(slide))
-                self._reaches[number] = self.jitter * np.array(sampling.scale(slide)), last
+            slide, spec = cohort.members[number].slide.open(), cohort.members[number].spec
+            self.truths[number] = Truth.of(slide, given[number], self.classes, spec)
 
     def plan_draws(self, cohort: Cohort, total: int | None, balance: str | None) -> None:
-        slides = np.repeat(np.arange(len(cohort.counts)), cohort.counts)
+        slides, left_out = np.repeat(np.arange(len(cohort.counts)), cohort.counts), None
         if balance != "class":
             groups = slides if balance else np.zeros_like(slides)
         elif self.truths:
-            parts = [it.main_classes(cohort.locations(n)) for n, it in self.truths.items()]
+            left_out = self.classes.unannotated or None  # it is no class, so it has no share
+            ignored = left_out if self.makes_masks else None
+            parts = [it.main_classes(cohort.locations(n), ignored) for n, it in self.truths.items()]
             groups = np.concatenate(parts)
         elif self.labels is not None and self.labels.ndim == 1 and self.labels.dtype.kind == "i":
             groups = self.labels[slides]
@@ -74,7 +66,9 @@ class Training:
             raise ValueError(
                 "balance='class' needs annotations, or a class for each slide as labels"
             )
-        self.draw = Draw.of(len(slides) if total is None else total, cohort.counts, groups)
+        self.draw = Draw.of(
+            len(slides) if total is None else total, cohort.counts, groups, left_out
+        )
 
     def epoch(self, cohort: Cohort, number: int) -> Epoch:
         """The same on every rank."""
@@ -85,7 +79,9 @@ class Training:
             locations = cohort.locations(slide)[chosen[slide] if chosen else slice(None)]
             if not self.jitter:
                 return locations
-            reach, last = self._reaches[slide]
+            spec = cohort.members[slide].spec
+            reach = self.jitter * np.array(spec.frame.scale)
+            last = np.floor(spec.frame.extent - spec.footprint)
             random = np.random.default_rng([self.seed, number, slide, 2])
             moved = locations + np.rint(random.uniform(-1, 1, locations.shape) * reach)
             # No patch is moved further out of the slide than it lies already.
@@ -101,7 +97,7 @@ class Training:
         label_image = functools.lru_cache(cohort.open_slides)(lambda n: truths[n].label_image)
 
         def masks_of(slides: NDArray[Any], locations: Locations) -> torch.Tensor:
-            size = cohort.layout.sampling.size
+            size = truths[int(slides[0])].size
             shape, device = (len(slides), size, size), device_of(cohort.gpu)
             masks = torch.empty(shape, dtype=torch.int64, device=device)
             cuts = np.flatnonzero(np.diff(slides, prepend=-1, append=-1)).tolist()
@@ -133,10 +129,3 @@ def _read_if_annotations(given: Any) -> Any:
     """None stands for a slide with nothing drawn on it."""
     given = [] if given is None else given
     return read_annotations(given) if are_annotations(given) else given
-
-
-def _once_each(names: Iterable[str]) -> Sequence[str]:
-    firsts: dict[str, str] = {}
-    for name in [names] if isinstance(names, str) else names:
-        firsts.setdefault(name.casefold(), name)
-    return list(firsts.values())

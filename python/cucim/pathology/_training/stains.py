@@ -1,6 +1,5 @@
 """Stain normalisation that is fitted once, and then applied to any number of patches."""
 
-import os
 from dataclasses import replace
 from typing import Any
 
@@ -9,12 +8,14 @@ from numpy.typing import NDArray
 
 from cucim._gpu.arrays import Array, contiguous, cp, is_on_gpu, to_gpu
 from cucim._slides.exchange import to_numpy
-from cucim.clara._image import CuImage, is_region
+from cucim._slides.reader import SlideReader
 from cucim.core.operations.color import stain_extraction_pca
 from cucim.pathology._batches.assembly import UNIT_RANGE, GpuRun, Restaining, assemble_on_gpu
-from cucim.pathology._regions.grid import patch_grid
-from cucim.pathology._regions.slides import Locations, Sampling, as_rgb_slide, on_host
-from cucim.pathology._regions.tissue import tissue_mask
+from cucim.pathology._door import holds_pixels
+from cucim.pathology._regions.grid import Grid
+from cucim.pathology._regions.mask_choice import MaskChoice
+from cucim.pathology._regions.patches import Patching, PatchSpec
+from cucim.pathology._regions.slides import Locations, as_rgb_slide, extent_of, on_host
 
 _SAMPLE_REGIONS, _SAMPLE_SIDE, _MOST_SAMPLE_PIXELS = 64, 32, 2**18
 _LEAST_SAMPLE_PIXELS = 64
@@ -93,11 +94,11 @@ class StainTarget:
     def fit(self, pixels: NDArray[np.uint8]) -> Restaining:
         return self._method.between(self._measure(pixels), self._look)
 
-    def fit_slide(self, slide: CuImage, sampling: Sampling, locations: Locations) -> Restaining:
+    def fit_slide(self, slide: SlideReader, spec: PatchSpec, locations: Locations) -> Restaining:
         try:
-            return self.fit(_sample(slide, sampling, locations))
+            return self.fit(_sample(slide, spec, locations))
         except ValueError as error:
-            raise ValueError(f"{slide.path}: {error}") from None
+            raise ValueError(f"{slide.described.path}: {error}") from None
 
     def _measure(self, pixels: NDArray[np.uint8]) -> NDArray[Any]:
         rgb = pixels.reshape(-1, pixels.shape[-1])[:, :3]
@@ -153,23 +154,22 @@ def _as_rgb(pixels: Array) -> Array:
 
 
 def _pixels_of(source: Any) -> NDArray[np.uint8]:
-    is_slide = isinstance(source, CuImage) and not is_region(source)
-    if not (is_slide or isinstance(source, str | os.PathLike)):
+    if holds_pixels(source):
         return _as_rgb(on_host(source))
     slide = as_rgb_slide(source)
-    side = max(_SAMPLE_SIDE, max(slide.size("XY")) // 512)
-    locations = patch_grid(slide, side, mask=tissue_mask, min_tissue=0.5)
-    return _sample(slide, Sampling(side), locations)
+    spec = Patching(max(_SAMPLE_SIDE, extent_of(slide).max() // 512), min_tissue=0.5).on(slide)
+    tissue = MaskChoice("tissue").on(slide, None)
+    return _sample(slide, spec, Grid.of(slide, spec, tissue).locations())
 
 
-def _sample(slide: CuImage, sampling: Sampling, locations: Locations) -> NDArray[np.uint8]:
+def _sample(slide: SlideReader, spec: PatchSpec, locations: Locations) -> NDArray[np.uint8]:
     """The middles of some of the patches, less those that are damaged."""
     if not len(locations):
         return np.empty((0, 3), np.uint8)
-    count, side = min(len(locations), _SAMPLE_REGIONS), min(sampling.size, _SAMPLE_SIDE)
-    margin = (sampling.size - side) / 2 * np.array(sampling.scale(slide))
+    count, side = min(len(locations), _SAMPLE_REGIONS), min(spec.size, _SAMPLE_SIDE)
+    margin = (spec.size - side) / 2 * np.array(spec.frame.scale)
     chosen = np.random.default_rng(0).choice(locations, count, replace=False) + margin.astype(int)
-    reader = replace(sampling, size=side).reader(slide, chosen, None, count, 0)
+    reader = replace(spec, size=side).reader(slide, chosen, None, count, 0)
     batch = reader.next_with_failures()
     assert batch
     pixels, _, failures = batch

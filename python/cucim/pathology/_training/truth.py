@@ -1,59 +1,75 @@
 """The class of every pixel of a slide, from annotations or from a label image."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cucim._slides.stores.address import Address
+from cucim._slides.reader import SlideReader
 from cucim._warnings import warn
-from cucim.clara._image import CuImage
 from cucim.pathology._batches.tensors import on_torch_stream, torch, upload
+from cucim.pathology._door import CuImage, KeptSlide
 from cucim.pathology._regions.annotations import Annotations, class_numbers, placed_on
 from cucim.pathology._regions.annotations.drawing import Outlines
-from cucim.pathology._regions.masks import label_picture, label_view, overview_of, overview_shape
-from cucim.pathology._regions.slides import Locations, Sampling
-from cucim.pathology._training.cohort import opened, source_of
+from cucim.pathology._regions.frames import Box
+from cucim.pathology._regions.labels import label_picture, label_view, read_labels, shape_at
+from cucim.pathology._regions.patches import PatchSpec
+from cucim.pathology._regions.slides import Locations, extent_of
+
+from .classes import ClassNumbers
 
 _POINTS_ON_A_SIDE, _PATCHES_AT_ONCE = 16, 4096
+_OVERVIEW_PIXELS_IN_PATCH, _LONGEST_OVERVIEW = 32, 4096
 
 
 @dataclass(frozen=True)
 class Truth:
-    """Outside the slide the class is 0."""
+    """Where nothing is drawn, and outside the slide, the class is `unannotated`."""
 
-    source: Outlines | NDArray[Any] | Address | CuImage
-    extent: NDArray[np.int64]
-    scale: NDArray[np.float64]  # level-0 pixels in one of a patch's
-    size: int
-    overview_shape: tuple[int, int]
+    source: Outlines | NDArray[Any] | KeptSlide  # outlines have their class less `unannotated`
+    spec: PatchSpec
+    unannotated: int
 
     @classmethod
-    def of(cls, slide: CuImage, given: Any, classes: Sequence[str], sampling: Sampling) -> "Truth":
-        source: Outlines | NDArray[Any] | Address | CuImage
+    def of(cls, slide: SlideReader, given: Any, classes: ClassNumbers, spec: PatchSpec) -> "Truth":
+        name, unannotated = slide.described.path, classes.unannotated
         if isinstance(given, Annotations):
-            numbers = class_numbers(given, classes)
-            if others := sorted(set(given.classes[numbers == 0])):
-                warn(f"the annotations of {slide.path} in the classes {others} are left out")
-            source = Outlines(placed_on(slide, given).polygons[numbers > 0], numbers[numbers > 0])
-        else:
-            picture = label_picture(given, slide)
-            dtype = np.dtype(picture.typestr) if isinstance(picture, CuImage) else picture.dtype
-            if dtype.kind not in "biu":
-                raise ValueError(f"the label image of {slide.path} has {dtype}, not integers")
-            source = source_of(picture) if isinstance(picture, CuImage) else picture
-        shape = overview_shape(slide, sampling.footprint(slide))
-        extent, scale = np.array(slide.size("XY")), np.array(sampling.scale(slide))
-        return cls(source, extent, scale, sampling.size, shape)
+            places = class_numbers(given, classes.by_name)
+            if others := sorted(set(given.classes[places == 0])):
+                warn(f"the annotations of {name} in the classes {others} are left out")
+            numbers = np.array([0, *classes.by_name.values()])[places[places > 0]] - unannotated
+            polygons = placed_on(slide, given).polygons[places > 0]
+            return cls(Outlines(polygons, numbers), spec, unannotated)
+        picture = label_picture(given, spec.frame.extent, name)
+        dtype = np.dtype(
+            picture.described.typestr if isinstance(picture, SlideReader) else picture.dtype
+        )
+        if dtype.kind not in "biu":
+            raise ValueError(f"the label image of {name} has {dtype}, not integers")
+        if isinstance(picture, SlideReader):
+            kept = KeptSlide.of(given if isinstance(given, CuImage) else picture)
+            return cls(kept, spec, unannotated)
+        return cls(picture, spec, unannotated)
 
     @property
-    def label_image(self) -> CuImage | None:
+    def label_image(self) -> SlideReader | None:
         """Opened anew."""
-        return opened(self.source) if isinstance(self.source, Address | CuImage) else None
+        return self.source.open() if isinstance(self.source, KeptSlide) else None
 
-    def fill(self, masks: torch.Tensor, locations: Locations, image: CuImage | None) -> None:
+    @property
+    def extent(self) -> NDArray[np.int64]:
+        return np.array(self.spec.frame.extent)
+
+    @property
+    def scale(self) -> NDArray[np.float64]:
+        return np.array(self.spec.frame.scale)
+
+    @property
+    def size(self) -> int:
+        return self.spec.size
+
+    def fill(self, masks: torch.Tensor, locations: Locations, image: SlideReader | None) -> None:
         """`masks` is int64, (N, size, size). `image` is `label_image`, kept open."""
         gpu, source = masks.device.index, self.source
         if image is not None:
@@ -66,9 +82,17 @@ class Truth:
         else:
             with on_torch_stream(gpu):
                 source.draw_on_gpu(locations, self.scale, self.size, masks.data_ptr())
+        self._mark_unannotated(masks)
 
-    def _read(self, image: CuImage, locations: Locations, gpu: int | None) -> torch.Tensor:
-        ratio = np.array(image.size("XY")) / self.extent
+    def _mark_unannotated(self, masks: torch.Tensor) -> torch.Tensor:
+        if not self.unannotated:
+            return masks
+        if isinstance(self.source, Outlines):
+            return masks.add_(self.unannotated)
+        return masks.masked_fill_(masks == 0, self.unannotated)
+
+    def _read(self, image: SlideReader, locations: Locations, gpu: int | None) -> torch.Tensor:
+        ratio = extent_of(image) / self.extent
         view = label_view(image, tuple(self.scale * ratio), gpu)
         reader = view.reader(locations * ratio, (self.size, self.size), len(locations))
         batch = reader.next_with_failures()
@@ -78,18 +102,23 @@ class Truth:
             raise RuntimeError(next(iter(failures.values())))
         return torch.from_dlpack(pixels.dlpack(pixels.shape, is_versioned=False))[..., 0]
 
-    def main_classes(self, locations: Locations) -> NDArray[np.int64]:
-        """The class that covers most of each patch, as an overview has it."""
-        picture: Any
+    def main_classes(self, locations: Locations, ignored: int | None) -> NDArray[np.int64]:
+        """`commonest` of each patch, as an overview has it."""
+        picture, found = self._overview(), []
+        for piece in np.split(locations, range(_PATCHES_AT_ONCE, len(locations), _PATCHES_AT_ONCE)):
+            samples = torch.from_numpy(self._picked(picture, piece, _POINTS_ON_A_SIDE)).long()
+            found.append(commonest(self._mark_unannotated(samples), ignored).numpy())
+        return np.concatenate(found)
+
+    def _overview(self) -> Any:
+        finest = self.spec.footprint.min() / _OVERVIEW_PIXELS_IN_PATCH
+        shape = shape_at(self.extent, max(1, finest, self.extent.max() / _LONGEST_OVERVIEW))
         if isinstance(self.source, Outlines):
-            pixel = self.extent / self.overview_shape[::-1]
-            picture = self.source.draw((0, 0), pixel, self.overview_shape)
-        else:
-            image = self.label_image
-            picture = self.source if image is None else overview_of(image, self.overview_shape)
-        pieces = np.split(locations, range(_PATCHES_AT_ONCE, len(locations), _PATCHES_AT_ONCE))
-        samples = (self._picked(picture, piece, _POINTS_ON_A_SIDE) for piece in pieces)
-        return np.concatenate([commonest(torch.from_numpy(it)).numpy() for it in samples])
+            return self.source.draw((0, 0), self.extent / shape[::-1], shape)
+        if (image := self.label_image) is None:
+            return self.source
+        rows, columns = np.minimum(shape, extent_of(image)[::-1]).tolist()
+        return read_labels(image, (rows, columns), Box(0, 0, rows, columns))
 
     def _picked(self, picture: Any, locations: Locations, side: int) -> NDArray[Any]:
         """The values at `side` by `side` points in each patch."""
@@ -103,8 +132,10 @@ class Truth:
         return values
 
 
-def commonest(masks: torch.Tensor) -> torch.Tensor:
-    """Of each mask; the lowest, where several are."""
+def commonest(masks: torch.Tensor, ignored: int | None = None) -> torch.Tensor:
+    """Of each mask; the lowest, where several are. It is `ignored` only if there is no other."""
     ordered = masks.flatten(1).to(torch.int32).sort().values
     counts = torch.searchsorted(ordered, ordered, right=True) - torch.searchsorted(ordered, ordered)
+    if ignored is not None:
+        counts.masked_fill_(ordered == ignored, 0)
     return ordered.gather(1, counts.argmax(dim=1, keepdim=True))[:, 0].long()

@@ -12,8 +12,9 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 
+from cucim._slides.reader import SlideReader
 from cucim._warnings import warn
-from cucim.clara import CuImage
+from cucim.pathology._regions.qupath import stated_origin
 from cucim.pathology._regions.slides import scanned_origin
 
 from .geojson import parse_geojson, shapes_of_geojson
@@ -84,7 +85,9 @@ def read_annotations(
     origin
         Where the coordinates start: ``"slide"`` for the corner of level 0, ``"bounds"`` for the
         corner of the scanned area, as QuPath has it on MRXS and SCN slides, or a level-0
-        ``(x, y)``. By default it is the slide's corner, with a warning where the two differ.
+        ``(x, y)``. GeoJSON from QuPath counts from the bounds, our own files say where they count
+        from, and XML and shapely's geometries count from the slide's corner. For any other GeoJSON
+        you must choose, if the slide is one on which the two differ.
 
     Examples
     --------
@@ -94,9 +97,10 @@ def read_annotations(
     if isinstance(origin, str) and origin not in ("slide", "bounds"):
         raise ValueError(f"origin must be 'slide', 'bounds' or a pair (x, y), not {origin!r}")
     annotations = source if isinstance(source, Annotations) else _read(source)
-    if isinstance(origin, str):
+    origin = annotations.origin if origin is None else origin
+    if isinstance(origin, str | None):
         annotations = replace(annotations, origin=origin)
-    elif origin is not None:
+    else:
         annotations = _moved(annotations, origin)
     return annotations if classes is None else annotations.select(classes)
 
@@ -104,21 +108,19 @@ def read_annotations(
 def are_annotations(source: Any) -> bool:
     """As opposed to a picture of labels."""
     if isinstance(source, str | os.PathLike):
-        return _first_character(Path(source)) in (b"{", b"[", b"<") or (
-            os.fspath(source).lower().endswith(ANNOTATION_SUFFIXES)
-        )
+        return os.fspath(source).lower().endswith(ANNOTATION_SUFFIXES)
     if isinstance(source, list):
         return all(are_annotations(it) for it in source)
     return isinstance(source, Mapping | Annotations) or hasattr(type(source), "__geo_interface__")
 
 
-def placed_on(slide: CuImage, annotations: Annotations) -> Annotations:
+def placed_on(slide: SlideReader, annotations: Annotations) -> Annotations:
     """With coordinates that start at the corner of level 0."""
     corner = scanned_origin(slide)
-    if annotations.origin is None and any(corner):
-        warn(
-            f"the scanned bounds of {slide.path} start at {corner}, and QuPath counts from there. "
-            "The annotations are taken to count from (0, 0). Say which is meant with "
+    if annotations.origin is None and any(corner) and len(annotations):
+        raise ValueError(
+            f"the scanned bounds of {slide.described.path} start at {corner}, and its annotations "
+            "do not say whether they count from there, as QuPath's do, or from (0, 0); choose with "
             "read_annotations(..., origin='bounds' or 'slide'), or with --mask-origin"
         )
     return _moved(annotations, corner) if annotations.origin == "bounds" else annotations
@@ -137,14 +139,6 @@ def _moved(annotations: Annotations, offset: Any) -> Annotations:
     return Annotations(polygons, annotations.classes)
 
 
-def _first_character(path: Path) -> bytes:
-    """Past white space and a byte order mark, in UTF-8 or UTF-16."""
-    if not os.path.isfile(path):
-        return b""
-    with path.open("rb") as file:
-        return file.read(4096).lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n")[:1]
-
-
 @contextlib.contextmanager
 def _collector_paused() -> Iterator[None]:
     """Parsing makes millions of objects and no cycles, and searching them takes a fifth of it."""
@@ -160,13 +154,23 @@ def _collector_paused() -> Iterator[None]:
 @_collector_paused()
 def _read(source: Any) -> Annotations:
     if not isinstance(source, str | os.PathLike):
-        return _from_shapes(shapes_of_geojson(source, "the mask"), "the mask", None)
+        return _from_geojson(source, "the mask")
     path = Path(source)
     if path.stat().st_size > _MOST_BYTES:
         raise ValueError(f"{path} is larger than the limit of {_MOST_BYTES:,} bytes")
-    if _first_character(path) == b"<":
+    suffix = path.suffix.lower()
+    if suffix == ".xml" or (suffix not in ANNOTATION_SUFFIXES and b"<" in path.read_bytes()[:8]):
         return _from_shapes(shapes_of_xml(path), str(path), "slide")
-    return _from_shapes(shapes_of_geojson(parse_geojson(path), str(path)), str(path), None)
+    return _from_geojson(parse_geojson(path), str(path))
+
+
+def _from_geojson(node: Any, name: str) -> Annotations:
+    shapes = shapes_of_geojson(node, name)
+    is_shapely = all(
+        isinstance(it, shapely.Geometry) for it in (node if isinstance(node, list) else [node])
+    )
+    implied = "bounds" if shapes.is_from_qupath else "slide" if is_shapely else None
+    return _from_shapes(shapes, name, stated_origin(node) or implied)
 
 
 def _from_shapes(shapes: Shapes, name: str, origin: Origin) -> Annotations:

@@ -46,6 +46,21 @@ class Outlines:
             columns[column, start:end] = value
         return columns.T
 
+    def polygons_near(self, bounds: NDArray[Any]) -> NDArray[np.object_]:
+        """Those whose boxes meet (left, top, right, bottom)."""
+        near: NDArray[np.object_] = self._tree.geometries[self._tree.query(shapely.box(*bounds))]
+        return near
+
+    def may_cross(self, corner: NDArray[Any], extent: NDArray[Any]) -> bool:
+        """False only if no outline passes through the rectangle."""
+        polygons = self._touching(corner[None], extent)[1]
+        ends = self._edges[_ranges(self._starts[polygons], self._counts[polygons])].reshape(
+            -1, 2, 2
+        )
+        return bool(
+            ((ends.max(axis=1) > corner) & (ends.min(axis=1) < corner + extent)).all(1).any()
+        )
+
     def draw_on_gpu(self, corners: NDArray[Any], pixel: ArrayLike, size: int, address: int) -> None:
         """Fill the int64 squares at `address`, on CuPy's current stream."""
         width, height = pixel = np.asarray(pixel, float)

@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from cucim.pathology._regions.qupath import is_from_qupath
+
 from .shapes import Shapes
 
 _WITHOUT_AREA = ("Point", "MultiPoint", "LineString", "MultiLineString")
@@ -23,7 +25,9 @@ def parse_geojson(path: Path) -> Any:
         if node.get("type") == "Polygon" and "coordinates" in node:
             node["coordinates"] = tuple(np.array(ring, float) for ring in node["coordinates"])
         elif node.get("type") == "Feature":
-            node["properties"] = {"class": _class_of(node.get("properties") or {})}
+            properties = node.get("properties") or {}
+            node["properties"] = {"class": _class_of(properties)}
+            node["properties"] |= {"objectType": ""} if is_from_qupath(properties) else {}
         return node
 
     try:
@@ -51,7 +55,9 @@ def _collect(node: Any, class_name: str, shapes: Shapes) -> None:
         for item in node:
             _collect(item, class_name, shapes)
     elif (kind := node["type"]) == "Feature":
-        _collect(node["geometry"], _class_of(node.get("properties") or {}), shapes)
+        properties = node.get("properties") or {}
+        shapes.is_from_qupath |= is_from_qupath(properties)
+        _collect(node["geometry"], _class_of(properties), shapes)
     elif kind in _MEMBERS:
         _collect(node[_MEMBERS[kind]], class_name, shapes)
     elif kind in ("Polygon", "MultiPolygon"):

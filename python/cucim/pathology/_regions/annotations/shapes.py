@@ -16,6 +16,7 @@ class Shapes:
     owners: list[int] = field(default_factory=list)  # the polygon of each ring
     classes: list[str] = field(default_factory=list)
     without_area: int = 0
+    is_from_qupath: bool = False
 
     def add(self, rings: Any, class_name: str) -> None:
         """An outline, followed by its holes."""

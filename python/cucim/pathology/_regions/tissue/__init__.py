@@ -5,11 +5,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cucim._slides.devices import Device
+from cucim._slides.devices import Device, gpu_ordinal
 from cucim._slides.exchange import to_numpy
+from cucim._slides.reader import SlideReader
+from cucim._slides.thumbnails import read_thumbnail
 from cucim._warnings import warn
-from cucim.clara._image import CuImage, reader_of
-from cucim.pathology._regions.slides import SlideLike, as_rgb_slide, thumbnail_sides
+from cucim.pathology._door import SlideLike, as_slide
+from cucim.pathology._regions.slides import as_rgb_slide, extent_of, thumbnail_sides
 
 from .colours import find_tissue
 
@@ -41,26 +43,28 @@ def tissue_mask(
     --------
     >>> share_of_tissue = tissue_mask("slide.svs").mean()
     """
-    return find_tissue(overview(as_rgb_slide(slide), size, device), keep_pen)
+    return tissue_of(as_slide(slide), gpu_ordinal(device), keep_pen, False, size)
 
 
-def thumbnail_of(
-    slide: CuImage, size: int = 1024, device: Device | str = "cpu", past_damage: bool = False
-) -> NDArray[Any]:
+def tissue_of(
+    slide: SlideReader, gpu: int | None, keep_pen: bool, past_damage: bool, size: int = 1024
+) -> NDArray[np.bool_]:
+    return find_tissue(_overview(as_rgb_slide(slide), size, gpu, past_damage), keep_pen)
+
+
+def thumbnail_of(slide: SlideReader, size: int, gpu: int | None, past_damage: bool) -> NDArray[Any]:
     """With `past_damage`, what cannot be read has the colour of tissue."""
     try:
-        return np.from_dlpack(slide.thumbnail(size, device), device="cpu")
+        return to_numpy(read_thumbnail(slide, (size, size), gpu))[0]
     except RuntimeError:
         if not past_damage:
             raise
         return _thumbnail_past_damage(slide, size)
 
 
-def overview(
-    slide: CuImage, size: int = 1024, device: Device | str = "cpu", past_damage: bool = False
-) -> NDArray[Any]:
+def _overview(slide: SlideReader, size: int, gpu: int | None, past_damage: bool) -> NDArray[Any]:
     """The thumbnail of a bright-field slide, in RGB."""
-    thumbnail = thumbnail_of(slide, size, device, past_damage)[..., :3]
+    thumbnail = thumbnail_of(slide, size, gpu, past_damage)[..., :3]
     sample = thumbnail[::4, ::4]
     is_dark, is_glass = (
         sample.max(axis=-1) <= _BRIGHTEST_BLACK,
@@ -68,16 +72,16 @@ def overview(
     )
     if is_dark.mean() > _DARK_SHARE_OF_FLUORESCENCE and is_glass.mean() < _LEAST_SHARE_OF_GLASS:
         warn(
-            f"{slide.path} is dark and shows no glass, so it seems to be fluorescence, "
+            f"{slide.described.path} is dark and shows no glass, so it seems to be fluorescence, "
             "but it is taken as a bright-field slide; give it a mask of its own"
         )
     return thumbnail
 
 
-def _thumbnail_past_damage(slide: CuImage, size: int) -> NDArray[Any]:
-    width, height = sides = thumbnail_sides(slide, size)
-    scale = tuple(slide.size("XY") / sides)
-    view = reader_of(slide).view_at_scale(scale, None)
+def _thumbnail_past_damage(slide: SlideReader, size: int) -> NDArray[Any]:
+    width, height = sides = thumbnail_sides(extent_of(slide), size)
+    scale = tuple(extent_of(slide) / sides)
+    view = slide.view_at_scale(scale, None)
     corners = np.mgrid[:height:_PIECE, :width:_PIECE].reshape(2, -1)[::-1].T
     batch = view.reader(corners * scale, (_PIECE, _PIECE), len(corners)).next_with_failures()
     assert batch

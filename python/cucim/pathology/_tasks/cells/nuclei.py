@@ -10,7 +10,8 @@ from cucim._gpu.arrays import Array, cp, is_on_gpu, to_gpu, to_host
 from cucim._gpu.pointwise import Channels, Operations
 from cucim._gpu.rehearsal import compiled_together
 from cucim.core.operations.morphology import distance_transform_edt
-from cucim.pathology._regions.tiler import Picture
+from cucim.pathology._regions.masks import Mask
+from cucim.pathology._regions.tiler import TiledImage
 from cucim.skimage import color, feature, filters, morphology, segmentation, util
 from cucim.skimage.morphology._small_objects import keep_large_labels
 
@@ -37,17 +38,14 @@ class NucleusDetector:
     min_area: float  # in square micrometres
     threshold: float = math.inf
 
-    def fitted(self, picture: Picture, mask: np.ndarray | None) -> Self:
-        """With one threshold for the whole picture, from samples spread over the mask."""
-        tiles = picture.tiles(_SAMPLE_SIDE, 0, mask)
-        if not tiles:
-            return self
+    def fitted(self, image: TiledImage, mask: Mask | None) -> Self:
+        """With one threshold for the whole image, from samples spread over the mask."""
+        tiles = image.touching(image.tiles(_SAMPLE_SIDE, 0), mask)
         chosen = np.sort(np.random.default_rng(0).permutation(len(tiles))[:_SAMPLES])
-        with picture.on_its_device():
-            samples = picture.read([tiles[number].core for number in chosen])
-            values = np.concatenate(
-                [to_host(self._signal(_steps_for(one), one)).ravel() for one in samples]
-            )
+        with image.on_its_device():
+            samples = image.read([tiles[number].core for number in chosen])
+            signals = [self._signal(_steps_for(it), it) for it in samples if it is not None]
+            values = np.concatenate([[], *(to_host(it).ravel() for it in signals)], dtype="f4")
         values = values[np.isfinite(values)]
         if not values.size:
             return self

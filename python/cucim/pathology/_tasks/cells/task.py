@@ -1,147 +1,109 @@
 """The cells of one slide."""
 
-import os
-import pkgutil
-import sys
+import contextlib
+import functools
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
-from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-import numpy as np
-from PIL import Image
-
-from cucim._files import atomic_path
-from cucim._gpu.arrays import gpu_is_usable, to_host
-from cucim._jobs.task import Assignment, Result, changed_options
-from cucim.pathology._objects.finding import find_objects
-from cucim.pathology._regions.slides import Sampling
-from cucim.pathology._regions.tiler import Picture
-from cucim.pathology._regions.tissue import tissue_mask
-from cucim.skimage.segmentation import find_boundaries
+from cucim._gpu.arrays import gpu_is_usable
+from cucim._jobs.inputs import Entry
+from cucim._jobs.records import Record
+from cucim._jobs.task import Assignment, Result, Task
+from cucim.pathology._display.outlines import draw_outlines
+from cucim.pathology._models.model import Model
+from cucim.pathology._objects.columns import Columns
+from cucim.pathology._objects.finding import Search
+from cucim.pathology._regions.frames import Sampling
+from cucim.pathology._regions.masks import Mask
+from cucim.pathology._regions.slides import scanned_origin
+from cucim.pathology._regions.tiler import TiledImage
+from cucim.pathology._tasks.cutting import Selection, agreed_image
 
 from .nuclei import NucleusDetector
 
 _PROPERTIES = "axis_major_length", "axis_minor_length", "eccentricity", "intensity_mean"
-_PICTURE_SIDE, _GREEN = 1024, (0, 255, 80)
-
-Segment = Callable[[Any], Any]
 
 
 @dataclass(frozen=True)
-class Cells:
-    """The options that the results depend on. Sizes are in micrometres, but for the tiles'."""
+class Detecting:
+    """Sizes are in micrometres, but for the tiles'."""
 
     format: str
-    mask: str
-    model: str | None
     channel: str | None
     min_area: float
     threshold: float | None
     ring: float
-    mpp: float | None
-    mpp_tolerance: float
-    slide_mpp: float | None
-    override_mpp: float | None
-    series: int | str | None
     tile_size: int
     margin: int
+    channels: list[int | str] | None
+
+    def __post_init__(self) -> None:
+        if self.format not in ("parquet", "geojson", "csv"):
+            raise ValueError(f"format must be parquet, geojson or csv, not {self.format!r}")
+        if min(self.min_area, self.ring) < 0 or min(self.tile_size, self.margin) < 1:
+            raise ValueError("min_area and ring must be at least 0, and tile_size and margin 1")
+
+
+@dataclass(frozen=True)
+class Cells(Task):
+    selection: Selection
+    sampling: Sampling
+    detecting: Detecting
+    model: Model | None
 
     state_file = "cells.json"
     result_folders = ("cells", "pictures")
+    unit = "cells"
 
-    def stored_parameters(self) -> dict[str, Any]:
-        return asdict(self)
+    def parameters(self) -> dict[str, Any]:
+        model = {"model": self.model and self.model.name}
+        weights = {"weights": self.model and self.model.fingerprint}
+        own = asdict(self.detecting) | asdict(self.sampling)
+        return model | weights | own | self.selection.parameters()
 
-    def differences(self, earlier: dict[str, Any]) -> list[str]:
-        return changed_options(self, earlier)
+    def continuing(self, earlier: dict[str, Any]) -> tuple[Self, dict[str, Any]]:
+        unknown = {"weights": "that were not recorded"} if earlier.get("model") else {}
+        return self, unknown | earlier
 
-    def do(self, assignment: Assignment) -> Result:
-        slide, folder, name = assignment.slide, assignment.folder, assignment.name
-        has_gpu = assignment.gpu is not None and gpu_is_usable()
-        device = f"cuda:{assignment.gpu}" if has_gpu else "cpu"
-        picture = Picture(slide, device, self.mpp, self.slide_mpp, mpp_tolerance=self.mpp_tolerance)
-        mask: Any = None if assignment.entry.mask == "none" else assignment.entry.mask
-        mask = tissue_mask(slide, device=device) if mask == "tissue" else mask
-        mask = picture.mask_from(mask, self.tile_size)
-        segment = load_model(self.model) if self.model else self._detector(picture, mask)
-        files = [folder / "cells" / f"{name}.{self.format}", folder / "pictures" / f"{name}.jpg"]
-        try:
-            _draw_outlines(files[1], picture, mask, segment)
-            cells = find_objects(
-                slide,
-                segment,
-                tile_size=self.tile_size,
-                margin=self.margin,
-                mask=mask,
-                mpp=self.mpp,
-                mpp_tolerance=self.mpp_tolerance,
-                slide_mpp=self.slide_mpp,
-                properties=_PROPERTIES,
-                ring=self.ring and self.ring / self._pixel_size(picture),
-                output=files[0],
-                device=device,
-                num_workers=assignment.threads,
-                progress=assignment.show,
-            )
-        except Exception as error:
-            files[1].unlink(missing_ok=True)
-            if not hasattr(error, "__notes__"):
-                raise
-            raise RuntimeError(" ".join([f"{error!r}.", *error.__notes__])) from error
-        return Result(files, len(cells))
+    def is_outdated(self, entry: Entry, record: Record) -> bool:
+        """GeoJSON once counted from level 0's corner, even where QuPath counts from elsewhere."""
+        if self.detecting.format == "geojson" and "frame" not in record.details:
+            with contextlib.suppress(OSError, RuntimeError, ValueError):
+                return any(scanned_origin(entry.open()))
+        return False
 
-    def _pixel_size(self, picture: Picture) -> float:
-        assert picture.slide is not None
-        in_micrometre = Sampling(1, 1.0, self.slide_mpp).scale(picture.slide)
-        return float(np.sqrt(np.prod(picture.scale) / np.prod(in_micrometre)))
+    def prepare(self, assignment: Assignment) -> Callable[[], Result]:
+        gpu = assignment.gpu if gpu_is_usable() else None
+        channels, may_differ = self.detecting.channels, self.model is None
+        image = agreed_image(assignment, gpu, self.sampling, channels, self.selection, may_differ)
+        mask = self.selection.mask_of(assignment.entry, assignment.slide, gpu)
+        return functools.partial(self._find, assignment, image, mask)
 
-    def _detector(self, picture: Picture, mask: np.ndarray | None) -> NucleusDetector:
-        names, channel = [name.lower() for name in picture.channel_names], None
-        listed = f"{picture.name} has the channels {', '.join(picture.channel_names)}"
-        if self.channel is None:
+    def _find(self, work: Assignment, image: TiledImage, mask: Mask | None) -> Result:
+        options = self.detecting
+        table = work.output(f"cells/{work.name}.{options.format}")
+        ring = options.ring and options.ring / image.frame.pixel_side(image.name)
+        columns = Columns.checked(_PROPERTIES, image.channel_names, ring, image.scale)
+        segment = self.model.network if self.model else self._detector(image, mask)
+        draw_outlines(work.output(f"pictures/{work.name}.jpg"), image, mask, segment)
+        search = Search(image, segment, columns, mask, options.tile_size, options.margin)
+        cells = search.run(table, work.threads, work.show)
+        return Result(len(cells), search.skipped, {"frame": asdict(image.frame)})
+
+    def _detector(self, image: TiledImage, mask: Mask | None) -> NucleusDetector:
+        options, names, channel = self.detecting, [it.lower() for it in image.channel_names], None
+        listed = f"{image.name} has the channels {', '.join(image.channel_names)}"
+        if options.channel is None:
             if names != ["r", "g", "b"]:
                 raise ValueError(f"{listed}; name that of the nuclei with --channel")
-        elif self.channel.lower() in names:
-            channel = names.index(self.channel.lower())
-        elif not self.channel.isdecimal() or (channel := int(self.channel)) >= len(names):
-            raise ValueError(f"{listed}, and no {self.channel}")
-        arguments = self._pixel_size(picture), channel, self.min_area
-        if self.threshold is not None:
-            return NucleusDetector(*arguments, self.threshold)
-        return NucleusDetector(*arguments).fitted(picture, mask)
-
-
-def load_model(name: str) -> Segment:
-    """The function `package.module:function`, which may lie in the current folder."""
-    if os.getcwd() not in sys.path:
-        sys.path.append(os.getcwd())
-    try:
-        function = pkgutil.resolve_name(name)
-    except (AttributeError, ImportError, ValueError) as error:
-        raise ValueError(f"--model {name} cannot be loaded: {error}") from error
-    if not callable(function):
-        raise ValueError(f"--model must be package.module:function, and {name} is no function")
-    return function
-
-
-def _draw_outlines(path: Path, picture: Picture, mask: np.ndarray | None, segment: Segment) -> None:
-    """What `segment` makes of one region: the middle one of those that hold the most tissue."""
-    tiles = picture.tiles(_PICTURE_SIDE, 0)
-    cover = np.array(
-        [picture.share_of(tile.core, mask) * np.prod(tile.core.shape) for tile in tiles]
-    )
-    fullest = np.flatnonzero(cover == cover.max())
-    tile = tiles[fullest[len(fullest) // 2]]
-    with picture.on_its_device():
-        (pixels,) = picture.read([tile.core])
-        shown = np.array(to_host(pixels))
-        with picture.naming(tile):
-            labels = to_host(picture.labels_from(segment, pixels))
-    if shown.dtype != np.uint8 or shown.shape[-1] != 3:
-        grey = np.nan_to_num(shown[..., getattr(segment, "channel", None) or 0].astype(float))
-        grey = np.interp(grey, np.percentile(grey, [1, 99.8]), (0, 255))
-        shown = np.repeat(grey[..., None].astype(np.uint8), 3, axis=-1)
-    shown[find_boundaries(labels, mode="inner")] = _GREEN
-    with atomic_path(path) as draft:
-        Image.fromarray(shown).save(draft, "JPEG", quality=90, subsampling=0)
+        elif options.channel.lower() in names:
+            channel = names.index(options.channel.lower())
+        elif options.channel.isdecimal() and int(options.channel) in image.channels:
+            channel = image.channels.index(int(options.channel))
+        else:
+            raise ValueError(f"{listed}, and no {options.channel}")
+        arguments = image.frame.pixel_side(image.name), channel, options.min_area
+        if options.threshold is not None:
+            return NucleusDetector(*arguments, options.threshold)
+        return NucleusDetector(*arguments).fitted(image, mask)

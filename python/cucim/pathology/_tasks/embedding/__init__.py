@@ -4,8 +4,14 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from cucim._jobs import Outcome, run_task
-from cucim.pathology._tasks.cutting import Named, class_choice, mask_choice
+from cucim._jobs import Outcome, Running, run_task
+from cucim._slides.view import Channels
+from cucim.pathology._models.model import Model
+from cucim.pathology._regions.channels import channel_list
+from cucim.pathology._regions.frames import Sampling
+from cucim.pathology._regions.mask_choice import MaskChoice
+from cucim.pathology._regions.patches import Patching
+from cucim.pathology._tasks.cutting import Named, Selection
 
 
 def embed(
@@ -22,7 +28,8 @@ def embed(
     series: int | str | None = None,
     overlap: int = 0,
     pad: bool = False,
-    mask: Named = "tissue",
+    channels: Channels | None = None,
+    mask: Any = "tissue",
     mask_classes: Iterable[str] | str | None = None,
     mask_origin: str | None = None,
     keep_pen: bool = False,
@@ -74,34 +81,21 @@ def embed(
     from cucim.pathology._batches.tensors import torch
     from cucim.pathology._models.encoder import Encoder
 
-    from .task import Embedding, Parameters
+    from .task import Embedding, Encoding
 
-    mask = mask_choice(mask)
-    encoder = Encoder(model)
-    parameters = Parameters(
-        size=encoder.size if size is None else size,
-        mpp=mpp,
-        mpp_tolerance=mpp_tolerance,
-        resample=resample,
-        slide_mpp=slide_mpp,
-        override_mpp=override_mpp,
-        series=series,
-        overlap=overlap,
-        pad=pad,
-        mask=mask,
-        mask_classes=class_choice(mask_classes),
-        mask_origin=mask_origin,
-        keep_pen=keep_pen,
-        min_tissue=min_tissue,
-        model=encoder.name,
-        weights=encoder.fingerprint,
-        mean=encoder.mean if mean is None else [*map(float, mean)],
-        std=encoder.std if std is None else [*map(float, std)],
-        precision=precision,
-        layout=layout,
+    choice = MaskChoice.of(mask, mask_classes, mask_origin, keep_pen)
+    selection = Selection(choice, series, override_mpp, skip_damaged)
+    entries, encoder = selection.entries(slides), Encoder(Model(model))
+    sampling = Sampling(mpp, slide_mpp, mpp_tolerance, resample)
+    size = encoder.size if size is None else size
+    patching = Patching(size, sampling, overlap, min_tissue, pad, channel_list(channels))
+    encoding = Encoding(
+        encoder.mean if mean is None else [*map(float, mean)],
+        encoder.std if std is None else [*map(float, std)],
+        precision,
+        layout,
     )
     if device == "auto" and not (scheduler or torch.cuda.is_available()):
         device = "cpu"
-    task = Embedding(parameters, encoder, batch_size, skip_damaged)
-    entries = parameters.entries(slides)
-    return run_task(task, entries, Path(output), device, workers, scheduler, progress)
+    task = Embedding(selection, patching, encoding, encoder, batch_size)
+    return run_task(task, entries, Path(output), Running(device, workers, scheduler, progress))

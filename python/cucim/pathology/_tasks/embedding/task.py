@@ -5,15 +5,13 @@ import contextlib
 import operator
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
-from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cucim._jobs.task import Assignment, Result, changed_options
+from cucim._jobs.task import Assignment, Result, Task
 from cucim._pipeline import ahead
-from cucim.clara._image import description_of
 from cucim.pathology._batches.assembly import MOST_PATCHES
 from cucim.pathology._batches.runs import Run
 from cucim.pathology._batches.tensors import (
@@ -24,9 +22,13 @@ from cucim.pathology._batches.tensors import (
     tensor_of,
     torch,
 )
-from cucim.pathology._regions.slides import Locations, PixelKind
-from cucim.pathology._tasks.cutting import Cutting, Plan
+from cucim.pathology._models.encoder import Encoder
+from cucim.pathology._regions.patches import Patching
+from cucim.pathology._regions.slides import Locations
+from cucim.pathology._tasks.cutting import Plan, Selection, agreed_spec
 from cucim.pathology._tasks.hdf5 import coords_attributes, describe, patch_file
+
+from .migration import with_fingerprint
 
 _PRECISIONS = ("auto", "float32", "float16", "bfloat16")
 _BATCHES_QUEUED = 3  # on the GPU, which so has work while this thread writes
@@ -35,17 +37,14 @@ _ROWS_IN_CHUNK = 256
 Batch = tuple[Locations, NDArray[np.float32]]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Parameters(Cutting):
-    model: str
-    weights: str | None
+@dataclass(frozen=True)
+class Encoding:
     mean: list[float] | None
     std: list[float] | None
     precision: str
     layout: str
 
     def __post_init__(self) -> None:
-        super().__post_init__()
         if self.precision not in _PRECISIONS:
             raise ValueError(f"precision must be one of {_PRECISIONS}, not {self.precision!r}")
         if self.layout not in ("trident", "stamp"):
@@ -53,39 +52,43 @@ class Parameters(Cutting):
 
 
 @dataclass(frozen=True)
-class Embedding:
-    parameters: Parameters
-    encoder: Callable[[torch.Tensor], torch.Tensor]
+class Embedding(Task):
+    selection: Selection
+    patching: Patching
+    encoding: Encoding
+    encoder: Encoder
     batch_size: int
-    skips_damage: bool
 
     state_file = "embedding.json"
     result_folders = ("features", "pictures")
+    unit = "patches"
 
     def __post_init__(self) -> None:
         if not 0 < operator.index(self.batch_size) <= MOST_PATCHES:
             raise ValueError(f"batch_size must be from 1 to {MOST_PATCHES}, not {self.batch_size}")
 
-    def stored_parameters(self) -> dict[str, Any]:
-        return asdict(self.parameters)
+    def parameters(self) -> dict[str, Any]:
+        model = {"model": self.encoder.model.name, "weights": self.encoder.model.fingerprint}
+        return (
+            model | asdict(self.encoding) | self.patching.parameters() | self.selection.parameters()
+        )
 
-    def differences(self, earlier: dict[str, Any]) -> list[str]:
-        return changed_options(self.parameters, earlier)
-
-    def do(self, assignment: Assignment) -> Result:
-        return self.prepare(assignment)()
+    def continuing(self, earlier: dict[str, Any]) -> tuple[Self, dict[str, Any]]:
+        return self, with_fingerprint(earlier, self.encoder.model)
 
     def prepare(self, assignment: Assignment) -> Callable[[], Result]:
         if assignment.gpu is not None and not torch.cuda.is_available():
             raise RuntimeError(
                 "this PyTorch cannot use the GPU; install one that can, or give --device cpu"
             )
-        plan = self.parameters.plan(assignment, self.skips_damage)
+        spec = agreed_spec(self.patching, assignment, may_differ=False)
+        survey = self.selection.survey(assignment.entry, assignment.slide, assignment.gpu)
+        plan = Plan.of(assignment, spec, survey, self.selection.skips_damage)
         runs = plan.start_reading(self.batch_size)
-        return lambda: plan.finish([self._write(plan, self._batches(assignment, runs))])
+        return lambda: self._write(plan, self._batches(plan, runs))
 
-    def _batches(self, assignment: Assignment, runs: Iterator[Run]) -> Iterator[Batch]:
-        gpu, kind, parameters = assignment.gpu, PixelKind.of(assignment.slide), self.parameters
+    def _batches(self, plan: Plan, runs: Iterator[Run]) -> Iterator[Batch]:
+        gpu, kind, parameters = plan.assignment.gpu, plan.spec.kind, self.encoding
         scaling = scaling_for(
             kind, parameters.mean or IMAGENET_MEAN, parameters.std or IMAGENET_STD
         )
@@ -97,19 +100,19 @@ class Embedding:
         )
         queued: collections.deque[Callable[[], Batch]] = collections.deque()
         # Taking a batch may wait for the whole GPU, which the model's thread should never do.
-        with contextlib.closing(ahead(runs, 2)) as coming, torch.no_grad(), mixed:
+        with contextlib.closing(ahead(runs, 2)) as coming:
             for run in coming:
-                features = self.encoder(tensor_of([run], kind, "float32", scaling))
+                with torch.no_grad(), mixed:  # not across a yield, which may never return
+                    features = self.encoder(tensor_of([run], kind, "float32", scaling))
                 queued.append(_start_download(run.locations, features))
                 if len(queued) > _BATCHES_QUEUED:
                     yield queued.popleft()()
         yield from (finish() for finish in queued)
 
-    def _write(self, plan: Plan, batches: Iterator[Batch]) -> Path:
-        assignment, is_stamp = plan.assignment, self.parameters.layout == "stamp"
-        path = assignment.folder / "features" / f"{assignment.name}.h5"
+    def _write(self, plan: Plan, batches: Iterator[Batch]) -> Result:
+        work, is_stamp = plan.assignment, self.encoding.layout == "stamp"
         key, dtype = ("feats", np.float16) if is_stamp else ("features", np.float32)
-        with patch_file(path, self.parameters, assignment) as file:
+        with patch_file(f"features/{work.name}.h5", plan, self.stored_parameters) as file:
             unit = self._describe_for_stamp(file, plan) if is_stamp else 1
             locations = [np.empty((0, 2), np.int64)]
             for own_locations, features in batches:
@@ -119,26 +122,25 @@ class Embedding:
                 file.create_dataset(key, (0, 0), dtype)
             coords = file.create_dataset("coords", data=np.concatenate(locations) * unit)
             if not is_stamp:
-                describe(coords, coords_attributes(self.parameters, assignment))
-                place = {"name": assignment.name, "savetodir": str(path.parent)}
-                describe(file[key], {**place, "encoder": self.parameters.model})
-        return path
+                describe(coords, coords_attributes(plan))
+                place = {"name": work.name, "savetodir": str(work.folder / "features")}
+                describe(file[key], {**place, "encoder": self.encoder.model.name})
+        return plan.finish()
 
     def _describe_for_stamp(self, file: Any, plan: Plan) -> NDArray[np.float64]:
         """Returns the micrometres in a level-0 pixel."""
-        slide = plan.assignment.slide
-        if not (mpp := description_of(slide).pixel_size or self.parameters.slide_mpp):
-            raise ValueError(f"STAMP's layout needs the pixel size of {slide.path}: --slide-mpp")
-        micrometres = np.broadcast_to(mpp, 2).astype(float)
+        if not (mpp := plan.spec.frame.pixel_size):
+            name = plan.assignment.slide.described.path
+            raise ValueError(f"STAMP's layout needs the pixel size of {name}: --slide-mpp")
         attributes = {
-            "extractor": self.parameters.model,
+            "extractor": self.encoder.model.name,
             "unit": "um",
-            "tile_size_um": plan.sampling.footprint(slide)[0] * micrometres[0],
-            "tile_size_px": self.parameters.size,
+            "tile_size_um": plan.spec.footprint[0] * mpp[0],
+            "tile_size_px": plan.spec.size,
             "feat_type": "tile",
         }
         describe(file, attributes)
-        return micrometres
+        return np.array(mpp)
 
 
 def _start_download(locations: Locations, features: torch.Tensor) -> Callable[[], Batch]:

@@ -2,12 +2,18 @@
 
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
-from cucim._jobs import Outcome, run_task
-from cucim.pathology._tasks.cutting import Named, class_choice, mask_choice
+from cucim._jobs import Outcome, Running, run_task
+from cucim._slides.view import Channels
+from cucim.pathology._regions.channels import channel_list
+from cucim.pathology._regions.frames import Sampling
+from cucim.pathology._regions.mask_choice import MaskChoice
+from cucim.pathology._regions.patches import Patching
+from cucim.pathology._tasks.cutting import Named, Selection
 
-from .parameters import Parameters
 from .task import Extraction
+from .writers import Packing
 
 
 def extract(
@@ -23,7 +29,8 @@ def extract(
     series: int | str | None = None,
     overlap: int = 0,
     pad: bool = False,
-    mask: Named = "tissue",
+    channels: Channels | None = None,
+    mask: Any = "tissue",
     mask_classes: Iterable[str] | str | None = None,
     mask_origin: str | None = None,
     keep_pen: bool = False,
@@ -52,9 +59,11 @@ def extract(
         How pixels are resized to `mpp`, as in ``CuImage.read_region``.
     override_mpp, series
         The true size of a level-0 pixel, and the scene to read, as in ``CuImage``.
+    channels
+        The channels to use, by name or by number. By default all are used, matched by their names
+        and in the order of the first slide that has them.
     mask
-        ``"tissue"``, ``"none"``, a file of annotations or a label image, or a folder with such a
-        file named after each slide.
+        As in `patch_grid`.
     mask_classes, mask_origin
         The `classes` and the `origin` of the annotations, as in `read_annotations`.
     keep_pen
@@ -80,24 +89,12 @@ def extract(
     --------
     >>> outcomes = extract("slides", "patches", 256, mpp=0.5)
     """
-    parameters = Parameters(
-        size=size,
-        mpp=mpp,
-        mpp_tolerance=mpp_tolerance,
-        resample=resample,
-        slide_mpp=slide_mpp,
-        override_mpp=override_mpp,
-        series=series,
-        overlap=overlap,
-        pad=pad,
-        mask=mask_choice(mask),
-        mask_classes=class_choice(mask_classes),
-        mask_origin=mask_origin,
-        keep_pen=keep_pen,
-        min_tissue=min_tissue,
-        format=format,
-        shard_size=shard_size if format == "webdataset" else None,
-        jpeg_quality=jpeg_quality,
+    running = Running(device, workers, scheduler, progress)
+    sampling = Sampling(mpp, slide_mpp, mpp_tolerance, resample)
+    choice = MaskChoice.of(mask, mask_classes, mask_origin, keep_pen)
+    task = Extraction(
+        Selection(choice, series, override_mpp, skip_damaged),
+        Patching(size, sampling, overlap, min_tissue, pad, channel_list(channels)),
+        Packing(format, shard_size if format == "webdataset" else None, jpeg_quality),
     )
-    task, entries = Extraction(parameters, skip_damaged), parameters.entries(slides)
-    return run_task(task, entries, Path(output), device, workers, scheduler, progress)
+    return run_task(task, task.selection.entries(slides), Path(output), running)

@@ -1,39 +1,49 @@
 """The extraction of one slide."""
 
+import functools
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from cucim._jobs.task import Assignment, Result, changed_options
-from cucim.pathology._regions.slides import RGB, PixelKind
+from cucim._jobs.task import Assignment, Result, Task
+from cucim.pathology._regions.patches import Patching
+from cucim.pathology._regions.slides import RGB
+from cucim.pathology._tasks.cutting import Plan, Selection, agreed_spec
 
-from .parameters import Parameters
-from .writers import write_coords, write_hdf5, write_shards
+from .writers import Packing, write_coords, write_hdf5, write_shards
 
 _BYTES_IN_BATCH = 16 << 20
 
 
 @dataclass(frozen=True)
-class Extraction:
-    parameters: Parameters
-    skips_damage: bool
+class Extraction(Task):
+    selection: Selection
+    patching: Patching
+    packing: Packing
 
     state_file = "extraction.json"
     result_folders = ("patches", "pictures")
+    unit = "patches"
 
-    def stored_parameters(self) -> dict[str, Any]:
-        return asdict(self.parameters)
+    def parameters(self) -> dict[str, Any]:
+        return self.patching.parameters() | self.selection.parameters() | asdict(self.packing)
 
-    def differences(self, earlier: dict[str, Any]) -> list[str]:
-        return changed_options(self.parameters, earlier)
+    def prepare(self, assignment: Assignment) -> Callable[[], Result]:
+        spec = agreed_spec(self.patching, assignment, may_differ=True)
+        if self.packing.jpeg_quality and spec.kind != RGB:
+            name = assignment.slide.described.path
+            raise ValueError(f"{name} has {spec.kind}, which JPEG cannot hold")
+        survey = self.selection.survey(assignment.entry, assignment.slide, assignment.gpu)
+        plan = Plan.of(assignment, spec, survey, self.selection.skips_damage)
+        return functools.partial(self._write, plan)
 
-    def do(self, assignment: Assignment) -> Result:
-        parameters, kind = self.parameters, PixelKind.of(assignment.slide)
-        if parameters.jpeg_quality and kind != RGB:
-            raise ValueError(f"{assignment.slide.path} has {kind}, which JPEG cannot hold")
-        plan = parameters.plan(assignment, self.skips_damage)
-        if parameters.format == "coords":
-            return plan.finish(write_coords(assignment, parameters, plan.locations))
-        patch_bytes = kind.channels * kind.dtype.itemsize * parameters.size**2
-        runs = plan.start_reading(max(1, _BYTES_IN_BATCH // patch_bytes))
-        write = write_hdf5 if parameters.format == "hdf5" else write_shards
-        return plan.finish(write(assignment, parameters, runs))
+    def _write(self, plan: Plan) -> Result:
+        dtype, channels = plan.spec.kind
+        batch_size = max(1, _BYTES_IN_BATCH // (channels * dtype.itemsize * plan.spec.size**2))
+        if self.packing.format == "coords":
+            write_coords(plan, self.stored_parameters)
+        elif self.packing.format == "hdf5":
+            write_hdf5(plan, self.stored_parameters, plan.start_reading(batch_size))
+        else:
+            write_shards(plan, self.packing, plan.start_reading(batch_size))
+        return plan.finish()

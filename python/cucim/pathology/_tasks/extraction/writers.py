@@ -8,45 +8,57 @@ import os
 import tarfile
 from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from cucim._files import atomic_path
-from cucim._jobs.task import FORMAT_VERSION, Assignment
 from cucim._pipeline import ahead
-from cucim._text import printable
 from cucim._writing.encoders import JpegEncoder
 from cucim.pathology._batches.runs import Run
-from cucim.pathology._regions.slides import RGB, Locations, PixelKind
-from cucim.pathology._tasks.hdf5 import coords_attributes, describe, patch_file
-
-from .parameters import Parameters
+from cucim.pathology._regions.slides import RGB
+from cucim.pathology._tasks.cutting import Plan
+from cucim.pathology._tasks.hdf5 import FORMAT_VERSION, coords_attributes, describe, patch_file
 
 _RUNS_AHEAD = 2
 _BUFFER_BYTES = 1 << 20
 _FOR_CLAMS_STITCHER = ("patch_level", "downsample", "level_dim", "downsampled_level_dim")
 
 
-def write_coords(work: Assignment, parameters: Parameters, locations: Locations) -> list[Path]:
-    path = work.folder / "patches" / f"{work.name}.h5"
-    with patch_file(path, parameters, work) as file:
-        describe(file.create_dataset("coords", data=locations), coords_attributes(parameters, work))
-    return [path]
+@dataclass(frozen=True)
+class Packing:
+    format: str
+    shard_size: int | None
+    jpeg_quality: int | None
+
+    def __post_init__(self) -> None:
+        if self.format not in ("hdf5", "webdataset", "coords"):
+            raise ValueError(f"format must be hdf5, webdataset or coords, not {self.format!r}")
+        if self.format != "webdataset":
+            if self.jpeg_quality:
+                raise ValueError("--jpeg-quality needs --format webdataset")
+        elif (self.shard_size or 0) < 1:
+            raise ValueError(f"shard_size must be at least 1, not {self.shard_size}")
+        elif self.jpeg_quality not in (None, *range(1, 101)):
+            raise ValueError(f"jpeg_quality must be from 1 to 100, not {self.jpeg_quality}")
 
 
-def write_hdf5(work: Assignment, parameters: Parameters, runs: Iterator[Run]) -> list[Path]:
-    path, size = work.folder / "patches" / f"{work.name}.h5", parameters.size
-    with patch_file(path, parameters, work) as file:
-        dtype, channels = kind = PixelKind.of(work.slide)
+def write_coords(plan: Plan, parameters: dict[str, Any]) -> None:
+    with patch_file(f"patches/{plan.assignment.name}.h5", plan, parameters) as file:
+        describe(file.create_dataset("coords", data=plan.locations), coords_attributes(plan))
+
+
+def write_hdf5(plan: Plan, parameters: dict[str, Any], runs: Iterator[Run]) -> None:
+    size, (dtype, channels) = plan.spec.size, plan.spec.kind
+    with patch_file(f"patches/{plan.assignment.name}.h5", plan, parameters) as file:
         patch = (size, size, channels)
         patches = file.create_dataset(
             "imgs", (0, *patch), dtype, chunks=(1, *patch), maxshape=(None, *patch)
         )
-        if kind != RGB:
-            patches.attrs["channel_names"] = [*map(printable, work.slide.channel_names)]
+        if plan.spec.channel_names != ("R", "G", "B"):
+            describe(patches, {"channel_names": plan.spec.channel_names})
         locations = [np.empty((0, 2), np.int64)]
         on_host = ((run.locations, run.on_host(channels)) for run in runs)
         with contextlib.closing(ahead(on_host, _RUNS_AHEAD)) as batches:
@@ -56,33 +68,22 @@ def write_hdf5(work: Assignment, parameters: Parameters, runs: Iterator[Run]) ->
                     patches.id.write_direct_chunk((number, 0, 0, 0), patch_pixels)
                 locations.append(own_locations)
         coords = file.create_dataset("coords", data=np.concatenate(locations))
-        describe(coords, attributes := coords_attributes(parameters, work))
+        describe(coords, attributes := coords_attributes(plan))
         describe(patches, {key: attributes[key] for key in _FOR_CLAMS_STITCHER})
-    return [path]
 
 
-def write_shards(work: Assignment, parameters: Parameters, runs: Iterator[Run]) -> list[Path]:
-    """No shard gets its name before all are whole."""
-    names = (
-        work.folder / "patches" / f"{work.name}-{number:06}.tar" for number in itertools.count()
-    )
-    paths, more = [], (parameters.shard_size or 1) - 1
-    with (
-        contextlib.ExitStack() as drafts,
-        contextlib.closing(_samples(work, parameters, runs)) as samples,
-    ):
-        for first in samples:
-            paths.append(next(names))
-            with drafts.enter_context(atomic_path(paths[-1])).open("wb", _BUFFER_BYTES) as shard:
+def write_shards(plan: Plan, packing: Packing, runs: Iterator[Run]) -> None:
+    work, more = plan.assignment, (packing.shard_size or 1) - 1
+    with contextlib.closing(_samples(plan, packing.jpeg_quality, runs)) as samples:
+        for number, first in enumerate(samples):
+            path = work.output(f"patches/{work.name}-{number:06}.tar")
+            with path.open("wb", _BUFFER_BYTES) as shard:
                 for sample in itertools.chain([first], itertools.islice(samples, more)):
                     for name, content in sample.items():
                         padding = bytes(-len(content) % tarfile.BLOCKSIZE)
                         shard.writelines([_tar_header(name, len(content)), content, padding])
                 shard.write(bytes(2 * tarfile.BLOCKSIZE))
                 shard.write(bytes(-shard.tell() % tarfile.RECORDSIZE))
-    for left_over in itertools.takewhile(Path.exists, names):  # from before the slide changed
-        left_over.unlink()
-    return paths
 
 
 def _tar_header(name: str, size: int) -> bytes:
@@ -94,9 +95,9 @@ def _tar_header(name: str, size: int) -> bytes:
 
 
 def _samples(
-    work: Assignment, parameters: Parameters, runs: Iterator[Run]
+    plan: Plan, quality: int | None, runs: Iterator[Run]
 ) -> Generator[dict[str, bytes], None, None]:
-    quality, kind, size = parameters.jpeg_quality, PixelKind.of(work.slide), parameters.size
+    work, kind, size = plan.assignment, plan.spec.kind, plan.spec.size
     suffix = "npy" if kind != RGB else "jpg" if quality else "png"
     jpeg = JpegEncoder((size, size), True, quality, halves_chroma=False) if quality else None
 

@@ -1,10 +1,12 @@
 """GeoParquet, GeoJSON, CSV and label pyramids, written a batch of objects at a time."""
 
+import functools
 import itertools
 import json
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,14 +21,15 @@ from numpy.typing import NDArray
 from cucim._files import atomic_path
 from cucim._slides.stores.address import Address
 from cucim._writing.guard import refuse_to_replace
-from cucim.clara._image import description_of, reader_of
-from cucim.clara._pyramid import write_pyramid
-from cucim.pathology._regions.tiler import Picture
+from cucim.pathology._door import write_pyramid
+from cucim.pathology._regions.frames import Frame
+from cucim.pathology._regions.qupath import collection_start, origin_for
+from cucim.pathology._regions.tiler import TiledImage
 
 from . import geometry
+from .detections import features_of
+from .geometry import GEOMETRY, outlines_of
 from .painting import PaintedLabels
-
-GEOMETRY = "geometry"
 
 _FORMAT_VERSION = 1
 _PARQUET, _TIFF = (".parquet", ".geoparquet"), (".tif", ".tiff")
@@ -34,32 +37,27 @@ _FORMULA_STARTS = "=", "+", "-", "@", "\t", "\r"
 _BATCHES_AHEAD = 3
 
 
-class Frame(NamedTuple):
-    """The picture in which objects were found."""
+class Provenance(NamedTuple):
+    """The image in which objects were found."""
 
     source: Address | None
     shape: tuple[int, int]
-    scale: tuple[float, float]  # level-0 pixels in one of its own
-    pixel_size: tuple[float, float] | None  # level 0's, in micrometres
+    frame: Frame
 
     @classmethod
-    def of(cls, picture: Picture) -> "Frame":
-        if picture.slide is None:
-            return cls(None, picture.box.shape, picture.scale, None)
-        pixel_size = description_of(picture.slide).pixel_size
-        return cls(reader_of(picture.slide).address, picture.box.shape, picture.scale, pixel_size)
+    def of(cls, image: TiledImage) -> "Provenance":
+        return cls(image.slide.address if image.slide else None, image.box.shape, image.frame)
+
+    def counted_from(self, origin: str) -> "Provenance":
+        return self._replace(frame=replace(self.frame, origin=origin_for(self.frame, origin)))
 
 
-def outlines_of(batch: pa.Table) -> pa.Array:
-    return batch[GEOMETRY].chunk(0)
-
-
-def write(path: Path, batches: Iterable[pa.Table], frame: Frame) -> int:
+def write(path: Path, batches: Iterable[pa.Table], found_in: Provenance) -> int:
     """Returns the number of objects. There is at least one batch, though it may be empty."""
     suffix, count = path.suffix.lower(), 0
     if suffix not in _WRITERS:
         raise ValueError(f"{path.name} must end in one of {', '.join(_WRITERS)}")
-    refuse_to_replace(frame.source, path)
+    refuse_to_replace(found_in.source, path)
 
     def counted() -> Iterator[pa.Table]:
         nonlocal count
@@ -67,7 +65,7 @@ def write(path: Path, batches: Iterable[pa.Table], frame: Frame) -> int:
             count += len(batch)
             yield batch
 
-    _WRITERS[suffix](path, counted(), frame)
+    _WRITERS[suffix](path, counted(), found_in)
     return count
 
 
@@ -86,7 +84,7 @@ def _encode_beside(
             writing.result()
 
 
-def _write_parquet(path: Path, batches: Iterator[pa.Table], frame: Frame) -> None:
+def _write_parquet(path: Path, batches: Iterator[pa.Table], found_in: Provenance) -> None:
     def encode(batch: pa.Table) -> pa.Table:
         return batch.set_column(
             batch.num_columns - 1, GEOMETRY, [geometry.to_wkb(outlines_of(batch))]
@@ -96,7 +94,11 @@ def _write_parquet(path: Path, batches: Iterator[pa.Table], frame: Frame) -> Non
     column = {"encoding": "WKB", "geometry_types": kinds, "crs": None}
     notes = {
         "geo": {"version": "1.1.0", "primary_column": GEOMETRY, "columns": {GEOMETRY: column}},
-        "anycim": {"version": _FORMAT_VERSION, "units": "level-0 pixels", "mpp": frame.pixel_size},
+        "anycim": {
+            "version": _FORMAT_VERSION,
+            "units": "level-0 pixels",
+            "mpp": found_in.frame.pixel_size,
+        },
     }
     with atomic_path(path) as draft, open(draft, "wb") as file:
         first = next(batches)
@@ -106,33 +108,20 @@ def _write_parquet(path: Path, batches: Iterator[pa.Table], frame: Frame) -> Non
             _encode_beside(itertools.chain([first], batches), encode, writer.write_table)
 
 
-def _write_geojson(path: Path, batches: Iterator[pa.Table], frame: Frame) -> None:
-    def encode(batch: pa.Table) -> pa.Buffer:
-        parts = [',\n{"type":"Feature","geometry":', geometry.to_geojson(outlines_of(batch))]
-        parts += [',"properties":{"objectType":"detection","measurements":{"label":']
-        parts += [batch["label"].combine_chunks().cast(pa.string())]
-        for name in batch.column_names[1:-1]:  # JSON has no NaN, so such a value is left out
-            values = batch[name].combine_chunks()
-            entries = pc.binary_join_element_wise(
-                f",{json.dumps(name)}", values.cast(pa.string()), ":"
-            )
-            parts.append(pc.if_else(pc.is_finite(values), entries, "").fill_null(""))
-        features = pc.binary_join_element_wise(*parts, "}}}", "")
-        return pc.binary_join(pa.ListArray.from_arrays([0, len(features)], features), "")[
-            0
-        ].as_buffer()
-
+def _write_geojson(path: Path, batches: Iterator[pa.Table], found_in: Provenance) -> None:
+    origin = found_in.frame.origin
     with atomic_path(path) as draft, open(draft, "wb") as file:
-        start = file.write(b'{"type":"FeatureCollection","features":[')
+        start = file.write(collection_start(origin).encode())
+        encode = functools.partial(features_of, origin=origin)
         _encode_beside(batches, encode, lambda text: file.write(text[file.tell() == start :]))
         file.write(b"\n]}\n")
 
 
-def _write_csv(path: Path, batches: Iterator[pa.Table], frame: Frame) -> None:
+def _write_csv(path: Path, batches: Iterator[pa.Table], found_in: Provenance) -> None:
     def encode(batch: pa.Table) -> pa.Table:
         # A spreadsheet would run a channel's name that starts like a formula.
         names = ["'" * it.startswith(_FORMULA_STARTS) + it for it in batch.column_names[:-1]]
-        return batch.drop_columns(GEOMETRY).rename_columns(names)
+        return pa.table([*map(_without_formulas, batch.columns[:-1])], names)
 
     with atomic_path(path) as draft, open(draft, "wb") as file:
         first = next(batches)
@@ -140,7 +129,15 @@ def _write_csv(path: Path, batches: Iterator[pa.Table], frame: Frame) -> None:
             _encode_beside(itertools.chain([first], batches), encode, writer.write_table)
 
 
-def _write_labels(path: Path, batches: Iterator[pa.Table], frame: Frame) -> None:
+def _without_formulas(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    if pa.types.is_dictionary(column.type):
+        column = column.cast(column.type.value_type)
+    if not (pa.types.is_string(column.type) or pa.types.is_large_string(column.type)):
+        return column
+    return pc.replace_substring_regex(column, r"^([=+\-@\t\r])", r"'\1")
+
+
+def _write_labels(path: Path, batches: Iterator[pa.Table], found_in: Provenance) -> None:
     """A band of rows needs objects from many batches, so they wait in a temporary file."""
     with tempfile.TemporaryDirectory(prefix=".", dir=path.parent) as folder:
         spool = Path(folder, "objects.arrow")
@@ -149,9 +146,8 @@ def _write_labels(path: Path, batches: Iterator[pa.Table], frame: Frame) -> None
             for batch in filter(len, batches):
                 writer.write_table(batch.select(schema.names))
         with pa.OSFile(str(spool)) as file:
-            image = PaintedLabels(pa.ipc.open_file(file), frame.shape, frame.scale)
-            mpp = frame.pixel_size and tuple(np.multiply(frame.pixel_size, frame.scale))
-            write_pyramid(path, image, labels=True, mpp=mpp)
+            image = PaintedLabels(pa.ipc.open_file(file), found_in.shape, found_in.frame.scale)
+            write_pyramid(path, image, labels=True, mpp=found_in.frame.mpp)
 
 
 _WRITERS = {
