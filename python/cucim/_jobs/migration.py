@@ -114,8 +114,8 @@ def _unchanged_slide(was: Source, entry: Entry, recorded_at: int) -> Source | No
         return None
     assert slide.address
     # Only the size and the server's version were noted; and of a store, only its metadata.
-    noted = hashlib.sha256(slide.address.remote_version.encode()).hexdigest()
-    is_same = was.fingerprint in ("", noted) and "zarr" not in slide.described.format
+    noted = replace(slide.address, parts=()).fingerprint
+    is_same = was.fingerprint in ("", noted) and "zarr" not in slide.described.format.lower()
     return Source.of_slide(entry.path, slide) if is_same else None
 
 

@@ -61,7 +61,7 @@ def test_a_run_goes_on_where_it_stopped(tmp_path, slides):
     assert (result.exit_code, "1 of 2 slides were done before" in result.stderr) == (0, True)
     assert (output / "two.ome.zarr").exists() and not (output / ".anycim-drafts").exists()
     assert (output / ".of-another-writer.partial").exists()
-    assert "tile-size was 256" in convert(*arguments, "--tile-size", 128).stderr
+    assert "--tile-size 256 (now 128)" in convert(*arguments, "--tile-size", 128).stderr
 
 
 def test_the_slides_own_folder_loses_nothing(slides):

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cucim._native import FetchError
 from cucim._slides.reader import SlideReader
 from cucim.pathology._batches.runs import Run, read_runs, regroup
 from cucim.pathology._regions.slides import RGB, Locations, PixelKind
@@ -149,6 +150,8 @@ class Cohort:
         try:
             slide = self._preloaded.get(number) or member.slide.open()
         except SLIDE_ERRORS as error:
+            if isinstance(error.__cause__, FetchError):  # an outage is no damage
+                raise
             return iter([Run(number, locations, damage=str(error))])
         if self.preloads and self.gpu is not None and slide.address:
             slide.preload(self.gpu, member.spec.frame.level)
