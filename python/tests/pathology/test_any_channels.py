@@ -62,7 +62,6 @@ def test_what_a_dataset_refuses(tmp_path):
         write_slide(tmp_path / "b", stained(32, 32)),
     )
     for slides, options, message in (
-        (store, {}, "needs 8-bit RGB"),
         (store, {"mask": None, "stain": "macenko"}, "needs 8-bit RGB"),
         (store, {"mask": None, "dtype": "uint8"}, "dtype='stored'"),
         ([rgb, store], {"mask": None}, "5 channels of uint16, and the first slide 3"),

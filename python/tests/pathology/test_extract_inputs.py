@@ -138,11 +138,13 @@ def test_zero_patches_give_a_warning(tmp_path):
         patch_grid(slide, 32, mask=np.zeros((4, 4)))
 
 
-def test_fluorescence_that_is_taken_for_bright_field(tmp_path):
-    with pytest.warns(UserWarning, match="dark and shows no glass"):
-        tissue_mask(write_slide(tmp_path / "a.tif", (255 - stained(64, 64)) // 5))
+def test_fluorescence_in_three_channels_is_not_taken_for_bright_field(tmp_path):
+    glow = (255 - stained(128, 128)) // 5
+    glow[:, 64:] = 2
     names = {"axes": "CYX", "Channel": {"Name": ["DAPI", "CD3", "CK"]}}
-    planes = stained(64, 64).transpose(2, 0, 1)
+    planes = 5 * glow.transpose(2, 0, 1)
     tifffile.imwrite(tmp_path / "b.ome.tif", planes, photometric="minisblack", metadata=names)
-    with pytest.warns(UserWarning, match="DAPI, CD3, CK"):
-        tissue_mask(tmp_path / "b.ome.tif")
+    for slide in write_slide(tmp_path / "a.tif", glow), tmp_path / "b.ome.tif":
+        mask = tissue_mask(slide)
+        assert mask[:, :64].all()
+        assert not mask[:, 72:].any()

@@ -9,6 +9,7 @@ from PIL import Image
 from cucim import CuImage
 from cucim.pathology import patch_grid, tissue_mask
 from support.pathology import stained, write_slide
+from synthetic_slides import tissue
 
 
 def glass(colour=(243, 241, 244)):
@@ -39,7 +40,7 @@ def test_mask_finds_strong_and_pale_tissue_alone(tmp_path, colour, has_border, h
         pixels[:, :41] = pixels[:21] = 3
     if has_tissue:
         pixels[100:300, 100:260] = stained(200, 160)
-        pixels[100:300, 360:520] = pixels[100:300, 360:520] * (0.92, 0.93, 0.97)
+        pixels[100:300, 360:520] = colour * (tissue(200, 160) / 255) ** 0.15
         truth[50:150, 50:130] = truth[50:150, 180:260] = True
     mask = tissue_mask(write_slide(tmp_path / "a.tif", pixels), 300)
     assert mask.dtype == bool
@@ -48,11 +49,6 @@ def test_mask_finds_strong_and_pale_tissue_alone(tmp_path, colour, has_border, h
 
 def test_mask_of_a_slide_with_no_glass(cohort, device):
     assert tissue_mask(next(iter(cohort)), device=device).all()
-
-
-def test_mask_needs_rgb(tmp_path):
-    with pytest.raises(ValueError, match="needs 8-bit RGB"):
-        tissue_mask(write_slide(tmp_path / "a.tif", np.zeros((64, 64), np.uint16)))
 
 
 @pytest.mark.parametrize(

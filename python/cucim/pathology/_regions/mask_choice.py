@@ -19,7 +19,8 @@ from .labels import label_picture
 from .masks import ArrayMask, LabelMask, Mask, OutlineMask
 from .named_files import files_named_after, is_folder_of_files
 from .slides import extent_of, on_host
-from .tissue import tissue_mask, tissue_of
+from .tissue import tissue_mask
+from .tissue.finding import find_tissue
 
 # What a job's entry has as its mask, where that is neither built in nor a file.
 _GIVEN, _NOTHING_DRAWN = "given", "nothing drawn"
@@ -96,7 +97,7 @@ class MaskChoice:
         if self.classes:
             raise ValueError(f"--mask-class needs annotations as the mask, and that is {self.name}")
         if self.name == "tissue":
-            return ArrayMask(extent, tissue_of(slide, gpu, self.keep_pen, past_damage))
+            return ArrayMask(extent, find_tissue(slide, gpu, past_damage).mask(self.keep_pen))
         return None if self.name == "none" else _of_picture(source, extent, name)
 
     def on_array(self, extent: tuple[int, int]) -> Mask | None:

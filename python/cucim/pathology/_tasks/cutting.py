@@ -25,7 +25,7 @@ from cucim.pathology._regions.masks import Mask
 from cucim.pathology._regions.patches import Patching, PatchSpec
 from cucim.pathology._regions.slides import Locations, patch_channel_names
 from cucim.pathology._regions.tiler import TiledImage
-from cucim.pathology._regions.tissue import thumbnail_of
+from cucim.pathology._regions.tissue.overview import thumbnail_of
 
 Named = str | os.PathLike[str]
 
