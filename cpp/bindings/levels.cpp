@@ -155,6 +155,7 @@ void bind_levels(py::module_& module) {
       .def_property_readonly("size", &Level::size)
       .def_property_readonly(
           "tile_size", [](const Level& self) { return self.striped ? Size{} : self.grid.tile; })
+      .def_property_readonly("plane_count", [](const Level& self) { return self.planes.size(); })
       .def_property_readonly("channel_count",
                              [](const Level& self) { return self.channels.size(); })
       .def_property_readonly("stored_channel_count",

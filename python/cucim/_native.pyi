@@ -43,6 +43,7 @@ class Level:
     decoded_size: tuple[int, int]  # of a tile or a strip
     fill: int
     is_mosaic: bool
+    plane_count: int  # of groups of channels that are stored together
     channel_count: int
     stored_channel_count: int
     typestr: str

@@ -196,8 +196,14 @@ Bytes scan_of(Bytes tile, std::size_t scan_offset) {
 }
 
 void write_standalone(const Header& header, Bytes tile, std::vector<std::uint8_t>& out) {
-  out = {0xFF, kStartOfImage, 0xFF, kAdobe, 0, 14, 'A', 'd', 'o',
-         'b',  'e',           0,    100,    0, 0,  0,   0,   header.is_ycbcr};
+  // Pillow converts YCbCr that has Adobe's marker even when it is told not to, so that gets JFIF's.
+  if (header.is_ycbcr) {
+    out = {0xFF, kStartOfImage, 0xFF, kJfif, 0, 16, 'J', 'F', 'I', 'F', 0, 1, 1, 0, 0, 1, 0, 1, 0,
+           0};
+  } else {
+    out = {0xFF, kStartOfImage, 0xFF, kAdobe, 0, 14, 'A', 'd', 'o',
+           'b',  'e',           0,    100,    0, 0,  0,   0,   0};
+  }
   for (const Bytes segment : header.segments) out.insert(out.end(), segment.begin(), segment.end());
   if (!tile.empty()) out.insert(out.end(), tile.begin() + header.scan_offset, tile.end());
 }

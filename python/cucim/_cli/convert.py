@@ -1,5 +1,6 @@
 """``cucim convert``."""
 
+import re
 import sys
 import warnings
 from dataclasses import fields
@@ -31,6 +32,14 @@ def _parse_fields(
     if any("=" not in pair for pair in pairs):
         raise click.BadParameter("give each as KEYWORD=VALUE, such as PatientID=A17")
     return dict(pair.split("=", 1) for pair in pairs)
+
+
+def _parse_plane(
+    context: click.Context, parameter: click.Parameter, pairs: tuple[str, ...]
+) -> dict[str, int]:
+    if not all(re.fullmatch(r"[ZT]=[0-9]{1,9}", it.upper()) for it in pairs):
+        raise click.BadParameter("give each as Z=NUMBER or T=NUMBER")
+    return {it[0].upper(): int(it[2:]) for it in pairs}
 
 
 @click.command(context_settings={"show_default": True})
@@ -66,7 +75,7 @@ def _parse_fields(
     "--compression",
     type=click.Choice(_COMPRESSIONS, case_sensitive=False),
     default="jpeg",
-    show_default="jpeg; auto with --format",
+    show_default="jpeg for 8-bit RGB, and lossless for all else",
     help="How the tiles are compressed. `auto` is JPEG for 8-bit RGB images, and lossless for all "
     "others. `copy` keeps the slide's own tiles, so that no pixel changes.",
 )
@@ -93,6 +102,13 @@ def _parse_fields(
     metavar="KEYWORD=VALUE",
     callback=_parse_fields,
     help="Fill a DICOM field in every output, such as PatientID=A17. It can be repeated.",
+)
+@click.option(
+    "--plane",
+    multiple=True,
+    metavar="Z=N|T=N",
+    callback=_parse_plane,
+    help="Write only this focal plane or time point, such as Z=0. Give it once for each axis.",
 )
 @opening_options
 @click.option(
@@ -129,7 +145,9 @@ def convert(context: click.Context, /, src_file: str, dest_folder: Path, **optio
         compression = options["compression"] if "compression" in given else "auto"
         _convert_many(src_file, dest_folder, options | {"compression": compression})
     elif dest_folder.is_dir():
-        _convert_one(src_file, dest_folder / options["output_filename"], options)
+        _convert_one(
+            src_file, dest_folder / options["output_filename"], options, "compression" in given
+        )
     else:
         raise click.UsageError(f"the folder {dest_folder} does not exist")
 
@@ -145,7 +163,7 @@ def _convert_many(slides: str, folder: Path, options: dict[str, Any]) -> None:
     report_outcomes(outcomes, folder)
 
 
-def _convert_one(source: str, path: Path, options: dict[str, Any]) -> None:
+def _convert_one(source: str, path: Path, options: dict[str, Any], insists: bool) -> None:
     from cucim.clara import CuImage, write_pyramid
     from cucim.clara.converter.tiff import QUALITY, possible_compression
 
@@ -155,14 +173,18 @@ def _convert_one(source: str, path: Path, options: dict[str, Any]) -> None:
             length=_STEPS, label=printable(f"Converting {source}"), file=sys.stderr
         ) as bar,
     ):
-        slide = CuImage(source, series=options["series"], mpp=options["override_mpp"])
+        slide = CuImage(
+            source, series=options["series"], mpp=options["override_mpp"], kind=options["kind"]
+        )
+        wanted = options["compression"]
         write_pyramid(
             path,
             slide,
-            compression=possible_compression(slide, options["compression"]),
+            compression=wanted if insists else possible_compression(slide, wanted),
             quality=options["quality"] or QUALITY,
             progress=lambda fraction: bar.update(int(fraction * _STEPS) - bar.pos),
             **{it: options[it] for it in ("tile_size", "keep_associated", "device", "num_workers")},
+            **options["plane"],
         )
     for note in notes:
         click.echo(printable(f"Note: {note.message}"), err=True)

@@ -14,9 +14,15 @@ from cucim.clara import CuImage
 @click.argument("slide", type=SLIDE)
 @click.option("--json", "as_json", is_flag=True, help="Print all the metadata, as JSON.")
 @opening_options
-def info(slide: str, as_json: bool, series: int | str | None, override_mpp: float | None) -> None:
-    """Show a slide's format, levels and pixel size."""
-    image = CuImage(slide, series=series, mpp=override_mpp)
+def info(
+    slide: str,
+    as_json: bool,
+    series: int | str | None,
+    override_mpp: float | None,
+    kind: str | None,
+) -> None:
+    """Show a slide's format, kind, levels and pixel size."""
+    image = CuImage(slide, series=series, mpp=override_mpp, kind=kind)
     if as_json:
         click.echo(json.dumps(image.metadata, indent=2))
         return
@@ -24,6 +30,7 @@ def info(slide: str, as_json: bool, series: int | str | None, override_mpp: floa
     rows = {
         "path": image.path,
         "format": image.metadata["cucim"]["format"],
+        "kind": image.kind,
         "channels": f"{', '.join(image.channel_names)} ({np.dtype(image.typestr)})",
         "pixel size": f"{x:.6g} x {y:.6g} {unit}" if image.mpp else "unknown",
         "magnification": f"{image.magnification:g}" if image.magnification else "unknown",

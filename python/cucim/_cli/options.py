@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from cucim._slides.kinds import Kind
 from cucim._slides.stores.urls import is_url
 
 Command = Callable[..., None]
@@ -67,6 +68,12 @@ opening_options = together(
         type=POSITIVE,
         metavar="MICROMETRES",
         help="The true size of a level-0 pixel, to use in place of the one that the file gives.",
+    ),
+    click.option(
+        "--kind",
+        type=click.Choice([it.value for it in Kind], case_sensitive=False),
+        help="What the values mean, in place of what the file says: bright-field colour, "
+        "channels of markers, labels, or plain numbers. `cucim info` shows it.",
     ),
 )
 

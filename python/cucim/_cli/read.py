@@ -52,9 +52,10 @@ def read(
     output: Path,
     series: int | str | None,
     override_mpp: float | None,
+    kind: str | None,
 ) -> None:
     """Save a region of a slide."""
-    image = CuImage(slide, series=series, mpp=override_mpp)
+    image = CuImage(slide, series=series, mpp=override_mpp, kind=kind)
     region = image.read_region(location, size or (), level, device=device)
     if region.ndim > 3 and output.suffix.lower() != ".npy":
         raise ValueError(f"{slide} is a volume, which can be saved only as .npy")
@@ -73,14 +74,19 @@ def read(
 @opening_options
 @output_option(takes_jpeg=True, required=True)
 def thumbnail(
-    slide: str, size: int, output: Path, series: int | str | None, override_mpp: float | None
+    slide: str,
+    size: int,
+    output: Path,
+    series: int | str | None,
+    override_mpp: float | None,
+    kind: str | None,
 ) -> None:
     """Save a small picture of the whole slide.
 
     In PNG and JPEG, fluorescence channels are stretched and coloured so that they can be seen.
     TIFF and NPY keep the values and the channels as they are.
     """
-    image = CuImage(slide, series=series, mpp=override_mpp)
+    image = CuImage(slide, series=series, mpp=override_mpp, kind=kind)
     pixels = np.asarray(image.thumbnail(size))
     if output.suffix.lower() in (".png", ".jpg", ".jpeg"):
         pixels = displayable(pixels, description_of(image))

@@ -9,8 +9,8 @@ from typing import Any
 
 from cucim._writing import write
 from cucim._writing.containers import CONTAINERS
-from cucim._writing.picture import of_slide
 from cucim._writing.settings import Settings
+from cucim._writing.slide_picture import of_slide
 
 from . import Outcome, Running, run_task
 from .inputs import find_slides
@@ -30,6 +30,8 @@ class Conversion(Task):
     dicom_fields: dict[str, str]
     series: int | str | None
     override_mpp: float | None
+    kind: str | None
+    plane: dict[str, int]
 
     state_file = "conversion.json"
     result_folders = ()
@@ -43,7 +45,7 @@ class Conversion(Task):
 
     def _convert(self, assignment: Assignment) -> Result:
         container = CONTAINERS[self.format]
-        path = assignment.output(assignment.name + "".join(container.suffixes[:1]))
+        path = assignment.output(container.name_for(assignment.name))
         settings = Settings(
             self.tile_size,
             self.compression,
@@ -53,7 +55,7 @@ class Conversion(Task):
             gpu=assignment.gpu,
             workers=assignment.threads,
         )
-        picture = of_slide(assignment.slide, assignment.threads, {}, container.axes)
+        picture = of_slide(assignment.slide, assignment.threads, self.plane, container)
         tiles = write(
             path,
             picture,
@@ -66,7 +68,7 @@ class Conversion(Task):
     def run(self, slides: Iterable[str], output: Path, running: Running) -> list[Outcome]:
         # The output may be the slides' own folder.
         own = self._earlier_outputs(output)
-        entries = find_slides(slides, "none", self.series, self.override_mpp)
+        entries = find_slides(slides, "none", self.series, self.override_mpp, self.kind)
         return run_task(self, [it for it in entries if it.identity not in own], output, running)
 
     def _earlier_outputs(self, folder: Path) -> set[str]:

@@ -5,12 +5,13 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from cucim._slides.formats.ome_zarr import is_zarr_folder
 from cucim._slides.reader import SlideReader
 from cucim._slides.stores.urls import is_url, without_secrets
 from cucim._warnings import warn
 
 from .lists import LIST_SUFFIXES, Listed, absolute, read_list
-from .recognition import SLIDE_SUFFIXES, has_slide_suffix, is_dicom_file, is_zarr_folder
+from .recognition import SLIDE_SUFFIXES, has_slide_suffix, is_dicom_file
 
 
 class Entry(NamedTuple):
@@ -18,9 +19,10 @@ class Entry(NamedTuple):
     mask: str  # a word, or an absolute path
     series: int | str | None = None
     mpp: float | None = None  # in place of the file's
+    kind: str | None = None  # likewise
 
     def open(self) -> SlideReader:
-        return SlideReader.open(self.path, self.series, self.mpp)
+        return SlideReader.open(self.path, self.series, self.mpp, self.kind)
 
     @property
     def identity(self) -> str:
@@ -41,7 +43,11 @@ class Entry(NamedTuple):
 
 
 def find_slides(
-    arguments: Iterable[str], mask: str, series: int | str | None = None, mpp: float | None = None
+    arguments: Iterable[str],
+    mask: str,
+    series: int | str | None = None,
+    mpp: float | None = None,
+    kind: str | None = None,
 ) -> list[Entry]:
     """Each slide once. One that is missing stays in, to fail when its turn comes."""
     entries: dict[str, Entry] = {}
@@ -49,7 +55,7 @@ def find_slides(
         is_list = argument.lower().endswith(LIST_SUFFIXES) and not is_url(argument)
         for path, own_mask, own_mpp in read_list(Path(argument)) if is_list else [Listed(argument)]:
             for slide in _slides_at(path):
-                entry = Entry(slide, own_mask or mask, series, own_mpp or mpp)
+                entry = Entry(slide, own_mask or mask, series, own_mpp or mpp, kind)
                 if entries.setdefault(entry.identity, entry)[1:] != entry[1:]:
                     raise ValueError(
                         f"{entry.identity} is listed twice, with different masks or pixel sizes"

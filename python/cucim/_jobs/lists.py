@@ -24,7 +24,7 @@ _PATH_HEADINGS = ("slidepath", "path", "filepath")
 _NAME_HEADINGS = ("filename", "file", "slide", "image", "wsi")
 _SLIDE_HEADINGS = (*_PATH_HEADINGS, *_NAME_HEADINGS)
 _FOLDER_HEADINGS = ("folder", "directory", "dir", "dirname")
-_MPP_HEADINGS = ("overridempp",)
+_MPP_HEADINGS = ("overridempp", "mpp")
 _MASK_HEADINGS = ("maskpath", "mask")
 
 

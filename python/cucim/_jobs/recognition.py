@@ -3,6 +3,9 @@
 import os
 import re
 
+from cucim import _native
+from cucim._slides.formats.dicom import is_dicom
+from cucim._slides.formats.ome_zarr import is_zarr_folder
 from cucim._slides.stores.urls import is_url
 
 SLIDE_SUFFIXES = (
@@ -10,7 +13,6 @@ SLIDE_SUFFIXES = (
     *(".mrxs", ".scn", ".bif", ".vms", ".vmu", ".svslide", ".czi", ".vsi"),
     *(".zarr", ".zarr.zip", ".ozx"),
 )
-_ZARR_MARKS = ("zarr.json", ".zgroup")
 
 
 def has_slide_suffix(path: str) -> bool:
@@ -25,19 +27,11 @@ def is_dicom_file(path: str) -> bool:
         return False
     if name.endswith(".dcm"):
         return True
-    if not (
-        re.fullmatch(r"|\.(\d+|dicom|ima)", os.path.splitext(name)[1]) and os.path.isfile(path)
-    ):
-        return False
     try:
-        with open(path, "rb") as file:
-            return file.read(132)[128:] == b"DICM"
-    except OSError:
+        has_no_type = re.fullmatch(r"|\.(\d+|dicom|ima)", os.path.splitext(name)[1])
+        return bool(has_no_type) and is_dicom(_native.open_file(os.fsencode(path)))
+    except (RuntimeError, ValueError):
         return False
-
-
-def is_zarr_folder(path: str) -> bool:
-    return any(os.path.isfile(os.path.join(path, name)) for name in _ZARR_MARKS)
 
 
 def is_slide_folder(path: str) -> bool:

@@ -6,12 +6,13 @@ import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
+from cucim._slides.formats.ome_zarr import is_zarr_folder
 from cucim._slides.reader import SlideReader
 from cucim._slides.stores.urls import is_url, without_secrets
 from cucim._warnings import collecting_warnings
 
 from .inputs import Entry
-from .recognition import is_dicom_file, is_zarr_folder
+from .recognition import is_dicom_file
 
 _MOST_BYTES_DIGESTED, _MOST_FILES_DIGESTED = 32 << 20, 1000
 

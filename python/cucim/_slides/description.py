@@ -1,6 +1,5 @@
 """What an image says about itself. It is plain data, and outlives the file."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -8,8 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from cucim._slides.kinds import Colour, Kind, infer_kind
+
 Size = tuple[int, int]
-Colour = tuple[int, int, int]
 
 
 class Spacing(NamedTuple):
@@ -28,7 +28,6 @@ class Placement(NamedTuple):
 
 
 _MICRONS_IN_UNIT = {"micrometer": 1.0, "millimeter": 1000.0}
-_COLOUR_NAME = re.compile(r"[rgba]|red|green|blue|alpha|(c|ch|channel)?[\d :_]*", re.IGNORECASE)
 _FIXED_SPACINGS = {"N": Spacing(1.0, "batch"), "C": Spacing(1.0, "color")}
 
 
@@ -53,9 +52,22 @@ class Description:
     # Each has a plain default, since pickles of earlier releases lack it.
     stated_downsamples: tuple[float | None, ...] = ()  # where the sizes of levels would mislead
     channel_aliases: tuple[str | None, ...] = ()
-    channel_colours: tuple[tuple[str, Colour | None], ...] = ()  # with each one's name
+    channel_colours: tuple[tuple[str, Colour | None], ...] = ()  # of each stored one, with its name
     series: tuple[str, ...] = ()
     is_pixel_size_given: bool = False  # by the user, in place of the file's
+    kind: Kind = Kind.NUMBERS
+    is_kind_certain: bool = True
+    orientation: int = 1  # TIFF's, which is not applied
+    # A region keeps its slide's for the writers. It may take megabytes, so it is not pickled.
+    region_profile: bytes | None = field(default=None, repr=False)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "region_profile": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if "kind" not in state:  # release 0.1 had none
+            vars(self)["kind"] = infer_kind(self.channel_names, (), self.typestr).kind
 
     @cached_property
     def downsamples(self) -> tuple[float, ...]:
@@ -96,9 +108,15 @@ class Description:
         return x, y
 
     @property
-    def has_colour_names(self) -> bool:
-        """Whether the channels may be red, green, blue and alpha, and are not named as markers."""
-        return all(_COLOUR_NAME.fullmatch(name) for name in self.channel_names)
+    def is_grey_as_rgba(self) -> bool:
+        return len(self.channel_names) > len(self.stored_channel_names)
+
+    @property
+    def may_be_bright_field(self) -> bool:
+        """Whether it is colour, or else grey or three bytes of which the file says nothing."""
+        count = len(self.stored_channel_names)
+        is_like_a_picture = count == 1 or (count == 3 and self.typestr == "|u1")
+        return self.kind is Kind.RGB or (self.kind is Kind.NUMBERS and is_like_a_picture)
 
     def spacing(self, axis: str) -> Spacing:
         if axis not in self.dims:
@@ -110,7 +128,8 @@ class Description:
         dims: str,
         shape: tuple[int, ...],
         scale: tuple[float, float],
-        channel_names: tuple[str, ...],
+        channels: tuple[int, ...] | None = None,
+        profile: bytes | None = None,
     ) -> "Description":
         """The description of pixels that were read from this image, each as large as `scale`."""
         size = (shape[-2], shape[-3])
@@ -120,26 +139,43 @@ class Description:
             if (spacing := self.spacings.get(axis))
         }
         return replace(
-            self,
+            self._of_channels(channels),
             dims=dims,
             shape=shape,
             spacings={**self.spacings, **scaled},
-            channel_names=channel_names,
-            stored_channel_names=channel_names,
             magnification=self.magnification and self.magnification / scale[0],
             level_sizes=(size,),
             tile_sizes=(size,),
             stated_downsamples=(),
-            channel_aliases=self.channel_aliases
-            if channel_names == self.stored_channel_names
-            else (),
             series=(),
             associated_images=frozenset(),
             raw_metadata="",
             sections={},
+            region_profile=profile,
         )
 
+    def _of_channels(self, chosen: tuple[int, ...] | None) -> "Description":
+        if chosen is None and self.is_grey_as_rgba:
+            return replace(
+                self,
+                stored_channel_names=self.channel_names,
+                kind=Kind.LABELS if self.kind is Kind.LABELS else Kind.RGB,
+                channel_aliases=(),
+                channel_colours=(),
+            )
+        if chosen is None:
+            return self
 
-def default_channel_names(count: int) -> tuple[str, ...]:
-    """Names for channels that the file leaves unnamed."""
-    return tuple("RGBA"[:count]) if count in (3, 4) else tuple(f"C{i}" for i in range(count))
+        def picked(values: tuple[Any, ...]) -> tuple[Any, ...]:
+            is_whole = len(values) == len(self.stored_channel_names)
+            return tuple(values[n] for n in chosen) if is_whole else ()
+
+        is_parted = self.kind is Kind.RGB and chosen not in ((0, 1, 2), (0, 1, 2, 3))
+        return replace(
+            self,
+            kind=Kind.CHANNELS if is_parted else self.kind,
+            channel_names=picked(self.stored_channel_names),
+            stored_channel_names=picked(self.stored_channel_names),
+            channel_aliases=picked(self.channel_aliases),
+            channel_colours=picked(self.channel_colours),
+        )

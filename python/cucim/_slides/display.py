@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cucim._slides.description import Description
+from cucim._slides.kinds import Kind
 
 # For channels whose file gives no colour. The first is most often DAPI.
 _USUAL_COLOURS = (
@@ -36,9 +37,10 @@ def _stretched(values: NDArray[Any]) -> NDArray[np.float32]:
 
 def displayable(pixels: NDArray[Any], described: Description) -> NDArray[np.uint8]:
     """Bright-field colours stay as they are. Other channels are stretched, coloured and added."""
+    if described.kind is Kind.LABELS:  # neighbouring numbers get unlike colours, and 0 stays black
+        return (np.nan_to_num(pixels[..., :1]).astype(np.int64) * (97, 163, 211)).astype(np.uint8)
     count = pixels.shape[-1]
-    has_alpha = count == 4 and described.channel_names[3].lower() in ("a", "alpha")
-    if (count == 3 or has_alpha) and described.has_colour_names:
+    if count >= 3 and (described.may_be_bright_field or described.is_grey_as_rgba):
         colours = pixels[..., :3]
         is_dark = np.median(colours.max(axis=-1)) < _DARK_BACKGROUND and np.ptp(colours) > 0
         if pixels.dtype == np.uint8 and not is_dark:
@@ -47,10 +49,10 @@ def displayable(pixels: NDArray[Any], described: Description) -> NDArray[np.uint
     elif count == 1:
         light = _stretched(pixels) * 255
     else:
-        given = dict(described.channel_colours)
+        given = dict(enumerate(colour for _, colour in described.channel_colours))
         light = np.zeros((*pixels.shape[:-1], 3), np.float32)
-        for number, name in enumerate(described.channel_names):
-            colour = given.get(name) or _USUAL_COLOURS[number % len(_USUAL_COLOURS)]
+        for number in range(count):
+            colour = given.get(number) or _USUAL_COLOURS[number % len(_USUAL_COLOURS)]
             light += _stretched(pixels[..., number, np.newaxis]) * np.array(colour, np.float32)
         # Many channels would add up to white.
         light *= 255 / max(255, float(np.percentile(light, _BRIGHTEST)))

@@ -1,5 +1,6 @@
 """An open slide. The public faces, the writer and pathology all read through this."""
 
+import contextlib
 import functools
 import operator
 import os
@@ -10,13 +11,14 @@ from typing import IO, Any
 from cucim import _native
 from cucim._slides.description import Description
 from cucim._slides.formats import open_slide
+from cucim._slides.kinds import Kind
 from cucim._slides.settings import apply_settings
 from cucim._slides.slide import Slide, pixel_sides
 from cucim._slides.stores.address import Address
 from cucim._slides.stores.opened_file import FileSet
 from cucim._slides.stores.remote import FILE_OBJECT, Server
 from cucim._slides.view import Channels, Pair, View, filter_called, level_for, level_near, scale_for
-from cucim._warnings import collecting_warnings
+from cucim._warnings import collecting_warnings, warn
 
 Where = str | bytes | os.PathLike[str] | IO[bytes]
 
@@ -30,12 +32,17 @@ class SlideReader:
 
     @classmethod
     def open(
-        cls, path: Where, series: int | str | None = None, mpp: float | Pair | None = None
+        cls,
+        path: Where,
+        series: int | str | None = None,
+        mpp: float | Pair | None = None,
+        kind: str | None = None,
     ) -> "SlideReader":
         given: Any = path
         is_file_object = hasattr(path, "read") and hasattr(path, "seek")
         files = FileSet(given if is_file_object else os.fsdecode(given))
-        return cls.open_files(files, series, None if mpp is None else pixel_sides(mpp))
+        sides = None if mpp is None else pixel_sides(mpp)
+        return cls.open_files(files, series, sides, None if kind is None else Kind.called(kind))
 
     @classmethod
     def reopen(cls, address: Address) -> "SlideReader":
@@ -43,7 +50,9 @@ class SlideReader:
         if address.location == FILE_OBJECT:
             raise TypeError("a slide in a file object cannot be opened again; open its URL")
         with collecting_warnings():  # they were given when it was first opened
-            again = cls.open_files(FileSet(address.location), address.series, address.mpp)
+            again = cls.open_files(
+                FileSet(address.location), address.series, address.mpp, address.kind
+            )
         assert again.address
         address.check_same_slide(again.address)
         described = replace(again.described, path=address.name)
@@ -53,21 +62,42 @@ class SlideReader:
 
     @classmethod
     def open_files(
-        cls, files: FileSet, series: int | str | None = None, mpp: Pair | None = None
+        cls,
+        files: FileSet,
+        series: int | str | None = None,
+        mpp: Pair | None = None,
+        kind: Kind | None = None,
     ) -> "SlideReader":
         apply_settings()
         slide, names = open_slide(files, series)
+        if slide.orientation != 1:
+            warn(
+                f"{files.name} has Orientation {slide.orientation}, which is not applied: "
+                "pixels come as they are stored, and are mirrored or turned against the "
+                "intended picture"
+            )
         described = replace(slide.describe(files.name), series=names)
         address = files.address(series, mpp)
-        return cls(
-            slide, described.with_pixel_size(mpp) if mpp else described, address, files.server
-        )
+        described = described.with_pixel_size(mpp) if mpp else described
+        return cls(slide, described, address, files.server).of_kind(kind)
 
     @classmethod
     def of_region(cls, pixels: _native.Pixels, described: Description) -> "SlideReader":
         if described.dims != "YXC":
             raise ValueError("only a single region can be cropped; index this one as an array")
-        return cls(Slide(described.format, [pixels.as_level("a region")]), described)
+        levels, profile = [pixels.as_level("a region")], described.region_profile
+        return cls(Slide(described.format, levels, icc_profile=lambda: profile), described)
+
+    @functools.cached_property
+    def _profile(self) -> bytes | None:
+        with contextlib.suppress(ValueError):  # pixels can be read without it
+            return self.slide.icc_profile()
+        return None
+
+    def profile_of(self, view: View) -> bytes | None:
+        """The colour profile of the pixels that `view` gives."""
+        is_whole = view.channels in (None, tuple(range(len(self.described.stored_channel_names))))
+        return self._profile if is_whole and not view.colour_table else None
 
     @functools.cached_property
     def describe_region(self) -> Callable[..., Description]:
@@ -76,8 +106,30 @@ class SlideReader:
 
     def side_image(self, name: str) -> "SlideReader":
         self._begin_read()
-        image = Slide(self.described.format, [self.slide.associated_images[name]()])
-        return replace(self, slide=image, described=image.describe(self.described.path))
+        level = self.slide.associated_images[name]()
+        kind = Kind.RGB if level.stored_channel_count in (3, 4) else Kind.NUMBERS
+        return self.showing(Slide(self.described.format, [level], kind=kind))
+
+    def of_kind(self, kind: Kind | None) -> "SlideReader":
+        """As if it had been opened with `kind`."""
+        if kind is None:
+            return self
+        if not self.address:  # a region's description is not its slide's
+            kind.check_fits(len(self.described.stored_channel_names), self.described.path)
+            return replace(self, described=replace(self.described, kind=kind, is_kind_certain=True))
+        shown = self.showing(self.slide.of_kind(kind, self.described.path))
+        described = replace(shown.described, series=self.described.series)
+        return replace(
+            shown,
+            described=described.with_pixel_size(self.address.mpp)
+            if self.address.mpp
+            else described,
+            address=replace(self.address, kind=kind),
+        )
+
+    def showing(self, other: Slide) -> "SlideReader":
+        """Another image of the same files."""
+        return replace(self, slide=other, described=other.describe(self.described.path))
 
     def plane_indices(self, keywords: Mapping[str, int]) -> dict[str, int]:
         """The Z and T that `keywords` name. A flat slide ignores them, as in cuCIM."""

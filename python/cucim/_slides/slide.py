@@ -3,13 +3,14 @@
 import math
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from cucim._native import Level, Preloaded
-from cucim._slides.description import Colour, Description, Placement, Spacing, default_channel_names
+from cucim._slides.description import Description, Placement, Spacing
+from cucim._slides.kinds import Colour, Inference, Kind, default_channel_names, infer_kind
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,13 @@ class Stack:
         return {axis: n for axis, n in both.items() if n > 1 or (axis == "Z" and self.is_volume)}
 
 
+class Frame(NamedTuple):
+    """Where level 0 lies among the other images of its store, along x and y."""
+
+    step: tuple[float, float] = (1.0, 1.0)
+    origin: tuple[float, float] = (0.0, 0.0)  # in level 0's own pixels
+
+
 @dataclass(frozen=True)
 class Slide:
     """An open file. It is closed when the last of its levels is dropped."""
@@ -37,6 +45,8 @@ class Slide:
     stack: Stack | None = None
     # Described only when asked for, so that a damaged label does not keep a slide from opening.
     associated_images: Mapping[str, Callable[[], Level]] = field(default_factory=dict)
+    kind: Kind | None = None  # None leaves it to the channels' names and colours
+    is_kind_certain: bool = True
     channel_names: Sequence[str | None] = ()  # of the stored channels
     channel_aliases: Sequence[str | None] = ()  # other names by which they can be chosen
     channel_colours: Sequence[Colour | None] = ()  # in which to show them
@@ -51,25 +61,47 @@ class Slide:
     all_fields: Callable[[], Mapping[str, str]] = dict
     sections: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     is_read_by_openslide: bool = False
+    orientation: int = 1  # TIFF's, which is not applied
+    frame: Frame = field(default_factory=Frame)
+    indexed: "Callable[[], Slide] | None" = None  # for a palette's colours, the numbers behind them
+    palette: Sequence[Colour] = ()  # of those numbers
+    label_notes: Mapping[str, Any] = field(default_factory=dict)  # as OME-Zarr's `image-label`
+    label_images: "Mapping[str, Callable[[], Slide]]" = field(default_factory=dict)
+    other_series: Sequence[str] = ()  # that were passed over, because none was chosen
     preloaded: dict[tuple[Level, int], Preloaded] = field(default_factory=dict)  # by GPU too
+
+    def of_kind(self, kind: Kind, name: str) -> "Slide":
+        """The same slide, as the user knows it to be."""
+        slide = self.indexed() if self.indexed and kind is not Kind.RGB else self
+        kind.check_fits(slide.levels[0].stored_channel_count, name)
+        return replace(slide, kind=kind, is_kind_certain=True, indexed=None)
 
     def describe(self, path: str) -> Description:
         base = self.levels[0]
-        outer = self.stack.lengths() if self.stack else {}
-        stored = default_channel_names(base.stored_channel_count)
-        if len(self.channel_names) == len(stored):
-            stored = tuple(a or b for a, b in zip(self.channel_names, stored, strict=True))
-        is_expanded = base.channel_count != len(stored)
+        outer, count = self.stack.lengths() if self.stack else {}, base.stored_channel_count
+        names = self.channel_names if len(self.channel_names) == count else [None] * count
+        colours = self.channel_colours if len(self.channel_colours) == count else ()
+        kind, is_certain = (
+            Inference(self.kind, self.is_kind_certain)
+            if self.kind
+            else infer_kind(names, colours, base.typestr)
+        )
+        stored = tuple(
+            a or b for a, b in zip(names, default_channel_names(count, kind), strict=True)
+        )
         return Description(
             path=path,
             format=self.format,
             dims="".join(outer) + "YXC",
             shape=(*outer.values(), *base.size[::-1], base.channel_count),
             typestr=base.typestr,
-            channel_names=default_channel_names(base.channel_count) if is_expanded else stored,
+            kind=kind,
+            is_kind_certain=is_certain,
+            orientation=self.orientation,
+            channel_names=stored if base.channel_count == count else tuple("RGBA"),
             stored_channel_names=stored,
             channel_aliases=tuple(self.channel_aliases),
-            channel_colours=tuple(zip(stored, self.channel_colours, strict=False)),
+            channel_colours=tuple(zip(stored, colours, strict=False)),
             stated_downsamples=tuple(self.downsamples),
             spacings=self.spacings,
             is_spacing_measured=self.is_spacing_measured,

@@ -70,10 +70,10 @@ def _averaged(view: View, factor: int) -> tuple[Pixels, NDArray[np.float64]]:
     assert pixels
     blocks = to_numpy(pixels)[kind_of_block].reshape(*counts[::-1], *cells[::-1], -1)
     picture = blocks.swapaxes(1, 2).reshape(1, *(counts * cells)[::-1], -1)
-    return Pixels(_cut_to(picture, size / step)), step
+    return Pixels(_cut_to(picture, size / step, view.has_labels)), step
 
 
-def _cut_to(picture: NDArray[Any], extent: NDArray[np.float64]) -> NDArray[Any]:
+def _cut_to(picture: NDArray[Any], extent: NDArray[np.float64], has_labels: bool) -> NDArray[Any]:
     """The image covers the last column and row only in part, yet they will weigh as whole ones.
 
     So a sliver is dropped, and a larger part is made up from its neighbour.
@@ -81,7 +81,7 @@ def _cut_to(picture: NDArray[Any], extent: NDArray[np.float64]) -> NDArray[Any]:
     width, height = whole = np.ceil(extent - _SLIVER).clip(1).astype(int)
     picture = np.ascontiguousarray(picture[:, :height, :width])
     for lines, missing in zip((picture[0].swapaxes(0, 1), picture[0]), whole - extent, strict=True):
-        if missing > 0 and len(lines) > 1:
+        if missing > 0 and len(lines) > 1 and not has_labels:
             blended = (1 - missing) * lines[-1] + missing * lines[-2]
             lines[-1] = blended if picture.dtype.kind == "f" else np.rint(blended)
     return picture

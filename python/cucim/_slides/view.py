@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from cucim import _native
 from cucim._slides.colour import srgb_table
 from cucim._slides.description import Description, Size
+from cucim._slides.kinds import Kind
 from cucim._slides.slide import Slide, pixel_sides
 from cucim._warnings import warn
 
@@ -34,6 +35,8 @@ class View:
     extent: Pair  # of the image in the level, which may be padded
     colour_table: _native.Pixels | None = None
     filter: _native.Filter = _native.Filter.BILINEAR
+    channels: tuple[int, ...] | None = None  # of the stored ones, if some were chosen
+    has_labels: bool = False  # which are never blended
 
     @classmethod
     def of_level(
@@ -61,6 +64,7 @@ class View:
             gpu,
             preloaded,
             described.extent_of(number),
+            has_labels=described.kind is Kind.LABELS,
         )
 
     @property
@@ -88,7 +92,12 @@ class View:
         )
         indices = [channel_index(channel, described) for channel in wanted]
         names = tuple(described.stored_channel_names[index] for index in indices)
-        return replace(self, level=self.level.with_channels(indices), channel_names=names)
+        return replace(
+            self,
+            level=self.level.with_channels(indices),
+            channel_names=names,
+            channels=tuple(indices),
+        )
 
     def in_color_space(self, name: str, slide: Slide) -> "View":
         if name.lower() != "srgb":
@@ -124,7 +133,7 @@ class View:
             step=self.step,
             colour_table=self.colour_table,
             preloaded=self.preloaded,
-            filter=self.filter,
+            filter=_native.Filter.NEAREST if self.has_labels else self.filter,
         )
 
 

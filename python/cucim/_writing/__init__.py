@@ -1,7 +1,6 @@
 """Writing tiled pyramids: from a picture, through tilers and encoders, into a container."""
 
 import contextlib
-import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -22,7 +21,7 @@ def write(
     """Returns the number of tiles. Nothing is at `path` before all of it is."""
     pyramid, count = Pyramid(picture, container.rules_for(picture), settings), 0
     with (
-        ThreadPoolExecutor(settings.workers or len(os.sched_getaffinity(0))) as pool,
+        ThreadPoolExecutor(settings.threads) as pool,
         container.open(path, pyramid) as add,
         contextlib.closing(pyramid.tiles(pool)) as runs,
     ):

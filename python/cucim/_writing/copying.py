@@ -9,6 +9,7 @@ import numpy as np
 from cucim import _native
 from cucim._writing.encoders import Coding
 from cucim._writing.picture import Page, Picture
+from cucim._writing.settings import Rules
 
 
 def cannot_copy(reason: str) -> ValueError:
@@ -31,8 +32,13 @@ class CopiedLevel:
         ):
             raise cannot_copy("the planes differ in their tiles")
 
-    def rows(self, page: int) -> Iterator[list[bytes]]:
-        for row in range(-(-self.size[1] // self.tile[1])):
+    def rows(self, page: int, gpu: int | None, workers: int) -> Iterator[list[bytes]]:
+        """Raises RuntimeError for a damaged tile. Reading one pixel of a tile checks all of it."""
+        lefts, tops = (range(0, end, step) for end, step in zip(self.size, self.tile, strict=True))
+        corners = np.stack(np.meshgrid(lefts, tops), -1).reshape(-1, 2)
+        checking = _native.Reader(self._levels[page], corners, (1, 1), gpu, len(lefts), workers)
+        for row in range(len(tops)):
+            checking.next()
             yield [tile or self._blank for tile in self._pages[page].read_row(row)]
 
     @functools.cached_property
@@ -57,16 +63,19 @@ class CopiedLevel:
         )
 
 
-def copied_levels(picture: Picture, pages: Sequence[Page]) -> list[CopiedLevel]:
+def copied_levels(picture: Picture, pages: Sequence[Page], rules: Rules) -> list[CopiedLevel]:
     """Level 0, and the smaller levels as far as every page has tiles that can be copied."""
     if not picture.stored_levels:
         raise cannot_copy("an array has none")
     found: list[CopiedLevel] = []
     for of_pages in zip(*map(picture.stored_levels, pages), strict=False):
         try:
-            found.append(CopiedLevel([level for level, _ in of_pages], of_pages[0][1]))
+            copied = CopiedLevel([level for level, _ in of_pages], of_pages[0][1])
         except ValueError:
             if not found:
                 raise
             break
+        if found and rules.has_one_tile_size and copied.tile != found[0].tile:
+            break
+        found.append(copied)
     return found

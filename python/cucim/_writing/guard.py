@@ -1,6 +1,10 @@
 """Keeps an output from replacing the files that it is made from."""
 
+import collections
+import gc
 import os
+import types
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,6 +14,16 @@ import numpy as np
 from cucim import _native
 from cucim._slides.stores.address import Address, watching_reads
 from cucim._writing.picture import Picture
+
+_PATH_ATTRIBUTES = {"numpy": "filename", "h5py": "filename", "zarr": "root", "tifffile": "path"}
+_LEADS_EVERYWHERE = (
+    type,
+    types.ModuleType,
+    types.FunctionType,
+    types.FrameType,
+    types.GeneratorType,
+)
+_MOST_OBJECTS = 1 << 18
 
 
 def refuse_to_replace(slide: Address | None, output: Path) -> None:
@@ -21,20 +35,31 @@ def refuse_to_replace(slide: Address | None, output: Path) -> None:
             raise ValueError(f"{output} holds the slide itself; choose another output")
 
 
-def _file_behind(array: Any) -> object:
-    """The name of the file of a memory map or an HDF5 dataset."""
-    while isinstance(getattr(array, "base", None), np.ndarray):
-        array = array.base
-    return getattr(getattr(array, "file", array), "filename", None)
+def _paths_behind(array: Any) -> Iterator[str]:
+    """Of the memory maps, HDF5 files and Zarr stores that an array holds, however it wraps them."""
+    seen, waiting = {id(array)}, collections.deque([array])
+    while waiting and len(seen) < _MOST_OBJECTS:
+        held = waiting.popleft()
+        library = type(held).__module__.partition(".")[0]
+        if library == "h5py":
+            held = getattr(held, "file", held)
+        if library in _PATH_ATTRIBUTES:
+            path = getattr(held, _PATH_ATTRIBUTES[library], None)
+            yield from [os.fspath(path)] if isinstance(path, str | os.PathLike) else []
+        inner = [held.base] if isinstance(held, np.ndarray) else gc.get_referents(held)
+        for it in inner:
+            if id(it) not in seen and not isinstance(it, _LEADS_EVERYWHERE):
+                seen.add(id(it))
+                waiting.append(it)
 
 
 def guarding(output: Path, array: Any, picture: Picture) -> Picture:
-    """The same picture, which raises if reading it reads the file at `output`."""
+    """The same picture, which raises if reading it reads what is at `output`."""
     if not output.exists():
         return picture
-    name = _file_behind(array)
-    if isinstance(name, str | os.PathLike) and os.path.exists(name) and output.samefile(name):
-        raise ValueError(f"{output} is the file that the array reads; choose another output")
+    for path in (Path(it).resolve() for it in _paths_behind(array) if os.path.exists(it)):
+        if output.samefile(path) or output.resolve() in path.parents:
+            raise ValueError(f"{output} is what the array is read from; choose another output")
     if hasattr(array, "__dlpack__"):  # it is in memory
         return picture
 

@@ -1,24 +1,21 @@
-"""What is to be written: an array or a slide, as bands of rows."""
+"""What is to be written, as bands of rows."""
 
-import functools
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
 from cucim import _native
-from cucim._slides.description import Colour, Size, Spacing, default_channel_names
+from cucim._slides.description import Size, Spacing
 from cucim._slides.exchange import to_numpy
-from cucim._slides.reader import SlideReader
-from cucim._slides.view import View
-from cucim._warnings import warn
+from cucim._slides.kinds import Colour, Kind, default_channel_names, infer_kind
+from cucim._slides.slide import Frame
 
 Rows = NDArray[Any]  # of shape (height, width, channels)
 
-_USUAL_BAND_ROWS = 256
-_MOST_BAND_ROWS = 1024
+USUAL_BAND_ROWS = 256
 
 
 class Page(NamedTuple):
@@ -36,21 +33,24 @@ class Band(NamedTuple):
     rows: int
 
 
-def fits_jpeg(dtype: DTypeLike, channel_names: Sequence[str]) -> bool:
-    is_grey_or_rgb = len(channel_names) == 1 or tuple(channel_names) == tuple("RGB")
-    return np.dtype(dtype) == np.uint8 and is_grey_or_rgb
-
-
 @dataclass(frozen=True)
 class Picture:
     size: Size
     dtype: np.dtype[Any]
+    kind: Kind
     channel_names: tuple[str, ...]
     read: Callable[[Band, int | None], _native.Pixels]  # onto that GPU, or the host
-    band_rows: int = _USUAL_BAND_ROWS
+    band_rows: int = USUAL_BAND_ROWS
     pixel_size: tuple[float, float] | None = None
     icc_profile: bytes | None = None
-    is_boolean: bool = False  # before it became uint8
+    is_kind_certain: bool = True
+    is_flat: bool = False  # in patches of one value, as labels are, though the file does not say so
+    are_channels_together: bool = False  # so that reading one costs as much as reading all
+    orientation: int = 1
+    frame: Frame = field(default_factory=Frame)
+    palette: Sequence[Colour] = ()
+    label_notes: Mapping[str, Any] = field(default_factory=dict)
+    label_images: Mapping[str, Callable[[], "Picture"]] = field(default_factory=dict)
     depth: int = 1
     duration: int = 1
     spacings: Mapping[str, Spacing] = field(default_factory=dict)  # of Z and T
@@ -62,72 +62,40 @@ class Picture:
 
     @property
     def is_rgb(self) -> bool:
-        is_named_so = self.channel_names in (tuple("RGB"), tuple("RGBA"))
-        return is_named_so and self.dtype in (np.uint8, np.uint16)
+        return self.kind is Kind.RGB and self.dtype in (np.uint8, np.uint16)
+
+    @property
+    def fits_jpeg(self) -> bool:
+        count = len(self.channel_names)
+        return self.dtype == np.uint8 and (count == 1 or (count == 3 and self.is_rgb))
+
+    @property
+    def is_photograph(self) -> bool:
+        """Only such a picture is compressed with loss, unless the user asks."""
+        return self.is_rgb and self.is_kind_certain and self.fits_jpeg
+
+    @property
+    def may_hold_labels(self) -> bool:
+        return self.kind is Kind.LABELS or self.is_flat
+
+    def of_kind(self, kind: Kind) -> "Picture":
+        count, names = len(self.channel_names), self.channel_names
+        kind.check_fits(count, "the image")
+        if names == default_channel_names(count, self.kind):
+            names = default_channel_names(count, kind)
+        return replace(self, kind=kind, is_kind_certain=True, is_flat=False, channel_names=names)
+
+    def with_channel_names(self, names: Sequence[str]) -> "Picture":
+        if len(names) != (count := len(self.channel_names)):
+            raise ValueError(f"there are {count} channel(s), but {len(names)} channel_names")
+        named = replace(self, channel_names=tuple(names))
+        if self.kind is Kind.LABELS:
+            return named
+        kind = infer_kind(names, self.channel_colours, self.dtype.str).kind
+        return named if kind is self.kind else replace(named, kind=kind, is_kind_certain=True)
 
     def whole(self) -> Rows:
         return to_numpy(self.read(Band(Page(), 0, 0, self.size[1]), None))[0]
-
-
-def _kept_axes(slide: SlideReader, named: set[str], holds: str) -> dict[str, int]:
-    """The lengths of the axes that are written whole."""
-    path, stack = slide.described.path, slide.slide.stack
-    unnamed = {it: n for it, n in (stack.lengths() if stack else {}).items() if it not in named}
-    if lost := " and ".join(it for it, length in unnamed.items() if length > 1 and it not in holds):
-        if stack and stack.is_volume:
-            raise ValueError(f"{path} is a volume; this format takes one {lost} of it")
-        warn(f"only the usual {lost} of {path} is written; OME-TIFF and OME-Zarr keep all")
-    return {it: length for it, length in unnamed.items() if length == 1 or it in holds}
-
-
-def of_slide(slide: SlideReader, workers: int, plane: dict[str, int], holds: str = "") -> Picture:
-    """`holds` has the letters of the axes that the output can hold."""
-    described, named = slide.described, slide.plane_indices(plane)
-    kept, names = _kept_axes(slide, set(named), holds), described.stored_channel_names
-
-    def indices(page: Page) -> dict[str, int]:
-        return {axis: page.z if axis == "Z" else page.t for axis in kept} | named
-
-    def view(page: Page, level: int, gpu: int | None = None) -> View:
-        # A read that names no channels would turn grey into RGBA.
-        channels = range(len(names)) if page.channel is None else page.channel
-        return slide.view(indices(page), gpu, level, channels=channels)
-
-    def read(band: Band, gpu: int | None) -> _native.Pixels:
-        level, corner = view(band.page, band.level).level, np.array([[0, band.top]])
-        size = level.size[0], band.rows
-        pixels = _native.Reader(level, corner, size, gpu, workers=workers).next()
-        assert pixels
-        return pixels
-
-    def stored_levels(page: Page) -> list[tuple[_native.Level, float]]:
-        numbers = range(len(slide.levels_at(indices(page))))
-        return [(view(page, n).level, described.downsamples[n]) for n in numbers]
-
-    def side_picture(name: str) -> Picture:
-        return of_slide(slide.side_image(name), workers, {})
-
-    # Bands that end where the slide's tiles do, so that none is decoded twice.
-    tile_rows = min(described.tile_sizes[0][1] or _MOST_BAND_ROWS, _MOST_BAND_ROWS)
-    return Picture(
-        described.level_sizes[0],
-        np.dtype(described.typestr),
-        names,
-        read,
-        tile_rows * max(1, _USUAL_BAND_ROWS // tile_rows),
-        described.pixel_size,
-        slide.slide.icc_profile(),
-        depth=kept.get("Z", 1),
-        duration=kept.get("T", 1),
-        spacings={axis: it for axis in kept if (it := described.spacings.get(axis)) and it.unit},
-        magnification=described.magnification,
-        channel_colours=[dict(described.channel_colours).get(name) for name in names],
-        associated={
-            name: functools.partial(side_picture, name)
-            for name in sorted(described.associated_images)
-        },
-        stored_levels=stored_levels,
-    )
 
 
 def _on_host(array: Any) -> NDArray[Any]:
@@ -168,5 +136,15 @@ def of_array(array: Any) -> Picture:
         pixels = _native.Pixels(np.require(np.atleast_3d(_on_host(rows))[None], dtype, ["C", "W"]))
         return pixels if gpu is None else pixels.copy_to(gpu)
 
-    names = default_channel_names(shape[2] if len(shape) == 3 else 1)
-    return Picture((shape[1], shape[0]), dtype, names, read, is_boolean=given.kind == "b")
+    count = shape[2] if len(shape) == 3 else 1
+    is_colour = (count, dtype.name) in ((3, "uint8"), (4, "uint8"), (3, "uint16"))
+    kind = Kind.LABELS if given.kind == "b" else Kind.RGB if is_colour else Kind.NUMBERS
+    chunk = getattr(array, "chunksize", None) or getattr(array, "chunks", None) or (1,)
+    return Picture(
+        (shape[1], shape[0]),
+        dtype,
+        kind,
+        default_channel_names(count, kind),
+        read,
+        are_channels_together=len(shape) == 3 and chunk[-1] == count,
+    )

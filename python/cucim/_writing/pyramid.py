@@ -3,16 +3,17 @@
 import contextlib
 import heapq
 import itertools
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Executor
 from typing import NamedTuple
 
+from cucim import _native
 from cucim._pipeline import ahead
 from cucim._slides.description import Size
 from cucim._writing.copying import copied_levels
 from cucim._writing.encoders import Coding, JpegEncoder, choose_encoder
 from cucim._writing.halving import halve_by_averaging, halve_by_picking
-from cucim._writing.picture import Band, Page, Picture, Rows
+from cucim._writing.picture import USUAL_BAND_ROWS, Band, Page, Picture, Rows
 from cucim._writing.settings import Rules, Settings
 from cucim._writing.tilers import GpuTiler, HostMethod, HostTiler
 
@@ -20,7 +21,7 @@ _BYTES_IN_GPU_BAND = 160 << 20  # enough tiles to fill the GPU
 _RUNS_AHEAD = 3
 
 
-class Layout(NamedTuple):
+class LevelPlan(NamedTuple):
     """One level."""
 
     size: Size
@@ -34,7 +35,7 @@ class Layout(NamedTuple):
         return -(-self.size[0] // self.tile[0]), -(-self.size[1] // self.tile[1])
 
 
-class Run(NamedTuple):
+class TileRows(NamedTuple):
     """The next whole rows of tiles of a page in a level."""
 
     done: float  # the share of the work
@@ -44,46 +45,63 @@ class Run(NamedTuple):
 
 
 # This much of the copied tiles is written while the GPU starts, and makes its first tiles.
-_HEAD_START = Run(0.3, 0, 0, ())
+_HEAD_START = TileRows(0.3, 0, 0, ())
 
 
-def _halvings(size: Size, tile: int) -> list[Size]:
-    """Each is half the one before, until one would be smaller than a tile."""
-    half = max(1, round(size[0] / 2)), max(1, round(size[1] / 2))
-    return [size, *(_halvings(half, tile) if max(half) >= tile else ())]
+def _halvings(size: Size, least_side: int, count: int | None) -> list[Size]:
+    """Each is half the one before, until there are `count`, or else one would be too small."""
+    sizes = [size]
+    while True:
+        half = max(1, round(sizes[-1][0] / 2)), max(1, round(sizes[-1][1] / 2))
+        if len(sizes) == count or (not count and max(half) < least_side):
+            return sizes
+        sizes.append(half)
+
+
+def _tile_after(copied: Size, rules: Rules, settings: Settings) -> Size:
+    """For the levels that are made from a copied one."""
+    if rules.has_one_tile_size and copied[0] % 2 == copied[1] % 2 == 0:
+        return copied
+    side = copied[0] if copied[0] % 16 == 0 else settings.tile_size
+    return side, side
 
 
 class Pyramid:
-    def __init__(self, picture: Picture, rules: Rules, settings: Settings) -> None:
+    def __init__(
+        self, picture: Picture, rules: Rules, settings: Settings, level_count: int | None = None
+    ) -> None:
         self.picture, self.settings = picture, settings
+        self.on_band: Callable[[Band, _native.Pixels], None] | None = None  # as each is read
         count = len(picture.channel_names)
         channels = range(count) if rules.has_page_for_each_channel else [None]
         planes = itertools.product(range(picture.duration), range(picture.depth), channels)
         self.pages = [Page(*it) for it in planes]
-        # The colours of RGB are stored together, so they are read together and then parted.
-        self._parts = count if rules.has_page_for_each_channel and picture.is_rgb else 1
+        # Channels that are stored together are read together, and then parted.
+        are_together = picture.is_rgb or picture.are_channels_together
+        self._parts = count if rules.has_page_for_each_channel and are_together else 1
 
         is_copy = str(settings.compression).lower() == "copy"
         if is_copy and "jpeg" not in rules.codecs:
             raise ValueError(
                 f"{rules.name} cannot hold JPEG or JPEG 2000 tiles, so none are copied"
             )
-        self._copied = copied_levels(picture, self.pages) if is_copy else []
-        self.levels = [Layout(it.size, it.tile, it.coding, it.downsample) for it in self._copied]
+        self._copied = copied_levels(picture, self.pages, rules) if is_copy else []
+        self.levels = [LevelPlan(it.size, it.tile, it.coding, it.downsample) for it in self._copied]
 
         # The other levels are made from the smallest that is there.
-        base, tile = self.levels[-1] if is_copy else None, settings.tile_size
-        self._tile = base.tile[0] if base and base.tile[0] % 16 == 0 else tile
+        base, side = self.levels[-1] if is_copy else None, settings.tile_size
+        self._tile = _tile_after(base.tile, rules, settings) if base else (side, side)
         self._encoder = choose_encoder(picture, rules, settings, self._tile)
-        self._sizes = _halvings(base.size if base else picture.size, self._tile)
+        least_side = self._tile[0] if self._tile[0] == self._tile[1] else side
+        self._sizes = _halvings(base.size if base else picture.size, least_side, level_count)
         self._base = max(0, len(self.levels) - 1)
         downsample = base.downsample if base else 1
         self.levels += [
-            Layout(size, (self._tile, self._tile), self._encoder.coding, downsample * 2**n)
+            LevelPlan(size, self._tile, self._encoder.coding, downsample * 2**n)
             for n, size in enumerate(self._sizes)
         ][is_copy:]
 
-    def tiles(self, pool: Executor) -> Generator[Run, None, None]:
+    def tiles(self, pool: Executor) -> Generator[TileRows, None, None]:
         """Copying, reading and encoding go on while the caller writes."""
         with (
             contextlib.closing(ahead(self._copied_tiles(), _RUNS_AHEAD)) as copied,
@@ -92,17 +110,17 @@ class Pyramid:
             runs = heapq.merge(copied, made, key=lambda run: run.done)
             yield from (run for run in runs if run is not _HEAD_START)
 
-    def _copied_tiles(self) -> Iterator[Run]:
+    def _copied_tiles(self) -> Iterator[TileRows]:
         layouts = self.levels[: len(self._copied)]
         done, total = 0, len(self.pages) * sum(it.grid[0] * it.grid[1] for it in layouts)
         for (number, level), page in itertools.product(
             enumerate(self._copied), range(len(self.pages))
         ):
-            for tiles in level.rows(page):
+            for tiles in level.rows(page, self.settings.gpu, self.settings.workers):
                 done += len(tiles)
-                yield Run(done / total, number, page, tiles)
+                yield TileRows(done / total, number, page, tiles)
 
-    def _made_tiles(self, pool: Executor) -> Iterator[Run]:
+    def _made_tiles(self, pool: Executor) -> Iterator[TileRows]:
         if len(self.levels) == len(self._copied):
             return
         parts, start = self._parts, 0.0
@@ -115,7 +133,7 @@ class Pyramid:
                 done = 1 - (1 - start) * (1 - (first + parts * share) / len(self.pages))
                 for part, all_parts in enumerate(itertools.tee(tiles, parts)):
                     own = itertools.islice(all_parts, part, None, parts)
-                    yield Run(done, level, first + part, own)
+                    yield TileRows(done, level, first + part, own)
 
     def _tiles_of_page(
         self, page: Page, pool: Executor
@@ -123,17 +141,24 @@ class Pyramid:
         (tiler, gpu, rows), height = self._tiler(pool), self._sizes[0][1]
         tops = range(0, height, rows)
         bands = (Band(page, self._base, top, min(rows, height - top)) for top in tops)
-        with contextlib.closing(ahead(self.picture.read(it, gpu) for it in bands)) as read:
+        with contextlib.closing(ahead(self._read(it, gpu) for it in bands)) as read:
             for top, pixels in zip(tops, read, strict=True):
                 for level, tiles in tiler.add(pixels):
                     yield min(1, (top + rows) / height), level, tiles
 
+    def _read(self, band: Band, gpu: int | None) -> _native.Pixels:
+        pixels = self.picture.read(band, gpu)
+        if self.on_band:
+            self.on_band(band, pixels)
+        return pixels
+
     def _tiler(self, pool: Executor) -> tuple[GpuTiler | HostTiler, int | None, int]:
         """With the device and the height of the bands that it takes."""
         encoder, gpu, is_copied = self._encoder, self.settings.gpu, bool(self._copied)
-        if gpu is not None and isinstance(encoder, JpegEncoder) and encoder.suits_gpu:
+        is_usual = self._tile[0] == self._tile[1] and self._tile[0] % 16 == 0
+        if gpu is not None and is_usual and isinstance(encoder, JpegEncoder) and encoder.suits_gpu:
             row_bytes = self._sizes[0][0] * len(self.picture.channel_names)
-            rows = self._tile * max(1, _BYTES_IN_GPU_BAND // (self._tile * row_bytes))
+            rows = self._tile[1] * max(1, _BYTES_IN_GPU_BAND // (self._tile[1] * row_bytes))
             return (
                 GpuTiler(self._sizes, encoder.encode_on_gpu, self._base, rows, is_copied),
                 gpu,
@@ -144,7 +169,8 @@ class Pyramid:
             parts = [tile[..., n] for n in range(self._parts)] if self._parts > 1 else [tile]
             return [encoder.encode(it) for it in parts]
 
-        halve = halve_by_picking if self.settings.labels else halve_by_averaging
+        halve = halve_by_picking if self.picture.may_hold_labels else halve_by_averaging
         method = HostMethod(self._tile, encode, halve, pool)
         rows = self._copied[-1].tile[1] if is_copied else self.picture.band_rows
+        rows *= max(1, USUAL_BAND_ROWS // rows)
         return HostTiler(self._sizes, method, self._base, is_copied), None, rows

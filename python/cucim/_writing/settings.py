@@ -1,6 +1,7 @@
 """What the user chooses, and what a container asks for."""
 
 import operator
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -13,7 +14,6 @@ class Settings:
     tile_size: int = 256
     compression: str | None = "auto"
     quality: int = 90
-    labels: bool = False
     keeps_associated: bool = False
     dicom_fields: Mapping[str, Any] = field(default_factory=dict)
     gpu: int | None = None
@@ -26,6 +26,10 @@ class Settings:
                 f"not {self.tile_size}"
             )
 
+    @property
+    def threads(self) -> int:
+        return self.workers or len(os.sched_getaffinity(0))
+
 
 class Rules(NamedTuple):
     """How a container wants a picture's tiles."""
@@ -35,3 +39,4 @@ class Rules(NamedTuple):
     has_page_for_each_channel: bool = False
     has_predictor: bool = False
     has_gzip: bool = False  # as the wrapper of Deflate, in place of zlib's
+    has_one_tile_size: bool = False  # in all levels

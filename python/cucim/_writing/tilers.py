@@ -19,7 +19,7 @@ _JOB_COLUMNS = 2048  # few enough to stay in the processor's cache
 
 @dataclass(frozen=True)
 class HostMethod:
-    tile: int
+    tile: Size  # with even sides
     encode: Callable[[Rows], list[bytes]]  # a tile, as one stream or one for each channel
     halve: Callable[[Rows], Rows]
     pool: Executor
@@ -46,7 +46,7 @@ class HostTiler:
     def _add_rows(self, band: Rows) -> Made:
         band = band[: self._rows_to_come, : self._width]
         while len(band):
-            room = self._method.tile - sum(map(len, self._waiting))
+            room = self._method.tile[1] - sum(map(len, self._waiting))
             taken, band = band[:room], band[room:]
             self._waiting.append(taken)
             self._rows_to_come -= len(taken)
@@ -54,23 +54,24 @@ class HostTiler:
                 yield from self._finish_row()
 
     def _finish_row(self) -> Made:
-        parts, self._waiting, method, tile = self._waiting, [], self._method, self._method.tile
-        across = -(-self._width // tile) * tile
-        half = np.empty((tile // 2, across // 2, parts[0].shape[2]), parts[0].dtype)
-        step = tile * max(1, _JOB_COLUMNS // tile)
+        parts, self._waiting, method = self._waiting, [], self._method
+        tile_width, tile_height = method.tile
+        across = -(-self._width // tile_width) * tile_width
+        half = np.empty((tile_height // 2, across // 2, parts[0].shape[2]), parts[0].dtype)
+        step = tile_width * max(1, _JOB_COLUMNS // tile_width)
 
         def cut(left: int) -> Rows:
             first, *others = (part[:, left : left + step] for part in parts)
             block = np.concatenate([first, *others]) if others else first
-            height, width = block.shape[:2]
-            if height < tile or width % tile:  # repeating the edge keeps JPEG from ringing there
-                block = np.pad(block, ((0, tile - height), (0, -width % tile), (0, 0)), "edge")
+            below, beside = tile_height - len(block), -block.shape[1] % tile_width
+            if below or beside:  # repeating the edge keeps JPEG from ringing there
+                block = np.pad(block, ((0, below), (0, beside), (0, 0)), "edge")
             if self._next:
                 half[:, left // 2 : (left + step) // 2] = method.halve(block)
             return block
 
         def encode(block: Rows) -> list[bytes]:
-            tiles = (block[:, x : x + tile] for x in range(0, block.shape[1], tile))
+            tiles = (block[:, x : x + tile_width] for x in range(0, block.shape[1], tile_width))
             return [stream for it in tiles for stream in method.encode(it)]
 
         blocks = list(method.pool.map(cut, range(0, self._width, step)))

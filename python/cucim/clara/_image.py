@@ -43,7 +43,7 @@ class CuImage(Properties, SharedState):
 
     Some files hold several scenes, whose names are in `series`. The argument `series` opens one of
     them, by its number or its name. `mpp` is the size of a level-0 pixel in micrometres, for a file
-    that gives none or a wrong one.
+    that gives none or a wrong one. `kind` says what the values mean, in the same way.
 
     Raises ``ValueError`` if the file is missing, or is no image that can be read.
     """
@@ -61,8 +61,9 @@ class CuImage(Properties, SharedState):
         *,
         series: int | str | None = None,
         mpp: float | tuple[float, float] | None = None,
+        kind: str | None = None,
     ) -> None:
-        self._use(SlideReader.open(path, series, mpp))
+        self._use(SlideReader.open(path, series, mpp, kind))
 
     def _use(self, reader: SlideReader) -> Self:
         self._reader, self._description, self._address = reader, reader.described, reader.address
@@ -124,7 +125,7 @@ class CuImage(Properties, SharedState):
             A level whose pixel size is within this share of `mpp` is read as it is. With 0.05, a
             slide scanned at 0.499 micrometres keeps its fine detail when 0.5 is asked for.
         resample
-            ``"bilinear"``, the sharper ``"lanczos"``, or ``"nearest"`` for pictures of labels.
+            ``"bilinear"``, the sharper ``"lanczos"``, or ``"nearest"``, which labels always get.
         channels
             The stored channels to read, by number or by name.
         color_space
@@ -157,6 +158,7 @@ class CuImage(Properties, SharedState):
             color_space=color_space,
         )
         view = look(indices)
+        profile = slide.profile_of(view)
         size = arguments.as_size(size, view.whole_size)
         shape = (size[1], size[0], view.level.channel_count)
         batch_size = arguments.as_count("batch_size", batch_size) or 1
@@ -168,7 +170,7 @@ class CuImage(Properties, SharedState):
             dims, whole_shape = "".join(outer) + "YXC", (*outer.values(), *shape)
             return _holding(
                 pixels,
-                describe(dims, whole_shape, view.scale, view.channel_names),
+                describe(dims, whole_shape, view.scale, view.channels, profile),
                 at,
                 self._address,
             )
@@ -197,12 +199,12 @@ class CuImage(Properties, SharedState):
         """
         described, gpu = self._description, gpu_ordinal(device)
         bounds = arguments.as_size(np.broadcast_to(size, 2), (1, 1))
-        pixels = read_thumbnail(reader_of(self), bounds, gpu)
+        pixels = read_thumbnail(slide := reader_of(self), bounds, gpu)
         shape = pixels.shape[1:]
         scale = (described.shape[-2] / shape[1], described.shape[-3] / shape[0])
         return _holding(
             pixels,
-            described.of_region("YXC", shape, scale, described.channel_names),
+            described.of_region("YXC", shape, scale, None, slide.profile_of(slide.view({}, None))),
             None,
             self._address,
         )

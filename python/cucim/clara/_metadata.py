@@ -29,6 +29,7 @@ def metadata(described: Description) -> dict[str, dict[str, Any]]:
         "shape": list(described.shape),
         "dtype": dict(vars(dl_data_type(described.typestr))),
         "typestr": described.typestr,
+        "kind": described.kind.value,
         "channel_names": list(described.channel_names),
         # MONAI takes these for microns whatever the unit, and refuses only zero.
         "spacing": [step if unit else 0.0 for step, unit in spacings],

@@ -54,6 +54,15 @@ class Properties:
         return list(self._description.channel_names)
 
     @property
+    def kind(self) -> str:
+        """What the values mean, going by what the file says.
+
+        It is ``"rgb"`` for bright-field colour, ``"channels"`` for markers, ``"labels"`` for the
+        numbers of classes or objects, and ``"numbers"`` if the file says no more.
+        """
+        return self._description.kind.value
+
+    @property
     def origin(self) -> list[float]:
         """The position of the first sample in `coord_sys`."""
         return list(self._description.placement.origin)

@@ -46,7 +46,9 @@ class Level(NamedTuple):
 def list_levels(reader: SlideReader, directories: list[Directory]) -> list[Level]:
     described = reader.described
     width, height = described.level_sizes[0]
-    is_colour = described.shape[-1] in (3, 4) and described.has_colour_names
+    is_colour = described.shape[-1] in (3, 4) and (
+        described.may_be_bright_field or described.is_grey_as_rgba
+    )
     levels = {}
     for number, size in enumerate(described.level_sizes):
         view = reader.view({}, None, number, channels=None if is_colour else 0)

@@ -141,7 +141,8 @@ def _of_file(path: Path, slide: str | None) -> SavedPatches:
         raise ValueError(f"{path} was not written by extract or embed; give its slide and size")
     noted = json.loads(attributes.get("source", "{}"))
     series, mpp = noted.pop("series", attributes.get("series")), noted.pop("mpp", None)
-    entry = Entry(slide or attributes["slide"], "", series, mpp or attributes.get("override_mpp"))
+    mpp = mpp or attributes.get("override_mpp")
+    entry = Entry(slide or attributes["slide"], "", series, mpp, attributes.get("kind"))
     spec = json.loads(attributes.get("patch_spec", "null"))
     return SavedPatches(entry, Source(**noted) if noted else None, [path], attributes, spec)
 

@@ -8,6 +8,7 @@ import pytest
 from pydicom import uid
 
 from cucim import CuImage
+from cucim.clara import write_pyramid
 from support.reading import assert_reads_as, counting, pixels
 from synthetic_slides import cut_tiles, jpeg_page, tissue
 from synthetic_vendors import dataset, raw_frames, save_dicom, write_dicom_level
@@ -104,8 +105,11 @@ def test_a_folder_of_levels(tmp_path, device):
     assert_reads_as(slide, DECODED, device, fill=255)
     assert_reads_as(slide, PICTURE[::2, ::2], device, level=1)
     np.testing.assert_array_equal(slide.associated_image("label"), PICTURE[:10, :20])
-    with pytest.raises(ValueError, match="open their folder"):
+    assert CuImage(tmp_path / "8").resolutions == slide.resolutions
+    (tmp_path / "7").rename(tmp_path / ".7")
+    with pytest.raises(ValueError, match="part 2 is missing"):
         CuImage(tmp_path / "8")
+    (tmp_path / ".7").rename(tmp_path / "7")
     write_dicom_level(tmp_path / "other", SIZE, FRAMES, SeriesInstanceUID="1.2.4")
     with pytest.raises(ValueError, match="one DICOM slide, not 2"):
         CuImage(tmp_path)
@@ -153,3 +157,17 @@ def test_an_ordinary_image(tmp_path, device, frames):
     np.testing.assert_array_equal(
         pixels(image.read_region(device=device)), slices.reshape(image.shape), strict=True
     )
+
+
+def test_a_file_opens_with_the_smaller_levels_beside_it(tmp_path):
+    for name, picture in {"a": tissue(128, 128), "b": 255 - tissue(128, 128)}.items():
+        write_pyramid(tmp_path / name, picture, format="dicom", mpp=1, tile_size=32)
+    for file in (tmp_path / "b").iterdir():
+        file.rename(tmp_path / "a" / f"other-{file.name}")
+    slide = CuImage(tmp_path / "a/level-1.dcm")
+    assert (slide.resolutions["level_dimensions"], slide.mpp) == (((64, 64), (32, 32)), 2)
+    expected = CuImage(tmp_path / "a/level-2.dcm").read_region()
+    np.testing.assert_array_equal(slide.read_region(level=1), expected)
+    (tmp_path / "a/level-2.dcm").write_bytes((tmp_path / "a/level-2.dcm").read_bytes()[:1500])
+    with pytest.warns(UserWarning, match="left out"):
+        assert CuImage(tmp_path / "a/level-1.dcm").resolutions["level_count"] == 1

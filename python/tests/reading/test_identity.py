@@ -104,6 +104,8 @@ def delayed_read():
 @pytest.mark.parametrize("output", ["a.tif", "link"])
 def test_no_route_replaces_the_input(here, source, output):
     pytest.importorskip("dask.array")
+    os.remove("a.tif")
+    write_pyramid("a.tif", PICTURE, compression=None)  # which could otherwise be replaced
     os.symlink("a.tif", "link")
     with pytest.raises(ValueError, match="choose another output"):
         write_pyramid(output, source())
@@ -134,6 +136,8 @@ def test_a_file_of_another_time_point_is_an_input(here):
 
 
 def test_an_earlier_output_that_is_open_can_be_replaced_and_keeps_its_permissions(here):
+    os.remove("a.tif")
+    write_pyramid("a.tif", PICTURE, compression=None)
     os.chmod("a.tif", 0o640)
     earlier = CuImage("a.tif")
     write_pyramid("a.tif", CuImage("other/a.tif"), compression="zstd")

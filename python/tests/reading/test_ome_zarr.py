@@ -99,7 +99,7 @@ def test_axes_in_other_orders(tmp_path, axes, chunks):
     write_ome_zarr(
         tmp_path, tissue(40, 70).transpose(["yxc".index(it) for it in axes]), axes, chunks=chunks
     )
-    assert CuImage(tmp_path).channel_names == ["R", "G", "B"]
+    assert CuImage(tmp_path).channel_names == ["C0", "C1", "C2"]
     assert_reads_as(CuImage(tmp_path), tissue(40, 70), "cpu", windows=2)
 
 
@@ -280,3 +280,79 @@ def test_a_member_of_a_zip_file_that_is_far_larger_than_its_chunk(tmp_path, meth
     )
     with pytest.raises(RuntimeError, match="far more than"):
         slide.read_region()
+
+
+@pytest.mark.parametrize("is_nested", [False, True])
+@pytest.mark.parametrize("is_remote", [False, True])
+def test_early_versions_do_not_say_how_chunks_are_named(tmp_path, is_nested, is_remote):
+    pixels = np.arange(64 * 96, dtype="u2").reshape(1, 1, 1, 64, 96)
+    pixels[..., :16, :32] = 0  # so the first chunk is left out
+    keys = {"name": "v2", "separator": "/" if is_nested else "."}
+    path = write_ome_zarr(tmp_path / "a.zarr", pixels, "tczyx", 2, [1], chunk_key_encoding=keys)
+    set_attributes(path, 2, {"multiscales": [{"version": "0.2", "datasets": [{"path": "0"}]}]})
+    metadata = json.loads((path / "0/.zarray").read_text())
+    del metadata["dimension_separator"]
+    (path / "0/.zarray").write_text(json.dumps(metadata))
+    with serving(tmp_path) as server:
+        region = CuImage(f"{server.root}/a.zarr" if is_remote else path).read_region()
+    np.testing.assert_array_equal(np.asarray(region)[..., 0], pixels[0, 0, 0])
+
+
+def test_version_0_6(tmp_path):
+    path = write_ome_zarr(tmp_path, np.ones((2, 32, 64), "u2"), "cyx")
+    (multiscale,) = json.loads((path / "zarr.json").read_text())["attributes"]["ome"]["multiscales"]
+    systems = [{"name": "other", "axes": []}, {"name": "glass", "axes": multiscale.pop("axes")}]
+    for level in multiscale["datasets"]:
+        steps = [*level["coordinateTransformations"], {"type": "scale", "scale": [1, 3, 3]}]
+        ends = {"input": {"path": level["path"]}, "output": {"name": "glass"}}
+        level["coordinateTransformations"] = [
+            {"type": "sequence", "transformations": steps, **ends}
+        ]
+    set_attributes(path, 3, {"multiscales": [{**multiscale, "coordinateSystems": systems}]})
+    slide = CuImage(path)
+    assert (slide.shape, slide.mpp, slide.resolutions["level_downsamples"]) == (
+        [32, 64, 2],
+        1.5,
+        (1, 2),
+    )
+
+
+def test_names_and_pixel_sizes_that_only_the_xml_has(tmp_path):
+    set_attributes(tmp_path, 2, {"bioformats2raw.layout": 3})
+    write_ome_zarr(tmp_path / "0", np.ones((1, 2, 1, 16, 32), "u2"), "tczyx", 2)
+    set_attributes(tmp_path / "0", 2, {"multiscales": [{"datasets": [{"path": "0"}]}]})
+    (tmp_path / "OME").mkdir()
+    (tmp_path / "OME/METADATA.ome.xml").write_text(
+        '<OME><Image><Pixels PhysicalSizeX="0.3" PhysicalSizeY="0.3">'
+        '<Channel Name="DAPI"/><Channel Name="CD8"/></Pixels></Image></OME>'
+    )
+    slide = CuImage(tmp_path)
+    assert (slide.channel_names, slide.mpp, slide.kind) == (["DAPI", "CD8"], 0.3, "channels")
+
+
+@pytest.mark.parametrize("is_remote", [False, True])
+@pytest.mark.filterwarnings("ignore:Consolidated")
+def test_a_store_of_spatialdata(tmp_path, is_remote):
+    zarr = pytest.importorskip("zarr")
+    root = zarr.open_group(path := tmp_path / "a.zarr", mode="w")
+    for part in ("images", "labels"):
+        root.create_group(part)
+    numbered = {"omero": {"channels": [{"label": 0}, {"label": 1}]}}
+    write_ome_zarr(path / "images/dapi", np.ones((2, 16, 32), "u2"), "cyx", attributes=numbered)
+    write_ome_zarr(path / "labels/cells", np.ones((16, 32), "u2"), "yx")
+    zarr.consolidate_metadata(path)
+    with serving(tmp_path) as server:
+        where = f"{server.root}/a.zarr" if is_remote else str(path)
+        slide = CuImage(where, series="images/dapi")
+        assert (slide.series, slide.channel_names) == (["images/dapi", "labels/cells"], ["0", "1"])
+        assert CuImage(where, series=1).kind == CuImage(f"{where}/labels/cells").kind == "labels"
+
+
+def test_a_missing_well_or_label_group_is_passed_over(tmp_path):
+    set_attributes(tmp_path, 3, {"plate": {"wells": [{"path": "A/1"}, {"path": "A/2"}]}})
+    set_attributes(tmp_path / "A/2", 3, {"well": {"images": [{"path": "0"}]}})
+    write_ome_zarr(tmp_path / "A/2/0", np.ones((16, 32), "u2"), "yx")
+    set_attributes(tmp_path / "A/2/0/labels", 3, {"labels": ["gone"]})
+    with pytest.warns(UserWarning, match="lacks it") as said:
+        assert CuImage(tmp_path).series == ["A/2/0"]
+    assert ["'A/1'" in str(said[0].message), "labels/gone" in str(said[1].message)] == [True, True]

@@ -14,7 +14,7 @@ from click.testing import CliRunner
 from PIL import ImageCms
 
 from cucim import CuImage
-from cucim.clara import write_pyramid
+from cucim.clara import decoder_counts, write_pyramid
 from cucim.clara._image import description_of
 from cucim.clara.cli import main
 from cucim.clara.converter.tiff import svs2tif
@@ -118,7 +118,7 @@ def test_a_region_and_a_plane_of_a_stack_can_be_written(tmp_path, svs, device):
     tifffile.imwrite(tmp_path / "stack.tif", stack)
     write_pyramid(tmp_path / "a.tif", tmp_path / "stack.tif", Z=3)
     np.testing.assert_array_equal(tifffile.imread(tmp_path / "a.tif"), stack[3])
-    with pytest.warns(UserWarning, match="only the usual Z"):
+    with pytest.raises(ValueError, match="5 planes along Z"):
         write_pyramid(tmp_path / "a.tif", tmp_path / "stack.tif")
 
 
@@ -153,7 +153,8 @@ def test_memory_does_not_grow_with_the_height(tmp_path):
 
 
 def test_a_full_disk_leaves_the_old_file(tmp_path):
-    (tmp_path / "a.tif").write_bytes(b"old")
+    write_pyramid(tmp_path / "a.tif", tissue(16, 16))
+    old = (tmp_path / "a.tif").read_bytes()
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, limits[1]))
     try:
@@ -161,7 +162,7 @@ def test_a_full_disk_leaves_the_old_file(tmp_path):
             write_pyramid(tmp_path / "a.tif", tissue(1000, 1000), compression=None)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-    assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"old"]
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [old]
 
 
 def test_a_kill_leaves_nothing_under_the_name(tmp_path):
@@ -216,7 +217,10 @@ def test_convert_keeps_pixels_that_jpeg_cannot_hold(tmp_path):
 
 def test_a_grey_slide_stays_grey(tmp_path):
     tifffile.imwrite(tmp_path / "grey.tif", pixels := tissue(300, 300)[..., 1])
-    svs2tif(tmp_path / "grey.tif", tmp_path, 128, 0)
+    with pytest.warns(UserWarning, match="using Deflate"):
+        svs2tif(tmp_path / "grey.tif", tmp_path, 128, 0)
+    np.testing.assert_array_equal(tifffile.imread(tmp_path / "image.tif"), pixels)
+    assert convert(tmp_path / "grey.tif", tmp_path, "--compression=jpeg").exit_code == 0
     with tifffile.TiffFile(tmp_path / "image.tif") as file:
         assert file.pages.first.compression == 7
         assert np.abs(file.asarray().astype(int) - pixels).mean() < 2
@@ -237,3 +241,20 @@ def test_convert_tells_bad_usage_from_failure(tmp_path, svs):
     (tmp_path / "damaged.svs").write_bytes(damaged)
     assert convert(tmp_path / "damaged.svs", tmp_path).exit_code == 1
     assert os.listdir(tmp_path) == ["damaged.svs"]
+
+
+@pytest.mark.parametrize(("name", "shape"), [("a.tif", (64, 64, 3)), ("a.ome.tif", (16, 16, 1))])
+def test_an_uncompressed_level_of_one_tile(tmp_path, name, shape):
+    write_pyramid(tmp_path / name, pixels := noise(shape, "u1"), tile_size=16, compression=None)
+    with tifffile.TiffFile(tmp_path / name) as file:
+        assert file.pages.first.compression == 1
+        np.testing.assert_array_equal(file.asarray().reshape(shape), pixels)
+
+
+@pytest.mark.parametrize("layout", [{"tile": (64, 64)}, {"rowsperstrip": 2048}])
+def test_each_stored_tile_is_decoded_once(tmp_path, layout):
+    options = {"photometric": "minisblack", "planarconfig": "contig", "compression": "zlib"}
+    tifffile.imwrite(tmp_path / "a.tif", noise((2048, 64, 5), "u1"), **options, **layout)
+    before = decoder_counts()["cpu"]
+    write_pyramid(tmp_path / "a.zarr", tmp_path / "a.tif")
+    assert decoder_counts()["cpu"] - before == (32 if "tile" in layout else 1)

@@ -16,7 +16,10 @@ from ome_zarr_models import open_ome_zarr
 from wsidicom import WsiDicom
 
 from cucim import CuImage
+from cucim._slides.devices import gpu_ordinal
+from cucim._slides.reader import SlideReader
 from cucim._writing import pyramid
+from cucim._writing.copying import CopiedLevel
 from cucim.clara import write_pyramid
 from synthetic_jpeg2000 import encode as encode_jpeg2000
 from synthetic_slides import (
@@ -147,7 +150,7 @@ def test_an_impossible_copy_says_why(tmp_path, svs):
         (tmp_path / "zstd.tif", "tiff", "does not store JPEG"),
         (tmp_path / "strips.tif", "tiff", "in strips"),
         (tmp_path / "in.ndpi", "tiff", "cannot be copied"),
-        (tmp_path / "cut.svs", "dicom", "tile 14: it is cut short"),
+        (tmp_path / "cut.svs", "dicom", "tile 14: "),
         (svs.path, "ome-zarr", "OME-Zarr cannot hold JPEG"),
     ]:
         with pytest.raises((RuntimeError, ValueError), match=reason):
@@ -186,7 +189,7 @@ def test_the_ome_formats_keep_every_plane(tmp_path, monkeypatch, stack, format, 
     np.testing.assert_array_equal(copy.read_region(T=1, Z=2), np.moveaxis(pixels[1, 2], 0, 2))
 
 
-def test_ome_zarr_says_that_it_loses_the_profile(tmp_path):
+def test_ome_zarr_says_that_others_will_not_see_the_profile(tmp_path):
     with pytest.warns(UserWarning, match="colour profile"):
         write(tmp_path, "ome-zarr", PICTURE, icc_profile=b"a profile")
 
@@ -309,16 +312,71 @@ def test_a_folder_is_replaced_only_by_a_whole_one(tmp_path, format):
     assert CuImage(write(tmp_path, format, PICTURE, mpp=1)).shape[0] == len(PICTURE)
 
 
-@pytest.mark.parametrize("format", ["ome-zarr", "dicom"])
-def test_a_folder_of_other_files_is_never_replaced(tmp_path, format):
-    (tmp_path / NAMES[format]).mkdir()
-    (tmp_path / NAMES[format] / "notes.txt").touch()
-    with pytest.raises(FileExistsError, match="no earlier output"):
-        write(tmp_path, format, PICTURE, mpp=1)
-
-
 def test_writing_large_tiles_of_several_channels_logs_no_complaint(tmp_path, caplog):
     image = np.random.default_rng(0).integers(0, 2**16, (1100, 600, 2), np.uint16)
     write_pyramid(tmp_path / "a.ome.tif", image)
     assert not caplog.messages
     np.testing.assert_array_equal(CuImage(tmp_path / "a.ome.tif").read_region(), image)
+
+
+@pytest.mark.parametrize("where", [0.1, 0.9])
+def test_a_damaged_tile_is_not_copied(tmp_path, device, where):
+    (tiles, tags), _ = jpeg_page(PICTURE, (64, 64))
+    scan = tiles[7].index(b"\xff\xda") + 20
+    at = scan + int((len(tiles[7]) - scan - 60) * where)
+    tiles[7] = tiles[7][:at] + tiles[7][at + 60 :]
+    source = aperio(tmp_path / "in.svs", (tiles, tags))
+    # With smaller levels of its own, nothing else would decode level 0.
+    with pytest.raises(RuntimeError, match="tile 7"):
+        list(CopiedLevel(SlideReader.open(source).slide.levels, 1).rows(0, gpu_ordinal(device), 0))
+    with pytest.raises(RuntimeError, match="tile 7"):
+        write(tmp_path, "dicom", source, compression="copy", device=device)
+
+
+@pytest.mark.parametrize("coding", ["rgb", "444", "420"])
+def test_copied_tiles_have_their_colours_in_pydicom_and_highdicom(tmp_path, coding):
+    highdicom = pytest.importorskip("highdicom")
+    page, expected = jpeg_page(PICTURE, (64, 64), coding)
+    path = (
+        write(tmp_path, "dicom", aperio(tmp_path / "in.svs", page), compression="copy")
+        / "level-0.dcm"
+    )
+    frame = pydicom.pixels.pixel_array(path, index=0, decoding_plugin="pillow")
+    np.testing.assert_allclose(frame, expected[:64, :64].astype(int), atol=1)
+    np.testing.assert_allclose(
+        highdicom.imread(path).get_total_pixel_matrix(dtype="f4", apply_icc_profile=False),
+        expected,
+        atol=1,
+    )
+
+
+def test_dicom_lies_on_the_glass(tmp_path, svs):
+    highdicom = pytest.importorskip("highdicom")
+    for path in write(tmp_path, "dicom", svs.path, keep_associated=True).iterdir():
+        header = pydicom.dcmread(path)
+        place = highdicom.spatial.ImageToReferenceTransformer.for_image(
+            header, for_total_pixel_matrix=True
+        )
+        far = header.TotalPixelMatrixColumns, header.TotalPixelMatrixRows
+        assert place(np.array([(0, 0), far])).min() >= 0
+
+
+def test_wsidicom_sees_every_level_of_a_copied_ndpi(tmp_path, device):
+    streams = write_ndpi(tmp_path / "in.ndpi", {0: tissue(64, 512)})
+    output = write(
+        tmp_path,
+        "dicom",
+        tmp_path / "in.ndpi",
+        compression="copy",
+        mpp=1,
+        tile_size=64,
+        device=device,
+    )
+    ours = levels_of(output)
+    np.testing.assert_array_equal(ours[0], levels_of(tmp_path / "in.ndpi")[0])
+    assert (
+        np.abs(ours[1] - decode_jpeg(streams[0]).reshape(32, 2, 256, 2, 3).mean((1, 3))).mean() < 5
+    )
+    with WsiDicom.open(output) as slide:
+        assert len(slide.pyramids[0].levels) == len(ours) > 2
+        np.testing.assert_array_equal(slide.read_region((0, 0), 1, (256, 32)), ours[1])

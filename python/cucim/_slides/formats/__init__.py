@@ -6,6 +6,7 @@ A format is a module with ``recognises(file)`` and ``open_slide(file)``, and a p
 import operator
 import os
 import re
+from dataclasses import replace
 
 from cucim import _native
 from cucim._slides.formats import (
@@ -69,7 +70,7 @@ def _open(files: FileSet) -> Slide | Scenes:
         return _open_remote(files, files.server.path)
     if not os.path.isdir(files.location):
         return _open_file(files.open(files.location, files.name))
-    return (ome_zarr if ome_zarr.recognises_folder(files) else dicom).open_folder(files)
+    return (ome_zarr if ome_zarr.is_zarr_folder(files.location) else dicom).open_folder(files)
 
 
 def _open_remote(files: FileSet, path: str) -> Slide | Scenes:
@@ -106,12 +107,12 @@ def _choose(scenes: Scenes, names: tuple[str, ...], series: int | str | None, pa
     if series is None:
         if callable(scenes.usual):
             return scenes.usual()
-        if len(names) > 1:
+        if others := names[: scenes.usual] + names[scenes.usual + 1 :]:
             warn(
                 f"{path} holds {len(names)} series ({listed}), and only number {scenes.usual} is "
                 "read; choose one with CuImage(path, series=n) or --series"
             )
-        return scenes.open(scenes.usual)
+        return replace(scenes.open(scenes.usual), other_series=others)
     if isinstance(series, str):
         if names.count(series) != 1:
             raise ValueError(f"{path} has {names.count(series)} series called {series!r}: {listed}")

@@ -3,14 +3,14 @@
 import functools
 import re
 
-import numpy as np
-
 from cucim._native import Directory, Level
 from cucim._slides.description import Spacing
 from cucim._slides.formats.tiff_tags import (
     Layout,
     Tag,
     describe_levels,
+    is_one_colour,
+    palette_of,
     pyramid_of_plane,
     text,
 )
@@ -47,14 +47,13 @@ def spacings_of(base: Directory, fields: dict[str, str]) -> dict[str, Spacing]:
     return spacings
 
 
-def _is_one_colour(base: Directory) -> bool:
-    """Whether the palette only runs from dark to bright, or only the other way."""
-    palette = base.integers(Tag.COLOUR_MAP)
-    steps = np.diff(np.array(palette[: len(palette) // 3 * 3], float).reshape(3, -1))
-    return bool((steps >= 0).all() or (steps <= 0).all())
+def has_channels(fields: dict[str, str]) -> bool:
+    return fields.get("channels", "1") != "1"
 
 
-def stack_of(file: OpenedFile, layout: Layout, fields: dict[str, str]) -> Stack:
+def stack_of(
+    file: OpenedFile, layout: Layout, fields: dict[str, str], ignores_palette: bool
+) -> Stack:
     """Planes run through the channels, then the slices, then the frames."""
     counts = [fields.get(name, "1") for name in ("images", "channels", "slices", "frames")]
     images, channels, depth, duration = (
@@ -73,7 +72,9 @@ def stack_of(file: OpenedFile, layout: Layout, fields: dict[str, str]) -> Stack:
         channels, depth, duration = 1, planes, 1
     if channels > _MOST_CHANNELS:
         raise ValueError(f"{file.name}: {channels} channels; the limit is {_MOST_CHANNELS}")
-    is_display_colour = channels > 1 or _is_one_colour(layout.levels[0])
+    is_display_colour = (
+        ignores_palette or channels > 1 or is_one_colour(palette_of(layout.levels[0]))
+    )
 
     def plane(number: int) -> list[Level]:
         page, within = (0, number) if is_one_run else (number, 0)

@@ -166,7 +166,7 @@ class _Collection:
         def open_canvas() -> Slide:
             if len(shown) < len(self.regions):
                 warn(f"{self._file.name} also has fluorescence regions; choose one by its series")
-            return canvas
+            return replace(canvas, other_series=[it.name for it in self.regions if it not in shown])
 
         return open_canvas
 

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from cucim._slides.description import Placement, Spacing
 from cucim._slides.formats.library_tiles import volume_stack
+from cucim._slides.kinds import Kind
 from cucim._slides.slide import Slide, positive_number
 from cucim._slides.stores.opened_file import OpenedFile
 
@@ -123,6 +124,7 @@ def open_slide(file: OpenedFile) -> Slide:
         format="nifti",
         levels=stack.levels_at(0, 0),
         stack=stack,
+        kind=Kind.RGB if header.get_data_dtype().names and samples in (3, 4) else Kind.NUMBERS,
         spacings={
             axis: Spacing(length * scale, unit)
             for axis, step, (scale, unit) in steps

@@ -10,22 +10,27 @@ from xml.etree.ElementTree import Element
 
 from cucim import _native
 from cucim._native import Directory, Level
-from cucim._slides.description import Colour, Spacing
+from cucim._slides.description import Spacing
+from cucim._slides.formats.own_note import note_in, with_note
 from cucim._slides.formats.safe_xml import parse_xml
 from cucim._slides.formats.tiff_tags import (
     Layout,
     Tag,
     describe_channels,
     find_layouts,
+    is_one_colour,
+    palette_of,
     size_of,
     text,
     tiff_slide,
 )
+from cucim._slides.kinds import Colour, Kind
 from cucim._slides.slide import Scenes, Slide, Stack, colour_of, positive_number
 from cucim._slides.stores.opened_file import OpenedFile
 
 _MICRONS_IN_UNIT = {"m": 1e6, "cm": 1e4, "mm": 1e3, "nm": 1e-3, "pm": 1e-6, "Å": 1e-4, "in": 25400}
 _MICRONS_IN_UNIT |= dict.fromkeys(["µm", "μm", "um", "\ufffdm"], 1)
+_SECONDS_IN_UNIT = {"ms": 1e-3, "s": 1.0, "min": 60.0, "h": 3600.0}
 _SIDE_IMAGES = {"label": "label", "macro": "macro", "overview": "macro", "thumbnail": "thumbnail"}
 _SIDE_IMAGE_NAME = re.compile(rf"({'|'.join(_SIDE_IMAGES)})(?:[ _]image)?\W*$", re.IGNORECASE)
 _MOST_CHANNELS = 4096
@@ -40,6 +45,11 @@ def side_image_name(image_name: str) -> str | None:
     """For an image whose name says that it is no scene, such as "slide.svs [macro image]"."""
     found = _SIDE_IMAGE_NAME.search(image_name)
     return _SIDE_IMAGES[found[1].lower()] if found else None
+
+
+def channels_of(image: Element) -> list[tuple[str | None, Colour | None]]:
+    """The name and the colour of each."""
+    return [(it.get("Name"), _colour(it)) for it in image.iterfind("Pixels/Channel")]
 
 
 def _colour(channel: Element) -> Colour | None:
@@ -169,14 +179,18 @@ class _Image:
     def first_level(self) -> Level:
         return self.levels_at(0, 0)[0]
 
-    def spacings(self) -> dict[str, Spacing]:
-        found = {}
-        for axis in "XYZ":
-            size = positive_number(self.pixels.get(f"PhysicalSize{axis}"))
-            microns = _MICRONS_IN_UNIT.get(self.pixels.get(f"PhysicalSize{axis}Unit", "µm"))
-            if size and microns:
-                found[axis] = Spacing(size * microns, "micrometer")
-        return found if {"X", "Y"} <= found.keys() else {}
+
+def spacings_of(image: Element) -> dict[str, Spacing]:
+    found, pixels = {}, next(image.iter("Pixels"), Element(""))
+    for axis in "XYZ":
+        size = positive_number(pixels.get(f"PhysicalSize{axis}"))
+        microns = _MICRONS_IN_UNIT.get(pixels.get(f"PhysicalSize{axis}Unit", "µm"))
+        if size and microns:
+            found[axis] = Spacing(size * microns, "micrometer")
+    step, unit = positive_number(pixels.get("TimeIncrement")), pixels.get("TimeIncrementUnit", "s")
+    if step and unit in _SECONDS_IN_UNIT:
+        found["T"] = Spacing(step * _SECONDS_IN_UNIT[unit], "second")
+    return found if {"X", "Y"} <= found.keys() else {}
 
 
 def _metadata(file: OpenedFile) -> tuple[Element, str | None]:
@@ -208,19 +222,24 @@ def _open_image(file: OpenedFile, root: Element, image: _Image, others: list[_Im
         if other is not image and word in other.name.lower()
     }
     stack = Stack(image.lengths["Z"], image.lengths["T"], functools.lru_cache(64)(image.levels_at))
+    pyramid, channels = image.pyramid(0, 0, 0), channels_of(image.element)
     slide = tiff_slide(
         file,
-        image.pyramid(0, 0, 0),
+        pyramid,
         format="ome-tiff",
         levels=stack.levels_at(0, 0),
         stack=stack if stack.lengths() else None,
         associated_images=side_images,
-        channel_names=[it.get("Name") or f"C{n}" for n, it in enumerate(image.channels)],
-        channel_colours=[*map(_colour, image.channels)],
-        spacings=image.spacings(),
+        channel_names=[name for name, _ in channels],
+        channel_colours=[colour for _, colour in channels],
+        spacings=spacings_of(image.element),
         magnification=magnification_of(root, image.element),
         sections={"ome": {**image.element.attrib, **image.pixels.attrib}},
     )
+    # A palette of many hues shows classes, as QuPath saves them.
+    if len(channels) < 2 and not is_one_colour(palette := palette_of(pyramid[0])):
+        slide = replace(slide, kind=Kind.LABELS, palette=palette)
+    slide = with_note(slide, note_in(image.element.findtext("Description") or ""))
     return replace(slide, raw_metadata=text(file.directories[0], Tag.DESCRIPTION))
 
 

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from cucim import _native
 from cucim._slides.formats.library_tiles import library_plane
 from cucim._slides.formats.tiff_tags import Tag
+from cucim._slides.kinds import Kind
 from cucim._slides.slide import Slide, pixel_spacings, positive_number
 from cucim._slides.stores.opened_file import OpenedFile
 
@@ -156,6 +157,7 @@ def open_slide(file: OpenedFile) -> Slide:
     return Slide(
         format=properties["openslide.vendor"],
         levels=[describe(level) for level in range(len(sizes))],
+        kind=Kind.RGB,
         downsamples=downsamples,
         associated_images={
             name: functools.partial(side_image, name) for name in slide.associated_images

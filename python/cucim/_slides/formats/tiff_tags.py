@@ -6,18 +6,21 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from cucim._native import Directory, Level
 from cucim._slides.description import Spacing
 from cucim._slides.formats.scales import with_true_scales
+from cucim._slides.kinds import Colour, Kind, names_markers
 from cucim._slides.slide import Slide, pixel_spacings, positive_number
 from cucim._slides.stores.opened_file import OpenedFile
-from cucim._warnings import warn
 
 
 class Tag(enum.IntEnum):
     SUBFILE_TYPE = 254
     WIDTH = 256
     HEIGHT = 257
+    COMPRESSION = 259
     PHOTOMETRIC = 262
     DESCRIPTION = 270
     MODEL = 272
@@ -27,16 +30,20 @@ class Tag(enum.IntEnum):
     Y_RESOLUTION = 283
     RESOLUTION_UNIT = 296
     SOFTWARE = 305
+    PREDICTOR = 317
     COLOUR_MAP = 320
     TILE_WIDTH = 322
     SUB_DIRECTORIES = 330
+    EXTRA_SAMPLES = 338
     XMP = 700
     IMAGE_DEPTH = 32997
     ICC_PROFILE = 34675
 
 
 WHITE, BLACK = 255, 0
+OWN_SOFTWARE = "anyCIM"
 
+_RGB, _PALETTE, _YCBCR, _JPEG = 2, 3, 6, 7
 _UNIT_NAMES: dict[int | None, str] = {2: "inch", 3: "centimeter"}
 _MICRONS_IN_UNIT = {"inch": 25400.0, "centimeter": 10000.0}
 # Programs that know no pixel size write 72 or 300 dots an inch. No microscope is that coarse.
@@ -115,6 +122,32 @@ def _stated_downsamples(pyramid: Sequence[Directory]) -> list[float | None]:
     return [None, *(base and it and base / it for it in others)]
 
 
+def palette_of(page: Directory) -> list[Colour]:
+    """Empty if there is none. TIFF has 16 bits for a value, of which some writers use only 8."""
+    stored = page.integers(Tag.COLOUR_MAP) if page.integer(Tag.PHOTOMETRIC) == _PALETTE else []
+    planes = np.array(stored[: len(stored) // 3 * 3], np.uint64).reshape(3, -1)
+    planes >>= np.uint64(8 if planes.max(initial=0) > 255 else 0)
+    return [*zip(*planes.astype(np.uint8).tolist(), strict=True)]
+
+
+def is_one_colour(palette: Sequence[Colour]) -> bool:
+    """Whether a palette only runs from dark to bright, or only the other way."""
+    steps = np.diff(np.reshape(palette, (-1, 3)), axis=0)
+    return bool((steps >= 0).all() or (steps <= 0).all())
+
+
+def _is_colour(page: Directory, level: Level) -> bool:
+    """Whether the channels of `level` are the red, green, blue and perhaps alpha of one page."""
+    count, samples = level.stored_channel_count, page.integer(Tag.SAMPLES_PER_PIXEL) or 1
+    photometric = page.integer(Tag.PHOTOMETRIC)
+    if photometric == _PALETTE:
+        return count == 3 and level.plane_count == 1
+    says_so = photometric in (None, _RGB, _YCBCR) or page.integer(Tag.COMPRESSION) == _JPEG
+    # tifffile calls any four planes RGBA, unless it is told otherwise. Alpha comes in bytes.
+    has_alpha = count == 4 and level.typestr == "|u1" and page.integer(Tag.EXTRA_SAMPLES) != 0
+    return says_so and count == samples and (count == 3 or has_alpha)
+
+
 def tiff_slide(
     file: OpenedFile,
     pyramid: Sequence[Directory],
@@ -126,17 +159,16 @@ def tiff_slide(
 ) -> Slide:
     """A slide with what the tags of its levels say, and what the format knows better."""
     base = pyramid[0]
-    if (orientation := base.integer(Tag.ORIENTATION) or 1) != 1:
-        warn(
-            f"{file.name} has Orientation {orientation}, which is not applied: pixels come as they "
-            "are stored, and are mirrored or turned against the intended picture"
-        )
     unit = _UNIT_NAMES.get(base.integer(Tag.RESOLUTION_UNIT), "")
     x, y = (positive_number(base.real(tag)) for tag in (Tag.X_RESOLUTION, Tag.Y_RESOLUTION))
     tagged = pixel_spacings(1 / x, 1 / y, scale=_MICRONS_IN_UNIT[unit]) if unit and x and y else {}
-    is_measured = "X" in (spacings or {}) or all(
-        it.step < _LEAST_PRINT_MICRONS for it in tagged.values()
+    is_measured = (
+        "X" in (spacings or {})
+        or text(base, Tag.SOFTWARE) == OWN_SOFTWARE
+        or all(it.step < _LEAST_PRINT_MICRONS for it in tagged.values())
     )
+    if _is_colour(base, fields["levels"][0]) and not names_markers(fields.get("channel_names", ())):
+        fields["kind"] = Kind.RGB
     section = {
         "model": text(base, Tag.MODEL),
         "software": text(base, Tag.SOFTWARE),
@@ -147,6 +179,7 @@ def tiff_slide(
     slide = Slide(
         spacings={**tagged, **(spacings or {})},
         is_spacing_measured=is_measured,
+        orientation=base.integer(Tag.ORIENTATION) or 1,
         icc_profile=partial(_icc_profile, base),
         raw_metadata=text(base, Tag.DESCRIPTION),
         sections={"tiff": section, **(sections or {})},

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from cucim._slides.kinds import Kind
 from cucim._slides.stores.remote import FILE_OBJECT
 from cucim._slides.stores.sampling import local_samples, remote_samples, samples_of_file
 from cucim._slides.stores.urls import is_url
@@ -46,6 +47,7 @@ class Address:
     remote_version: str = ""
     parts: tuple[str, ...] = field(default=(), repr=False)  # further files with pixels, to sample
     is_versioned: bool = True  # whether `files` and `remote_version` would show any change
+    kind: Kind | None = None  # in place of the file's
 
     @cached_property
     def fingerprint(self) -> str:

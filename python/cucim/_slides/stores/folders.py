@@ -50,6 +50,11 @@ class Folder(Protocol):
     def note_parts(self, names: Sequence[str]) -> None:
         """These hold pixels by which the slide is told from another."""
 
+    def holds_any(self, names: Sequence[str]) -> bool: ...
+
+    def names_in(self, name: str) -> list[str]:
+        """What a folder holds, in order. A server is not asked, so it gives nothing."""
+
     def read(self, extents: Sequence[Extent]) -> list[bytes]: ...
 
     def chunk(self, name: str, if_missing: Extent | None) -> Extent | None:
@@ -63,6 +68,9 @@ class _Local(abc.ABC):
 
     @abc.abstractmethod
     def find(self, names: Sequence[str]) -> list[Extent | None]: ...
+
+    def holds_any(self, names: Sequence[str]) -> bool:
+        return any(self.find(names))
 
     def read(self, extents: Sequence[Extent]) -> list[bytes]:
         return [source.read(offset, length or 0) for source, offset, length in extents]
@@ -93,6 +101,10 @@ class LocalFolder(_Local):
     def note_parts(self, names: Sequence[str]) -> None:
         self._files.note_parts(os.path.join(self._files.location, it) for it in names)
 
+    def names_in(self, name: str) -> list[str]:
+        path = os.path.join(self._files.location, name)
+        return sorted(os.listdir(path)) if os.path.isdir(path) else []
+
     def text(self, name: str) -> bytes | None:
         content = super().text(name)
         if content is not None:
@@ -121,6 +133,11 @@ class ZipFolder(_Local):
 
     def note_parts(self, names: Sequence[str]) -> None:
         """The zip file itself is sampled."""
+
+    def names_in(self, name: str) -> list[str]:
+        start = f"{self._prefix}{name}/"
+        inside = (it.removeprefix(start) for it in self._zip.NameToInfo if it.startswith(start))
+        return sorted({it.partition("/")[0] for it in inside} - {""})
 
     def _extent(self, member: zipfile.ZipInfo) -> Extent:
         if member.compress_type != zipfile.ZIP_STORED or member.flag_bits & 1:  # 1: encrypted
@@ -169,6 +186,14 @@ class RemoteFolder:
 
     def note_parts(self, names: Sequence[str]) -> None:
         self._files.note_parts(map(self._path_of, names))
+
+    def holds_any(self, names: Sequence[str]) -> bool:
+        remotes = [self._remote(name, is_optional=True) for name in names]
+        self._server.fetch_all([Part(remote, 0, 1) for remote in remotes])
+        return not all(remote.is_missing for remote in remotes)
+
+    def names_in(self, name: str) -> list[str]:
+        return []
 
     def text(self, name: str) -> bytes | None:
         (content,) = self._server.fetch_all([Part(self._remote(name, is_optional=True), 0, None)])

@@ -1,5 +1,6 @@
 """The formats that can be written, and which one a name asks for."""
 
+import re
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from functools import partial
@@ -18,6 +19,14 @@ class Container(NamedTuple):
     axes: str  # which of Z and T it holds
     rules_for: Callable[[Picture], Rules]  # raises ValueError for a picture that it cannot hold
     open: Callable[[Path, Pyramid], AbstractContextManager[AddTiles]]
+
+    @property
+    def holds_label_images(self) -> bool:
+        return self.suffixes == _ZARR
+
+    def name_for(self, stem: str) -> str:
+        """A slide's stem may end in the ".ome" of its own format."""
+        return re.sub(r"(?i)(?<=.)\.ome$", "", stem) + "".join(self.suffixes[:1])
 
 
 _ZARR = (".ome.zarr", ".zarr")

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import re
 import struct
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,11 +9,18 @@ from typing import IO, TYPE_CHECKING
 
 import numpy as np
 
-from cucim._writing.containers.files import AddTiles, append, atomic_folder, side_pictures
+from cucim._writing.containers.files import (
+    AddTiles,
+    append,
+    atomic_folder,
+    side_pictures,
+    warn_of_orientation,
+)
 from cucim._writing.copying import cannot_copy
 from cucim._writing.encoders import JpegEncoder
-from cucim._writing.picture import Picture, fits_jpeg
-from cucim._writing.pyramid import Layout, Pyramid
+from cucim._writing.picture import Picture
+from cucim._writing.pyramid import LevelPlan, Pyramid
+from cucim._writing.seals import seal_dicom
 from cucim._writing.settings import Rules
 
 if TYPE_CHECKING:
@@ -24,33 +30,31 @@ _ITEM, _END_OF_ITEMS = b"\xfe\xff\x00\xe0", b"\xfe\xff\xdd\xe0\0\0\0\0"
 # Pixel data of undefined length, and its first item: an empty basic offset table.
 _START_OF_PIXELS = b"\xe0\x7f\x10\x00OB\0\0\xff\xff\xff\xff" + _ITEM + bytes(4)
 _FLAVOURS = {"label": "LABEL", "macro": "OVERVIEW", "thumbnail": "THUMBNAIL"}
-_OWN_NAME = re.compile(rf"(level-\d+|{'|'.join(_FLAVOURS)})\.dcm")
 _SIDE_IMAGE_QUALITY = 95
 
 
 def rules(picture: Picture) -> Rules:
-    if not fits_jpeg(picture.dtype, picture.channel_names):
+    count = len(picture.channel_names)
+    if not (picture.fits_jpeg or (count == 1 and picture.dtype == np.uint16)):
         raise ValueError(
-            f"DICOM is written for grey or RGB pixels of uint8, not {len(picture.channel_names)} "
-            f"channel(s) of {picture.dtype}; use OME-TIFF or OME-Zarr"
+            f"DICOM is written for RGB of uint8, and one channel of uint8 or uint16, not for "
+            f"{count} channel(s) of {picture.dtype} ({picture.kind}); use OME-TIFF or OME-Zarr"
         )
     if not picture.pixel_size:
         raise ValueError("DICOM needs the pixel size, and the image has none; give it as mpp")
-    return Rules("DICOM", ("jpeg",))
+    return Rules("DICOM", ("jpeg", "jpeg2000"), has_one_tile_size=True)
 
 
 @contextlib.contextmanager
 def writing(path: Path, pyramid: Pyramid) -> Iterator[AddTiles]:
     from cucim._writing.containers.dicom_headers import Series  # pydicom is slow to import
 
-    def is_own(folder: Path) -> bool:
-        return all(_OWN_NAME.fullmatch(it.name) for it in folder.iterdir())
-
     if any(it.coding[:2] == ("jpeg2000", "ycbcr") for it in pyramid.levels):
         raise cannot_copy("DICOM cannot say that JPEG 2000 holds YCbCr, though TIFF can")
     picture = pyramid.picture
-    series = Series(picture, pyramid.settings.dicom_fields)
-    with atomic_folder(path, is_own) as draft, contextlib.ExitStack() as stack:
+    warn_of_orientation(picture, "DICOM")
+    series = Series(pyramid)
+    with atomic_folder(path) as draft, contextlib.ExitStack() as stack:
         instances = [
             stack.enter_context(
                 _instance(draft / f"level-{n}.dcm", series, picture, level, "VOLUME")
@@ -63,10 +67,10 @@ def writing(path: Path, pyramid: Pyramid) -> Iterator[AddTiles]:
 
 
 def _write_side_image(folder: Path, name: str, side: Picture, series: "Series") -> None:
-    if name not in _FLAVOURS or not fits_jpeg(side.dtype, side.channel_names):
+    if name not in _FLAVOURS or not side.fits_jpeg:
         raise ValueError(f"DICOM has no place for the associated image {name!r}")
     encoder = JpegEncoder(side.size, side.is_rgb, _SIDE_IMAGE_QUALITY, halves_chroma=True)
-    layout = Layout(side.size, side.size, encoder.coding, series.size[0] / side.size[0])
+    layout = LevelPlan(side.size, side.size, encoder.coding, series.size[0] / side.size[0])
     with _instance(folder / f"{name}.dcm", series, side, layout, _FLAVOURS[name]) as frames:
         frames.add([encoder.encode(side.whole())])
 
@@ -86,7 +90,7 @@ class _Frames:
 
 @contextlib.contextmanager
 def _instance(
-    path: Path, series: "Series", picture: Picture, layout: Layout, flavour: str
+    path: Path, series: "Series", picture: Picture, layout: LevelPlan, flavour: str
 ) -> Iterator[_Frames]:
     """The header lists the frames' places, so it is written again last, at the same length."""
     header = series.header(picture, layout, flavour)
@@ -101,5 +105,5 @@ def _instance(
         yield (frames := _Frames(file))
         append(file, [_END_OF_ITEMS])
         with path.open("r+b") as start:
-            start.write(header(np.array(frames.lengths)))
+            seal_dicom(start, start.write(header(np.array(frames.lengths))))
         os.fsync(file.fileno())

@@ -5,8 +5,10 @@ import io
 import itertools
 import math
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pydicom
 from numpy.typing import NDArray
 from PIL import ImageCms
@@ -14,8 +16,11 @@ from pydicom import uid
 from pydicom.valuerep import DSfloat
 
 from cucim import _native
+from cucim._slides.formats.own_note import note_as_text
+from cucim._slides.kinds import Kind
+from cucim._writing.containers.files import note_of
 from cucim._writing.picture import Picture
-from cucim._writing.pyramid import Layout
+from cucim._writing.pyramid import LevelPlan, Pyramid
 
 _BYTES_BEFORE_FRAME = 8
 _MILLIMETRES = {"micrometer": 1e-3, "millimeter": 1.0}
@@ -68,8 +73,14 @@ def check_fields(fields: Mapping[str, Any]) -> None:
 class Series:
     """What the instances of one slide share."""
 
-    def __init__(self, picture: Picture, fields: Mapping[str, Any]) -> None:
+    def __init__(self, pyramid: Pyramid) -> None:
+        picture, fields = pyramid.picture, pyramid.settings.dicom_fields
         check_fields(fields)
+        # Tiles that were copied may have been through lossy compression, whatever their coding.
+        self._is_copy = str(pyramid.settings.compression).lower() == "copy"
+        self._extent = np.max(
+            [np.multiply(it.size, it.downsample) for it in pyramid.levels], axis=0
+        )
         self.size, self._slide, self._numbers = picture.size, picture, itertools.count(1)
         now = datetime.datetime.now().astimezone()
         # The standard forbids these identifiers to be empty, so they are random unless given.
@@ -103,16 +114,21 @@ class Series:
         } | {key: value for key, value in fields.items() if key not in _OF_SPECIMEN}
 
     def header(
-        self, picture: Picture, layout: Layout, flavour: str
+        self, picture: Picture, layout: LevelPlan, flavour: str
     ) -> Callable[[NDArray[Any]], bytes]:
         """Given the frames' lengths, it returns all that comes before the pixel data."""
-        own = self._image(picture, layout, flavour) | _pixels(picture, layout)
+        is_lossless = layout.coding.is_reversible and not self._is_copy
+        own = self._image(picture, layout, flavour) | _pixels(picture, layout, is_lossless)
         if taken := own.keys() & self._shared.keys():
             raise ValueError(
                 f"the DICOM field {min(taken)} follows from the image, and cannot be given"
             )
         dataset = _dataset(**self._shared, **own)
+        if flavour == "VOLUME" and not (picture.is_photograph and picture.orientation == 1):
+            note = note_of(replace(picture, label_notes={}), has_channel_fields=False)
+            dataset.setdefault("ImageComments", note_as_text(note))
         syntax = uid.JPEGBaseline8Bit if layout.coding.codec == "jpeg" else uid.JPEG2000
+        syntax = uid.JPEG2000Lossless if is_lossless else syntax
         dataset.file_meta = pydicom.FileMetaDataset(_dataset(TransferSyntaxUID=syntax))
         frame_bytes = math.prod(layout.tile) * len(picture.channel_names)
 
@@ -120,13 +136,14 @@ class Series:
             items = lengths + _BYTES_BEFORE_FRAME
             dataset.ExtendedOffsetTable = (items.cumsum() - items).astype("<u8").tobytes()
             dataset.ExtendedOffsetTableLengths = lengths.astype("<u8").tobytes()
-            dataset.LossyImageCompressionRatio = f"{frame_bytes / lengths.mean():.4e}"
+            if not is_lossless:
+                dataset.LossyImageCompressionRatio = f"{frame_bytes / lengths.mean():.4e}"
             dataset.save_as(stream := io.BytesIO(), enforce_file_format=True)
             return stream.getvalue()
 
         return with_lengths
 
-    def _image(self, picture: Picture, layout: Layout, flavour: str) -> dict[str, Any]:
+    def _image(self, picture: Picture, layout: LevelPlan, flavour: str) -> dict[str, Any]:
         assert self._slide.pixel_size
         is_resampled = flavour == "THUMBNAIL" or (flavour == "VOLUME" and layout.downsample > 1)
         kind = ["DERIVED", "PRIMARY", flavour, "RESAMPLED" if is_resampled else "NONE"]
@@ -138,6 +155,10 @@ class Series:
             PixelSpacing=[_decimal(it * layout.downsample) for it in (height, width)],
             SliceThickness=_decimal(thickness),
             SpacingBetweenSlices=_decimal(thickness),
+        )
+        # Rows run against Y and columns against X, so the image starts at its far corner.
+        extent = (
+            self._extent if flavour == "VOLUME" else np.multiply(layout.size, layout.downsample)
         )
         return {
             "SpecificCharacterSet": "ISO_IR 192",
@@ -157,7 +178,8 @@ class Series:
             "ImagedVolumeDepth": 1000 * thickness * picture.depth,
             "ImageOrientationSlide": [0, -1, 0, -1, 0, 0],
             "TotalPixelMatrixOriginSequence": _item(
-                XOffsetInSlideCoordinateSystem=0, YOffsetInSlideCoordinateSystem=0
+                XOffsetInSlideCoordinateSystem=_decimal(extent[1] * height),
+                YOffsetInSlideCoordinateSystem=_decimal(extent[0] * width),
             ),
             "NumberOfOpticalPaths": 1,
             "OpticalPathSequence": _optical_path(picture),
@@ -176,6 +198,9 @@ def _optical_path(picture: Picture) -> list[Any]:
         IlluminationTypeCodeSequence=_code("111744", "DCM", "Brightfield illumination"),
         IlluminationColorCodeSequence=_code("414298005", "SCT", "Full Spectrum"),
     )
+    if picture.kind is Kind.CHANNELS:
+        path.IlluminationTypeCodeSequence = _code("111743", "DCM", "Epifluorescence illumination")
+        path.OpticalPathDescription = picture.channel_names[0]
     if picture.is_rgb:  # the standard needs a profile
         path.ICCProfile = (
             picture.icc_profile
@@ -186,8 +211,11 @@ def _optical_path(picture: Picture) -> list[Any]:
     return [path]
 
 
-def _pixels(picture: Picture, layout: Layout) -> dict[str, Any]:
-    coding = layout.coding
+def _pixels(picture: Picture, layout: LevelPlan, is_lossless: bool) -> dict[str, Any]:
+    coding, bits = layout.coding, 8 * picture.dtype.itemsize
+    method = {
+        "LossyImageCompressionMethod": "ISO_10918_1" if coding.codec == "jpeg" else "ISO_15444_1"
+    }
     transformed = "YBR_RCT" if coding.is_reversible else "YBR_ICT"
     colours = {"as_stored": "RGB", "ycbcr": "YBR_FULL_422", "transformed": transformed}
     grey = {"PresentationLUTShape": "IDENTITY", "RescaleIntercept": 0, "RescaleSlope": 1}
@@ -201,11 +229,11 @@ def _pixels(picture: Picture, layout: Layout) -> dict[str, Any]:
         "NumberOfFrames": math.prod(layout.grid) * picture.depth,
         "SamplesPerPixel": len(picture.channel_names),
         "PhotometricInterpretation": colours[coding.colour] if picture.is_rgb else "MONOCHROME2",
-        "BitsAllocated": 8,
-        "BitsStored": 8,
-        "HighBit": 7,
+        "BitsAllocated": bits,
+        "BitsStored": bits,
+        "HighBit": bits - 1,
         "PixelRepresentation": 0,
-        "LossyImageCompression": "01",
-        "LossyImageCompressionMethod": "ISO_10918_1" if coding.codec == "jpeg" else "ISO_15444_1",
+        "LossyImageCompression": "00" if is_lossless else "01",
+        **({} if is_lossless else method),
         **({"PlanarConfiguration": 0} if picture.is_rgb else grey),
     }

@@ -1,28 +1,42 @@
 """OME-Zarr 0.5 with shards, and 0.4 with a file for each chunk."""
 
 import contextlib
-import dataclasses
 import json
 import os
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from cucim import _native
+from cucim._slides.exchange import to_numpy
+from cucim._slides.kinds import Kind
+from cucim._slides.slide import Frame
 from cucim._warnings import warn
-from cucim._writing.containers.files import AddTiles, append, atomic_folder, side_pictures
-from cucim._writing.picture import Picture
-from cucim._writing.pyramid import Layout, Pyramid
+from cucim._writing.containers.files import (
+    AddTiles,
+    append,
+    atomic_folder,
+    side_pictures,
+    warn_of_orientation,
+)
+from cucim._writing.containers.ome_zarr_attributes import (
+    Json,
+    Windows,
+    image_label,
+    multiscale,
+    omero,
+    outer_axes,
+)
+from cucim._writing.picture import Band, Picture
+from cucim._writing.pyramid import LevelPlan, Pyramid
+from cucim._writing.seals import BLANK_STORE_SEAL, checksum, seal_store
 from cucim._writing.settings import Rules
 
-Json = dict[str, Any]
-
 _SHARD_SIDE = 4096  # in pixels, about
-_AXIS_TYPES = {"t": "time", "c": "channel", "z": "space", "y": "space", "x": "space"}
-_RGB = ((255, 0, 0), (0, 255, 0), (0, 0, 255), None)
 _LITTLE_ENDIAN = {"name": "bytes", "configuration": {"endian": "little"}}
 _COMPRESSORS: dict[str, Json] = {"zstd": {"level": 3, "checksum": False}, "gzip": {"level": 6}}
 
@@ -35,184 +49,214 @@ def rules(picture: Picture) -> Rules:
 
 @contextlib.contextmanager
 def writing(path: Path, pyramid: Pyramid, version: str) -> Iterator[AddTiles]:
-    def is_store(folder: Path) -> bool:
-        return any((folder / it).is_file() for it in ("zarr.json", ".zgroup"))
-
-    if pyramid.picture.icc_profile:
-        warn(f"{path}: OME-Zarr has no place for the colour profile, so it is left out")
-    with atomic_folder(path, is_store) as draft:
-        sides = side_pictures(pyramid)
+    picture, settings, sides = pyramid.picture, pyramid.settings, side_pictures(pyramid)
+    warn_of_orientation(picture, "OME-Zarr")
+    if picture.icc_profile:
+        warn(f"{path}: OME-Zarr has no field for the colour profile, so only anyCIM will find it")
+    with atomic_folder(path) as draft:
+        store = _Store(draft, version)
         if sides:  # then the images are numbered, as bioformats2raw has them
-            _write_group(draft, {"bioformats2raw.layout": 3}, version)
+            store.write_group(draft, {"bioformats2raw.layout": 3})
         for number, (name, side) in enumerate(sides.items(), 1):
-            _write_side_image(draft / str(number), name, side, pyramid, version)
-        yield _Image(draft / "0" if sides else draft, "image", pyramid, version).add
+            _Image(store, draft / str(number), Pyramid(side, rules(side), settings)).write(name)
+        folder = draft / "0" if sides else draft
+        yield (image := _Image(store, folder, pyramid)).add
+        image.finish("image")
+        if picture.label_images:
+            store.write_group(folder / "labels", {"labels": list(picture.label_images)})
+        for name, describe in picture.label_images.items():
+            labels = _beside(describe(), picture)
+            levels = Pyramid(labels, rules(labels), settings, len(pyramid.levels))
+            _Image(store, folder / "labels" / name, levels).write(name)
+        seal_store(draft, store.checksums)
 
 
-def _write_side_image(folder: Path, name: str, side: Picture, main: Pyramid, version: str) -> None:
-    pyramid = Pyramid(side, rules(side), dataclasses.replace(main.settings, labels=False))
-    image = _Image(folder, name, pyramid, version)
-    with ThreadPoolExecutor(1) as pool, contextlib.closing(pyramid.tiles(pool)) as runs:
-        for run in runs:
-            image.add(run.level, run.page, list(run.tiles))
+def _beside(labels: Picture, image: Picture) -> Picture:
+    """The labels in their image's units, since the user may have given that another pixel size."""
+    ratio = 1 if labels.size == image.size else np.divide(labels.frame.step, image.frame.step)
+    x, y = np.multiply(image.pixel_size or image.frame.step, ratio).tolist()
+    return replace(
+        labels, pixel_size=image.pixel_size and (x, y), frame=Frame((x, y), labels.frame.origin)
+    )
+
+
+class _Store:
+    """It writes Zarr's metadata itself, so that the package zarr is not needed."""
+
+    def __init__(self, folder: Path, version: str) -> None:
+        self.folder, self.version, self.has_shards = folder, version, version != "0.4"
+        self.checksums: dict[Path, int] = {}  # of the files with tiles, for the seal
+
+    def write_group(self, folder: Path, attributes: Json) -> None:
+        own = {"anycim": BLANK_STORE_SEAL} if folder == self.folder else {}
+        if self.has_shards:
+            attributes = {"ome": {"version": self.version, **attributes}, **own}
+            group = {"zarr_format": 3, "node_type": "group", "attributes": attributes}
+            _write_json(folder / "zarr.json", group)
+        else:
+            _write_json(folder / ".zgroup", {"zarr_format": 2})
+            _write_json(folder / ".zattrs", attributes | own)
+
+    def write_array(self, folder: Path, array: "_Array") -> None:
+        if self.has_shards:
+            _write_json(folder / "zarr.json", array.in_version_3())
+        else:
+            _write_json(folder / ".zarray", array.in_version_2())
+
+    def append(self, path: Path, pieces: list[bytes], is_last: bool) -> int:
+        """Returns where the first piece went."""
+        for piece in pieces:
+            self.checksums[path] = checksum(piece, self.checksums.get(path, 0))
+        with path.open("ab", buffering=0) as file:
+            start = append(file, pieces)
+            if is_last:
+                os.fsync(file.fileno())
+        return start
 
 
 def _write_json(path: Path, content: Json) -> None:
-    path.parent.mkdir(exist_ok=True)
+    path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(json.dumps(content, indent=1) + "\n", "ascii")
 
 
-def _write_group(folder: Path, attributes: Json, version: str) -> None:
-    if version == "0.4":
-        _write_json(folder / ".zgroup", {"zarr_format": 2})
-        _write_json(folder / ".zattrs", attributes)
-    else:
-        ome = {"ome": {"version": version, **attributes}}
-        _write_json(
-            folder / "zarr.json", {"zarr_format": 3, "node_type": "group", "attributes": ome}
-        )
+class _Array(NamedTuple):
+    axes: list[str]
+    shape: list[int]
+    chunk: list[int]
+    dtype: np.dtype[Any]
+    codec: str = "none"
+    shard: list[int] | None = None
 
-
-class _Image:
-    def __init__(self, folder: Path, name: str, pyramid: Pyramid, version: str) -> None:
-        self._folder, self._pyramid, self._has_shards = folder, pyramid, version != "0.4"
-        picture = pyramid.picture
-        lengths = {"t": picture.duration, "c": len(picture.channel_names), "z": picture.depth}
-        self._outer = {
-            axis: length for axis, length in lengths.items() if length > 1 or axis == "c"
-        }
-        self._rows_done: dict[tuple[int, int], int] = {}
-        self._indices: dict[Path, Any] = {}  # of the shards that are not yet full
-
-        multiscale = self._multiscale(name) | ({} if self._has_shards else {"version": version})
-        _write_group(folder, {"multiscales": [multiscale], "omero": _display(picture)}, version)
-        for number, level in enumerate(pyramid.levels):
-            describe = self._sharded_array if self._has_shards else self._chunked_array
-            file_name = "zarr.json" if self._has_shards else ".zarray"
-            _write_json(folder / str(number) / file_name, describe(level))
-
-    def add(self, level: int, page: int, tiles: list[bytes]) -> None:
-        layout, (t, z, channel) = self._pyramid.levels[level], self._pyramid.pages[page]
-        outer = [str({"t": t, "c": channel, "z": z}[axis]) for axis in self._outer]
-        folder = self._folder.joinpath(str(level), "c" if self._has_shards else "", *outer)
-        for first in range(0, len(tiles), layout.grid[0]):
-            row = self._rows_done[level, page] = self._rows_done.get((level, page), -1) + 1
-            write = self._add_to_shards if self._has_shards else _write_chunks
-            write(folder, layout, row, tiles[first : first + layout.grid[0]])
-
-    def _add_to_shards(self, folder: Path, layout: Layout, row: int, tiles: list[bytes]) -> None:
-        across, down = _chunks_in_shard(layout)
-        (folder := folder / str(row // down)).mkdir(parents=True, exist_ok=True)
-        for column in range(0, len(tiles), across):
-            path, own = folder / str(column // across), tiles[column : column + across]
-            # All ones mark a chunk that is not there.
-            index = self._indices.setdefault(path, np.full((down, across, 2), 2**64 - 1, "<u8"))
-            counts = np.array([len(it) for it in own], np.uint64)
-            with path.open("ab", buffering=0) as file:
-                offsets = append(file, own) + counts.cumsum() - counts
-                index[row % down, : len(own)] = np.column_stack([offsets, counts])
-                if row % down == down - 1 or row == layout.grid[1] - 1:
-                    stored = self._indices.pop(path).tobytes()
-                    append(file, [stored, _native.crc32c(stored).to_bytes(4, "little")])
-                    os.fsync(file.fileno())
-
-    def _shape(self, size: tuple[int, int], is_whole: bool = False) -> list[int]:
-        return [*(it if is_whole else 1 for it in self._outer.values()), *size[::-1]]
-
-    def _sharded_array(self, level: Layout) -> Json:
-        codec, (across, down) = level.coding.codec, _chunks_in_shard(level)
-        compressors = (
-            [{"name": codec, "configuration": _COMPRESSORS[codec]}] if codec != "none" else []
-        )
+    def in_version_3(self) -> Json:
+        codecs = [_LITTLE_ENDIAN]
+        if self.codec != "none":
+            codecs.append({"name": self.codec, "configuration": _COMPRESSORS[self.codec]})
         sharding = {
-            "chunk_shape": self._shape(level.tile),
-            "codecs": [_LITTLE_ENDIAN, *compressors],
+            "chunk_shape": self.chunk,
+            "codecs": codecs,
             "index_codecs": [_LITTLE_ENDIAN, {"name": "crc32c"}],
             "index_location": "end",
         }
-        shard = self._shape((across * level.tile[0], down * level.tile[1]))
         return {
             "zarr_format": 3,
             "node_type": "array",
-            "shape": self._shape(level.size, is_whole=True),
-            "data_type": self._pyramid.picture.dtype.name,
-            "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": shard}},
+            "shape": self.shape,
+            "data_type": self.dtype.name,
+            "chunk_grid": {
+                "name": "regular",
+                "configuration": {"chunk_shape": self.shard or self.chunk},
+            },
             "chunk_key_encoding": {"name": "default", "configuration": {"separator": "/"}},
             "fill_value": 0,
-            "codecs": [{"name": "sharding_indexed", "configuration": sharding}],
-            "dimension_names": [*self._outer, "y", "x"],
+            "codecs": [{"name": "sharding_indexed", "configuration": sharding}]
+            if self.shard
+            else codecs,
+            "dimension_names": self.axes,
         }
 
-    def _chunked_array(self, level: Layout) -> Json:
-        codec = level.coding.codec
+    def in_version_2(self) -> Json:
         return {
             "zarr_format": 2,
-            "shape": self._shape(level.size, is_whole=True),
-            "chunks": self._shape(level.tile),
-            "dtype": self._pyramid.picture.dtype.str,
+            "shape": self.shape,
+            "chunks": self.chunk,
+            "dtype": self.dtype.str,
             "compressor": None
-            if codec == "none"
-            else {"id": codec, "level": _COMPRESSORS[codec]["level"]},
+            if self.codec == "none"
+            else {"id": self.codec, "level": _COMPRESSORS[self.codec]["level"]},
             "fill_value": 0,
             "filters": None,
             "order": "C",
             "dimension_separator": "/",
         }
 
-    def _multiscale(self, name: str) -> Json:
-        picture = self._pyramid.picture
-        spacings = {axis.lower(): (it.step, it.unit) for axis, it in picture.spacings.items()}
-        spacings |= {
-            axis: (it, "micrometer")
-            for axis, it in zip("xy", picture.pixel_size or (), strict=False)
-        }
-        letters = [*self._outer, "y", "x"]
-        axes = [
-            {"name": it, "type": _AXIS_TYPES[it]}
-            | ({"unit": spacings[it][1]} if it in spacings else {})
-            for it in letters
-        ]
 
-        def dataset(number: int, level: Layout) -> Json:
-            scale = [
-                spacings.get(it, (1.0, ""))[0] * (level.downsample if it in "xy" else 1)
-                for it in letters
-            ]
-            return {
-                "path": str(number),
-                "coordinateTransformations": [{"type": "scale", "scale": scale}],
-            }
+class _Image:
+    def __init__(self, store: _Store, folder: Path, pyramid: Pyramid) -> None:
+        self._store, self._folder, self._pyramid = store, folder, pyramid
+        self._outer, self._windows = outer_axes(pyramid.picture), Windows(pyramid.picture)
+        self._rows_done: dict[tuple[int, int], int] = {}
+        self._indices: dict[Path, Any] = {}  # of the shards that are not yet full
+        pyramid.on_band = self._look_at
 
-        own = {"format_version": 1, "magnification": picture.magnification}
-        datasets = [dataset(*it) for it in enumerate(self._pyramid.levels)]
-        return {"name": name, "axes": axes, "datasets": datasets, "metadata": {"anycim": own}}
+    def _look_at(self, band: Band, pixels: _native.Pixels) -> None:
+        self._windows.look_at(to_numpy(pixels)[0], band.page.channel or 0)
+
+    def write(self, name: str) -> None:
+        """All of it, for an image that goes with the main one."""
+        with (
+            ThreadPoolExecutor(self._pyramid.settings.threads) as pool,
+            contextlib.closing(self._pyramid.tiles(pool)) as runs,
+        ):
+            for run in runs:
+                self.add(run.level, run.page, list(run.tiles))
+        self.finish(name)
+
+    def add(self, level: int, page: int, tiles: list[bytes]) -> None:
+        plan, (t, z, channel) = self._pyramid.levels[level], self._pyramid.pages[page]
+        outer = [str({"t": t, "c": channel, "z": z}[axis]) for axis in self._outer]
+        folder = self._folder.joinpath(str(level), "c" if self._store.has_shards else "", *outer)
+        for first in range(0, len(tiles), plan.grid[0]):
+            row = self._rows_done[level, page] = self._rows_done.get((level, page), -1) + 1
+            write = self._add_to_shards if self._store.has_shards else self._write_chunks
+            write(folder, plan, row, tiles[first : first + plan.grid[0]])
+
+    def _write_chunks(self, folder: Path, plan: LevelPlan, row: int, tiles: list[bytes]) -> None:
+        (folder := folder / str(row)).mkdir(parents=True)
+        for column, tile in enumerate(tiles):
+            (path := folder / str(column)).write_bytes(tile)
+            self._store.checksums[path] = checksum(tile)
+
+    def _add_to_shards(self, folder: Path, plan: LevelPlan, row: int, tiles: list[bytes]) -> None:
+        across, down = _chunks_in_shard(plan)
+        (folder := folder / str(row // down)).mkdir(parents=True, exist_ok=True)
+        for column in range(0, len(tiles), across):
+            path, own = folder / str(column // across), tiles[column : column + across]
+            # All ones mark a chunk that is not there.
+            index = self._indices.setdefault(path, np.full((down, across, 2), 2**64 - 1, "<u8"))
+            counts = np.array([len(it) for it in own], np.uint64)
+            offsets = self._store.append(path, own, is_last=False) + counts.cumsum() - counts
+            index[row % down, : len(own)] = np.column_stack([offsets, counts])
+            if row % down == down - 1 or row == plan.grid[1] - 1:
+                stored = self._indices.pop(path).tobytes()
+                self._store.append(
+                    path, [stored, _native.crc32c(stored).to_bytes(4, "little")], is_last=True
+                )
+
+    def finish(self, name: str) -> None:
+        """The metadata comes last, since the windows follow from the pixels."""
+        store, picture, ones = self._store, self._pyramid.picture, [1] * len(self._outer)
+        for number, plan in enumerate(self._pyramid.levels):
+            shape, chunk = [*self._outer.values(), *plan.size[::-1]], [*ones, *plan.tile[::-1]]
+            shard = [*ones, *np.multiply(_chunks_in_shard(plan), plan.tile)[::-1].tolist()]
+            store.write_array(
+                self._folder / str(number),
+                _Array(
+                    [*self._outer, "y", "x"], shape, chunk, picture.dtype, plan.coding.codec, shard
+                ),
+            )
+        version = {} if store.has_shards else {"version": store.version}
+        described = multiscale(name, picture, self._pyramid.levels, self._write_profile())
+        attributes = {"multiscales": [described | version], "omero": omero(picture, self._windows)}
+        if picture.kind is Kind.LABELS:
+            attributes["image-label"] = image_label(picture) | version
+        store.write_group(self._folder, attributes)
+
+    def _write_profile(self) -> Json:
+        """As an array of bytes in one chunk, whose path our note gives."""
+        if not (profile := self._pyramid.picture.icc_profile):
+            return {}
+        shape, key = (
+            [len(profile)],
+            "icc_profile/c/0" if self._store.has_shards else "icc_profile/0",
+        )
+        self._store.write_array(
+            self._folder / "icc_profile", _Array(["byte"], shape, shape, np.dtype("u1"))
+        )
+        (self._folder / key).parent.mkdir(exist_ok=True)
+        (self._folder / key).write_bytes(profile)
+        return {"icc_profile": key}
 
 
-def _chunks_in_shard(level: Layout) -> tuple[int, int]:
+def _chunks_in_shard(level: LevelPlan) -> tuple[int, int]:
     most = max(1, _SHARD_SIDE // level.tile[0])
     return min(most, level.grid[0]), min(most, level.grid[1])
-
-
-def _write_chunks(folder: Path, layout: Layout, row: int, tiles: list[bytes]) -> None:
-    (folder := folder / str(row)).mkdir(parents=True)
-    for column, tile in enumerate(tiles):
-        (folder / str(column)).write_bytes(tile)
-
-
-def _display(picture: Picture) -> Json:
-    """The channels' names and colours, and the range of their type."""
-    is_real = picture.dtype.kind == "f"
-    low, high = (
-        (0, 1) if is_real else (int(np.iinfo(picture.dtype).min), int(np.iinfo(picture.dtype).max))
-    )
-    colours = dict(enumerate(_RGB if picture.is_rgb else picture.channel_colours))
-    channels = [
-        {
-            "label": name,
-            "color": bytes(colours.get(number) or (255, 255, 255)).hex().upper(),
-            "active": True,
-            "window": {"min": low, "max": high, "start": low, "end": high},
-        }
-        for number, name in enumerate(picture.channel_names)
-    ]
-    return {"channels": channels}

@@ -16,13 +16,14 @@ from typing import Any
 import numpy as np
 import tifffile
 
-from cucim._files import atomic_path
-from cucim._slides.formats.generic_tiff import description_with
-from cucim._writing.containers.files import AddTiles, append, side_pictures
+from cucim._slides.formats.own_note import note_as_text
+from cucim._slides.formats.tiff_tags import OWN_SOFTWARE, Tag
+from cucim._writing.containers.files import AddTiles, append, atomic_file, note_of, side_pictures
 from cucim._writing.copying import cannot_copy
 from cucim._writing.encoders import Coding
 from cucim._writing.picture import Picture
-from cucim._writing.pyramid import Layout, Pyramid
+from cucim._writing.pyramid import LevelPlan, Pyramid
+from cucim._writing.seals import seal_tiff
 from cucim._writing.settings import Rules
 
 _CODECS = ("jpeg", "deflate", "zstd", "none")
@@ -57,20 +58,25 @@ def writing(path: Path, pyramid: Pyramid, is_ome: bool) -> Iterator[AddTiles]:
         counts = np.array([len(it) for it in tiles], np.uint64)
         places[level, page].append([append(file, tiles) + counts.cumsum() - counts, counts])
 
-    with atomic_path(path) as draft:
+    with atomic_file(path) as draft:
         _write_directories(draft, pyramid, is_ome)
         with draft.open("r+b", buffering=0) as file:
+            start = file.seek(0, os.SEEK_END)
             yield add
+            tiles = range(start, file.seek(0, os.SEEK_END))
             with tifffile.TiffFile(draft, mode="r+", is_ome=False) as tiff:
                 # All are read first: tifffile takes what is added later for lying beyond the end.
                 directories = [_directory(tiff, *key, is_ome).tags for key in places]
-                for tags, runs in zip(directories, places.values(), strict=True):
+                for tags, ((level, _), runs) in zip(directories, places.items(), strict=True):
+                    if pyramid.levels[level].coding.codec == "none":
+                        tags["Compression"].overwrite(1)
                     for name, values in zip(
                         ("TileOffsets", "TileByteCounts"), np.hstack(runs), strict=True
                     ):
                         tags[name].overwrite(values.tolist(), dtype="Q")
                 if is_ome and pyramid.picture.magnification:
                     _add_objective(tiff, pyramid.picture.magnification)
+            seal_tiff(file, tiles)
             os.fsync(file.fileno())
 
 
@@ -89,8 +95,8 @@ def _write_directories(path: Path, pyramid: Pyramid, is_ome: bool) -> None:
                 tags["subfiletype"] = tifffile.FILETYPE.REDUCEDIMAGE
             elif is_ome:
                 tags |= {"subifds": len(pyramid.levels) - 1, "metadata": _ome_metadata(picture)}
-            elif picture.magnification:
-                tags["description"] = description_with(picture.magnification)
+            else:
+                tags["description"] = note_as_text(note_of(picture, has_channel_fields=False))
             empty = itertools.repeat(b"", len(pyramid.pages) * math.prod(level.grid))
             writer.write(empty, iccprofile=None if number else picture.icc_profile, **tags)
         for name, side in side_pictures(pyramid).items():
@@ -103,12 +109,12 @@ def _write_directories(path: Path, pyramid: Pyramid, is_ome: bool) -> None:
             writer.write(
                 pixels if pixels.shape[2] > 1 else pixels[..., 0],
                 compression="zlib",
-                software="anyCIM",
+                software=OWN_SOFTWARE,
                 **naming,
             )
 
 
-def _level_tags(picture: Picture, level: Layout, is_ome: bool) -> dict[str, Any]:
+def _level_tags(picture: Picture, level: LevelPlan, is_ome: bool) -> dict[str, Any]:
     if level.tile[0] % 16 or level.tile[1] % 16:
         raise cannot_copy(
             "TIFF needs sides that are multiples of 16, not {} x {}".format(*level.tile)
@@ -120,13 +126,19 @@ def _level_tags(picture: Picture, level: Layout, is_ome: bool) -> dict[str, Any]
         "dtype": picture.dtype,
         "tile": level.tile[::-1],
         "photometric": "rgb" if picture.is_rgb else "minisblack",
-        "software": "anyCIM",
+        "software": OWN_SOFTWARE,
         "metadata": None,
     }
     if is_ome and not picture.is_rgb:
         tags["shape"] = (*outer, count, *shape)
     elif count > 1:
         tags |= {"shape": (*outer, *shape, count), "planarconfig": "contig"}
+    if picture.palette and picture.dtype in (np.uint8, np.uint16):
+        colours = np.zeros((3, np.iinfo(picture.dtype).max + 1), np.uint16)
+        colours[:, : len(picture.palette)] = 257 * np.transpose(picture.palette)
+        tags |= {"photometric": "palette", "colormap": colours}
+    if picture.orientation != 1:
+        tags["extratags"] = [(Tag.ORIENTATION, "H", 1, picture.orientation, False)]
     if picture.pixel_size:
         resolution = [_MICRONS_IN_CENTIMETRE / it / level.downsample for it in picture.pixel_size]
         tags |= {"resolution": tuple(resolution), "resolutionunit": "centimeter"}
@@ -142,12 +154,16 @@ def _coding_tags(coding: Coding, picture: Picture, is_ome: bool) -> dict[str, An
     if coding.codec == "jpeg" and picture.is_rgb:
         space = {"outcolorspace": "ycbcr" if is_ycbcr else "rgb"}
         return {"compression": "jpeg", "subsampling": coding.subsampling, "compressionargs": space}
-    name = coding.codec.replace("deflate", "adobe_deflate")
+    # tifffile wants the pixels of a lone uncompressed tile now, so that is put right later.
+    name = "adobe_deflate" if coding.codec in ("deflate", "none") else coding.codec
     return {"compression": name, "predictor": coding.has_predictor}
 
 
 def _ome_metadata(picture: Picture) -> dict[str, Any]:
-    metadata: dict[str, Any] = {"axes": "TZYXS" if picture.is_rgb else "TZCYX"}
+    metadata: dict[str, Any] = {
+        "axes": "TZYXS" if picture.is_rgb else "TZCYX",
+        "Description": note_as_text(note_of(picture, has_channel_fields=not picture.is_rgb)),
+    }
     if not picture.is_rgb:
         metadata["Channel"] = {"Name": list(picture.channel_names)}
         if any(picture.channel_colours):

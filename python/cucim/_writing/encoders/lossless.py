@@ -1,5 +1,6 @@
 """Tiles by the CPU's libraries, which run without the GIL."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -15,6 +16,7 @@ _COMPRESSORS: dict[str, Callable[..., Any]] = {
     "deflate": imagecodecs.deflate_encode,
     "gzip": imagecodecs.gzip_encode,
     "zstd": imagecodecs.zstd_encode,
+    "jpeg2000": functools.partial(imagecodecs.jpeg2k_encode, codecformat="j2k", reversible=True),
 }
 
 

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 from cucim._slides.arguments import as_count
+from cucim._slides.kinds import Kind
 from cucim._warnings import warn
-from cucim._writing.picture import fits_jpeg
-from cucim.clara._image import CuImage, description_of
+from cucim.clara._image import CuImage, description_of, reader_of
 from cucim.clara._pyramid import write_pyramid
 
 __all__ = ["svs2tif"]
@@ -17,10 +17,18 @@ QUALITY = 95
 
 
 def possible_compression(slide: CuImage, wanted: str | None) -> str | None:
-    channel_names = description_of(slide).stored_channel_names
-    if str(wanted).lower() != "jpeg" or fits_jpeg(slide.typestr, channel_names):
+    """JPEG is cuCIM's default, but only bright-field colour can bear it."""
+    described = description_of(slide)
+    is_colour = (
+        described.kind is Kind.RGB
+        and described.is_kind_certain
+        and not reader_of(slide).slide.indexed
+    )
+    if str(wanted).lower() != "jpeg" or (
+        is_colour and (described.shape[-1], described.typestr) == (3, "|u1")
+    ):
         return wanted
-    warn(f"JPEG cannot hold the pixels of {slide.path}; using Deflate")
+    warn(f"{slide.path} is not known to be 8-bit RGB, which JPEG is for; using Deflate")
     return "deflate"
 
 
@@ -38,9 +46,9 @@ def svs2tif(
 ) -> None:
     """Convert a slide of any format to a tiled pyramidal BigTIFF in `output_folder`.
 
-    `compression` is ``"jpeg"`` (at quality 95), ``"deflate"``, ``"zstd"`` or None. Pixels that JPEG
-    cannot hold get Deflate instead, with a warning. Tiles in a TIFF never overlap, so `overlap` has
-    no effect. `device` and `progress` are as in `write_pyramid`.
+    `compression` is ``"jpeg"`` (at quality 95), ``"deflate"``, ``"zstd"`` or None. All but 8-bit
+    RGB gets Deflate instead of JPEG, with a warning. Tiles in a TIFF never overlap, so `overlap`
+    has no effect. `device` and `progress` are as in `write_pyramid`.
     """
     as_count("overlap", overlap)
     with (

@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 
 from cucim._jobs.inputs import Entry
-from cucim._jobs.recognition import is_zarr_folder
+from cucim._slides.formats.ome_zarr import is_zarr_folder
 from cucim._warnings import warn
 
 from .annotations import ANNOTATION_SUFFIXES

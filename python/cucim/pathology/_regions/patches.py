@@ -14,7 +14,7 @@ from cucim._slides.view import Channels
 
 from .channels import channel_numbers, channel_order
 from .frames import Frame, Sampling
-from .slides import Locations, PixelKind, patch_channel_names
+from .slides import RGB, Locations, PixelKind, patch_channel_names
 
 _LARGEST_PATCH = 16384
 
@@ -44,11 +44,14 @@ class PatchSpec:
 
     @property
     def kind(self) -> PixelKind:
-        return PixelKind(np.dtype(self.dtype), len(self.channel_names))
+        kind = PixelKind(np.dtype(self.dtype), len(self.channel_names))
+        return kind._replace(has_markers=kind == RGB and sorted(self.channel_names) != list("BGR"))
 
     def with_channels(self, slide: SlideReader, channels: Channels) -> "PatchSpec":
         chosen = channel_numbers(slide, channels)
-        names = tuple(slide.described.stored_channel_names[n] for n in chosen)
+        stored = slide.described.stored_channel_names
+        is_colour = len(stored) == 3 and slide.described.may_be_bright_field
+        names = tuple("RGB"[n] if is_colour else stored[n] for n in chosen)
         return replace(self, channels=chosen, channel_names=names)
 
     def with_channels_named(self, names: Sequence[str], slide_name: str) -> "PatchSpec":

@@ -7,7 +7,6 @@ from numpy.typing import NDArray
 
 from cucim._gpu.arrays import to_host
 from cucim._slides.reader import SlideReader
-from cucim._warnings import warn
 from cucim.pathology._door import SlideLike, as_slide
 
 Locations = NDArray[np.int64]
@@ -18,9 +17,10 @@ class PixelKind(NamedTuple):
 
     dtype: np.dtype[Any]
     channels: int
+    has_markers: bool = False  # though it has the three bytes of RGB
 
     def __str__(self) -> str:
-        return f"{self.channels} channels of {self.dtype}"
+        return f"{self.channels} {'markers' if self.has_markers else 'channels'} of {self.dtype}"
 
 
 RGB = PixelKind(np.dtype(np.uint8), 3)
@@ -30,9 +30,8 @@ def patch_channel_names(slide: SlideReader) -> tuple[str, ...]:
     """An alpha channel beside 8-bit RGB is left out."""
     described = slide.described
     names, is_8_bit = described.channel_names, described.typestr == "|u1"
-    has_alpha = is_8_bit and len(names) == 4 and names[3].lower() in ("a", "alpha")
-    names = names[: len(names) - has_alpha]
-    return ("R", "G", "B") if len(names) == 3 and described.has_colour_names else names
+    is_colour = described.is_grey_as_rgba or (described.may_be_bright_field and len(names) >= 3)
+    return ("R", "G", "B") if is_colour and (is_8_bit or len(names) == 3) else names
 
 
 def as_rgb_slide(slide: SlideLike | SlideReader) -> SlideReader:
@@ -44,11 +43,15 @@ def as_rgb_slide(slide: SlideLike | SlideReader) -> SlideReader:
             f"{np.dtype(described.typestr)}, and finding tissue or stains needs 8-bit RGB; "
             "give a mask of your own, or none"
         )
-    if not described.has_colour_names:
-        warn(
-            f"{described.path} has the channels {', '.join(described.channel_names)}, so it seems "
-            "to be fluorescence, but they are taken as the red, green and blue of a bright-field "
-            "slide"
+    return slide
+
+
+def as_stained_slide(slide: SlideLike | SlideReader) -> SlideReader:
+    slide = as_rgb_slide(slide)
+    if not (described := slide.described).may_be_bright_field:
+        raise ValueError(
+            f"{described.path} holds {described.kind}, "
+            "and stains need bright-field colour; if it is that, open it with kind='rgb'"
         )
     return slide
 

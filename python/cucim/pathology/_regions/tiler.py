@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from cucim._gpu.arrays import Array, cp, gpu_is_usable, is_on_gpu, to_gpu, to_host
 from cucim._slides.devices import Device, best_gpu
 from cucim._slides.exchange import to_array
+from cucim._slides.kinds import Kind
 from cucim._slides.reader import SlideReader
 from cucim._writing.guard import refuse_to_replace
 from cucim.pathology._door import as_slide, is_slide_like
@@ -80,8 +81,8 @@ class TiledImage:
 
     def _open_slide(self, slide: SlideReader, sampling: Sampling, channels: Channels) -> None:
         if channels is None:  # as stored, but for an alpha channel beside RGB
-            names = [name.lower() for name in slide.described.stored_channel_names]
-            channels = range(len(names) - (names[3:] in (["a"], ["alpha"])))
+            count = len(slide.described.stored_channel_names)
+            channels = range(3 if slide.described.kind is Kind.RGB else count)
         self.frame = frame = sampling.on(slide)
         self.channels = channel_numbers(slide, channels)
         view = frame.view(slide, self.gpu).with_channels(self.channels, slide.described)

@@ -40,6 +40,7 @@ class Selection:
     series: int | str | None
     override_mpp: float | None
     skips_damage: bool
+    kind: str | None = None
 
     def __post_init__(self) -> None:
         if self.override_mpp is not None:
@@ -49,11 +50,12 @@ class Selection:
         listed = [slides] if isinstance(slides, str | os.PathLike) else slides
         paths = (os.fspath(it) for it in listed)
         return self.mask.assigned(
-            find_slides(paths, self.mask.name, self.series, self.override_mpp)
+            find_slides(paths, self.mask.name, self.series, self.override_mpp, self.kind)
         )
 
     def parameters(self) -> dict[str, Any]:
-        return {**self.mask.parameters(), "series": self.series, "override_mpp": self.override_mpp}
+        opening = {"series": self.series, "override_mpp": self.override_mpp, "kind": self.kind}
+        return self.mask.parameters() | opening
 
     def mask_of(self, entry: Entry, slide: SlideReader, gpu: int | None) -> Mask | None:
         return self.mask.of_entry(entry).on(slide, gpu, self.skips_damage)

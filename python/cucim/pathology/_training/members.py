@@ -12,7 +12,7 @@ from cucim.pathology._door import KeptSlide
 from cucim.pathology._regions.grid import Grid
 from cucim.pathology._regions.mask_choice import MaskChoice
 from cucim.pathology._regions.patches import Patching, PatchSpec
-from cucim.pathology._regions.slides import Locations, as_rgb_slide
+from cucim.pathology._regions.slides import Locations, as_stained_slide
 from cucim.pathology._saved import SavedPatches
 
 from .listing import ListedSlide
@@ -78,7 +78,7 @@ class Planner:
     def _member(self, request: Request) -> Member:
         kept, slide = request.slide.open()
         if self.stain:
-            as_rgb_slide(slide)
+            as_stained_slide(slide)
         member = Member(kept, *self._patches(request, slide), None)
         if not (self.stain and len(member.patches)):
             return member

@@ -15,7 +15,7 @@ from cucim.pathology._door import holds_pixels
 from cucim.pathology._regions.grid import Grid
 from cucim.pathology._regions.mask_choice import MaskChoice
 from cucim.pathology._regions.patches import Patching, PatchSpec
-from cucim.pathology._regions.slides import Locations, as_rgb_slide, extent_of, on_host
+from cucim.pathology._regions.slides import Locations, as_stained_slide, extent_of, on_host
 
 _SAMPLE_REGIONS, _SAMPLE_SIDE, _MOST_SAMPLE_PIXELS = 64, 32, 2**18
 _LEAST_SAMPLE_PIXELS = 64
@@ -156,7 +156,7 @@ def _as_rgb(pixels: Array) -> Array:
 def _pixels_of(source: Any) -> NDArray[np.uint8]:
     if holds_pixels(source):
         return _as_rgb(on_host(source))
-    slide = as_rgb_slide(source)
+    slide = as_stained_slide(source)
     spec = Patching(max(_SAMPLE_SIDE, extent_of(slide).max() // 512), min_tissue=0.5).on(slide)
     tissue = MaskChoice("tissue").on(slide, None)
     return _sample(slide, spec, Grid.of(slide, spec, tissue).locations())

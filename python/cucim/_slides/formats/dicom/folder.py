@@ -6,7 +6,13 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from cucim import _native
-from cucim._slides.formats.dicom.instance import Instance, blaming, first_item, is_dicom
+from cucim._slides.formats.dicom.instance import (
+    Instance,
+    blaming,
+    first_item,
+    is_dicom,
+    may_hold_uid,
+)
 from cucim._slides.formats.dicom.tiling import Tiling
 from cucim._slides.formats.dicom.whole_slide import open_whole_slide, pixel_size
 from cucim._slides.formats.scales import NoReduction, Tiled, downsample_of
@@ -30,17 +36,14 @@ class _Scene(NamedTuple):
     side_images: dict[str, Instance]
 
 
-def _files_in(folder: str, name: str) -> Iterator[tuple[str, str, _native.Source]]:
-    """The path of each, its name for messages, and its bytes."""
+def _paths_in(folder: str, name: str) -> list[str]:
     try:
         names = sorted(it.name for it in os.scandir(folder) if it.is_file() and it.name[0] != ".")
     except OSError as error:
         raise ValueError(f"cannot open {name}: {error.strerror}") from None
     if len(names) > _MOST_FILES:
         raise ValueError(f"{name}: a slide's folder may hold {_MOST_FILES} files at most")
-    for it in names:
-        path = os.path.join(folder, it)
-        yield path, os.path.join(name, it), _native.open_file(os.fsencode(path))
+    return [os.path.join(folder, it) for it in names]
 
 
 def _instance(files: FileSet, path: str, name: str) -> Instance:
@@ -52,7 +55,9 @@ def _instance(files: FileSet, path: str, name: str) -> Instance:
 def _instances(files: FileSet) -> tuple[list[Instance], list[str]]:
     """Those of slides, and the files that may be ones whose copying has only begun."""
     instances, blank = [], []
-    for path, name, source in _files_in(files.location, files.name):
+    for path in _paths_in(files.location, files.name):
+        name = os.path.join(files.name, os.path.basename(path))
+        source = _native.open_file(os.fsencode(path))
         if is_dicom(source):
             instances.append(_instance(files, path, name))
         elif name.lower().endswith(".dcm"):
@@ -105,21 +110,27 @@ def _shows_the_same(tiling: Tiling, base: Tiling) -> bool:
     return False
 
 
-def _scenes_of_series(instances: list[Instance]) -> Iterator[_Scene]:
-    concatenations: dict[object, list[Instance]] = {}
+def _concatenations(instances: list[Instance]) -> list[list[Instance]]:
+    """The files of each level, in the order in which they come."""
+    found: dict[object, list[Instance]] = {}
     for instance in instances:
         if instance.kind == "VOLUME":
-            concatenations.setdefault(
-                instance.header.get("ConcatenationUID") or instance, []
-            ).append(instance)
+            found.setdefault(instance.header.get("ConcatenationUID") or instance, []).append(
+                instance
+            )
         elif instance.kind not in _SIDE_IMAGES:
             warn(f"{instance.file.name} is of the unknown kind {instance.kind!r}, and is left out")
+    return list(found.values())
+
+
+def _side_images(instances: list[Instance]) -> dict[str, Instance]:
     by_length = sorted(instances, key=lambda it: it.file.source.size)
-    side_images = {
-        name: it for kind, name in _SIDE_IMAGES.items() for it in by_length if it.kind == kind
-    }
-    rest = []
-    for parts in concatenations.values():
+    return {name: it for kind, name in _SIDE_IMAGES.items() for it in by_length if it.kind == kind}
+
+
+def _scenes_of_series(instances: list[Instance]) -> Iterator[_Scene]:
+    side_images, rest = _side_images(instances), []
+    for parts in _concatenations(instances):
         with blaming(parts[0].file.name):
             rest.append(Tiling(parts))
     rest.sort(key=lambda it: (math.prod(it.size), it.size), reverse=True)
@@ -145,21 +156,59 @@ def open_folder(files: FileSet) -> Scenes:
     return _open_instances(files, *_instances(files))
 
 
-def open_series_of(named: Instance) -> Scenes:
-    """The slide that one file belongs to, from those of its series that lie beside it."""
+def _siblings(named: Instance) -> Iterator[Instance]:
+    """The other files of its series in its folder. Those of other series are not parsed."""
     files, folder = named.file.files, os.path.dirname(named.file.path)
-    instances, uid = [named], named.header.get("SeriesInstanceUID")
-    for path, name, source in _files_in(folder, os.path.dirname(named.file.name) or "."):
-        if not is_dicom(source) or os.path.samefile(path, named.file.path):
-            continue
+    uid = named.header.get("SeriesInstanceUID")
+    try:
+        paths = _paths_in(folder, folder) if uid else []
+    except ValueError as error:
+        return warn(f"{named.file.name} is opened alone: {error}")
+    for path in paths:
+        name = os.path.join(os.path.dirname(named.file.name), os.path.basename(path))
         try:
+            source = _native.open_file(os.fsencode(path))
+            if not (is_dicom(source) and may_hold_uid(source, uid)) or os.path.samefile(
+                path, named.file.path
+            ):
+                continue
             other = _instance(files, path, name)
         except ValueError as error:
             warn(f"a file that may belong to the slide is left out: {error}")
             continue
         if other.is_whole_slide and other.header.get("SeriesInstanceUID") == uid:
-            instances.append(other)
-    return _open_instances(files, instances, [])
+            yield other
+
+
+def open_series_of(named: Instance) -> Scenes:
+    """The slide that one file belongs to, from those of its series that lie beside it."""
+    return _open_instances(named.file.files, [named, *_siblings(named)], [])
+
+
+def open_with_smaller_levels(named: Instance) -> Slide:
+    """The named file is level 0, whatever else its series has."""
+    if named.kind != "VOLUME":
+        return open_whole_slide([Tiling([named])], {})
+    instances = [named, *_siblings(named)]
+    groups = _concatenations(instances)
+    base, others = Tiling(groups[0]), []
+    for parts in groups[1:]:
+        try:
+            with blaming(parts[0].file.name):
+                others.append(Tiling(parts))
+        except ValueError as error:
+            warn(f"a level that may belong to the slide is left out: {error}")
+    others = [it for it in others if it.size <= base.size and _shows_the_same(it, base)]
+    # Where a level is spread over files by optical path or focal plane, only its own are smaller.
+    is_whole = all(it.size != base.size for it in others)
+    smaller = [
+        it
+        for it in others
+        if it.size != base.size
+        and (is_whole or (it.paths, it.heights) == (base.paths, base.heights))
+    ]
+    smaller.sort(key=lambda it: it.size, reverse=True)
+    return open_whole_slide([base, *smaller], _side_images(instances))
 
 
 def _open_instances(files: FileSet, instances: list[Instance], blank: list[str]) -> Scenes:

@@ -23,7 +23,7 @@ _PIXEL_DATA, _ITEM = b"\xe0\x7f\x10\x00", b"\xfe\xff\x00\xe0"
 _NATIVE = ("1.2.840.10008.1.2", "1.2.840.10008.1.2.1")
 _DEFLATED = "1.2.840.10008.1.2.1.99"
 _FIRST_PIXEL_TAG = 0x7FE00008  # of floats; doubles and integers follow
-_MOST_DEFLATED_HEADER_BYTES = 16 << 20
+_MOST_DEFLATED_HEADER_BYTES, _BYTES_TO_SERIES = 16 << 20, 16 << 10
 _FAMILY = "1.2.840.10008.1.2.4."
 # Transfer syntaxes that the core decodes, as TIFF's compression numbers.
 _COMPRESSIONS = {
@@ -39,6 +39,13 @@ _TEXT_AND_NUMBERS = frozenset(
 
 def is_dicom(source: _native.Source) -> bool:
     return source.read(128, 4) == b"DICM"
+
+
+def may_hold_uid(source: _native.Source, uid: str) -> bool:
+    """A quick look at a file's first bytes, which is wrong only by saying yes."""
+    start = source.read(0, _BYTES_TO_SERIES)
+    has_passed_it = b"\x20\0\x0e\0" in start and b"\x28\0\x10\0" in start  # the series, and Rows
+    return uid.encode() in start or not has_passed_it
 
 
 @contextlib.contextmanager

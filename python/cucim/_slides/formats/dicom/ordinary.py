@@ -10,6 +10,7 @@ from cucim._slides.description import Placement, Spacing
 from cucim._slides.formats.dicom.decoding import decode_frame
 from cucim._slides.formats.dicom.instance import Instance, sides_of
 from cucim._slides.formats.library_tiles import volume_stack
+from cucim._slides.kinds import Kind
 from cucim._slides.slide import Slide, pixel_spacings, positive_number
 
 
@@ -52,6 +53,7 @@ def open_ordinary(instance: Instance) -> Slide:
         format="dicom",
         levels=stack.levels_at(0, 0),
         stack=stack if instance.frame_count > 1 else None,
+        kind=Kind.RGB if samples == 3 else Kind.NUMBERS,
         spacings=spacings,
         placement=_placement(header),
         icc_profile=lambda: header.get("ICCProfile"),

@@ -8,7 +8,9 @@ from typing import NamedTuple
 from cucim._native import Level
 from cucim._slides.formats.dicom.instance import Instance, blaming, first_item, sides_of
 from cucim._slides.formats.dicom.tiling import Tiling
+from cucim._slides.formats.own_note import note_in, with_note
 from cucim._slides.formats.scales import with_true_scales
+from cucim._slides.kinds import Kind
 from cucim._slides.slide import Slide, Stack, pixel_spacings, positive_number
 from cucim._warnings import warn
 
@@ -122,6 +124,7 @@ def open_whole_slide(tilings: list[Tiling], side_images: Mapping[str, Instance])
             key: functools.partial(_side_image, instance, key)
             for key, instance in side_images.items()
         },
+        kind=Kind.CHANNELS if len(base) > 1 else Kind.RGB if tiling.first.samples == 3 else None,
         channel_names=list(base),
         spacings=pixel_spacings(*pixel_size(tiling), scale=1000),
         magnification=positive_number(optics.get("ObjectiveLensPower")),
@@ -129,4 +132,5 @@ def open_whole_slide(tilings: list[Tiling], side_images: Mapping[str, Instance])
         all_fields=tiling.first.all_fields,
         sections={"dicom": tiling.first.section()},
     )
+    slide = with_note(slide, note_in(str(tiling.first.header.get("ImageComments") or "")))
     return with_true_scales(slide, [steps[0] and it and it / steps[0] for it in steps], name)

@@ -2,19 +2,20 @@
 
 import functools
 import json
-from collections.abc import Sequence
 from typing import Any
-
-import numpy as np
-from numpy.typing import NDArray
+from xml.etree.ElementTree import Element
 
 from cucim._native import Level
 from cucim._slides.description import Spacing
+from cucim._slides.formats import ome
 from cucim._slides.formats.ome_zarr.array import Json
 from cucim._slides.formats.ome_zarr.chunks import Chunks
 from cucim._slides.formats.ome_zarr.groups import Group
+from cucim._slides.formats.ome_zarr.transforms import Transform, axes_of, letters_of, transform_of
+from cucim._slides.formats.own_note import with_note
 from cucim._slides.formats.scales import with_true_scales
-from cucim._slides.slide import Slide, Stack, colour_of, positive_number
+from cucim._slides.kinds import Colour, Kind, names_markers
+from cucim._slides.slide import Frame, Slide, Stack, colour_of, positive_number
 from cucim._slides.stores.sampling import MOST_LOCAL_FILES
 from cucim._warnings import warn
 
@@ -28,39 +29,18 @@ _SECONDS_IN_UNIT = {
     "minute": 60.0,
     "hour": 3600.0,
 }
-_LETTERS_BY_TYPE = {"time": "T", "channel": "C"}
 _MOST_LEVELS = 64
 
 
-def _letters(axes: Sequence[Json]) -> str:
-    """By name where the names are the usual ones, and otherwise by type and order."""
-    letters = "".join(str(axis.get("name", "")).upper() for axis in axes)
-    if len(letters) != len(axes) or not {"X", "Y"} <= set(letters) <= set("TCZYX"):
-        spaces = iter("XYZ")
-        found = [
-            next(spaces, "?")
-            if axis.get("type") == "space"
-            else _LETTERS_BY_TYPE.get(axis.get("type", ""), "C")
-            for axis in reversed(axes)
-        ]
-        letters = "".join(reversed(found))
-    if len(set(letters)) != len(axes) or not {"X", "Y"} <= set(letters) <= set("TCZYX"):
-        raise ValueError(f"the axes {[axis.get('name') for axis in axes]} are not supported")
-    return letters
-
-
-def _transform(holder: Json, kind: str, count: int) -> NDArray[np.float64]:
-    found = [it[kind] for it in holder.get("coordinateTransformations") or () if it["type"] == kind]
-    return np.array(found[0] if found else [kind == "scale"] * count, float).reshape(count)
-
-
 class Image:
-    def __init__(self, group: Group, multiscale: Json, name: str = "") -> None:
-        self.group, self._multiscale = group, multiscale
+    def __init__(
+        self, group: Group, multiscale: Json, name: str = "", is_listed_as_labels: bool = False
+    ) -> None:
+        self.group, self._multiscale, self._datasets = group, multiscale, multiscale["datasets"]
         self.name = name or str(multiscale.get("name") or "")
-        axes = multiscale.get("axes") or list("tczyx")  # versions before 0.3 have all five
-        self._axes: list[Json] = [{"name": it} if isinstance(it, str) else it for it in axes]
-        self._letters, self._datasets = _letters(self._axes), multiscale["datasets"]
+        self._has_labels = is_listed_as_labels or "image-label" in group.attributes
+        self._axes = axes_of(multiscale)
+        self._letters = letters_of(self._axes)
         if not 0 < len(self._datasets) <= _MOST_LEVELS:
             raise ValueError(
                 f"an image must have 1 to {_MOST_LEVELS} levels, not {len(self._datasets)}"
@@ -78,46 +58,75 @@ class Image:
     def base(self) -> Chunks:
         return self._chunks(self._datasets[0])
 
-    @property
-    def magnification(self) -> float | None:
-        """OME-Zarr has no field for it, so this is where our own writer puts it."""
-        notes = self._multiscale.get("metadata")
-        own = notes.get("anycim", {}) if isinstance(notes, dict) else {}
-        return positive_number(own.get("magnification"))
+    @functools.cached_property
+    def _transforms(self) -> list[Transform]:
+        return [transform_of(it, self._multiscale, self._letters) for it in self._datasets]
 
-    def _along(self, holder: Json, kind: str = "scale") -> dict[str, float]:
-        return dict(
-            zip(self._letters, _transform(holder, kind, len(self._letters)).tolist(), strict=True)
-        )
+    @property
+    def _note(self) -> Json:
+        notes = self._multiscale.get("metadata")
+        return dict(notes.get("anycim", {})) if isinstance(notes, dict) else {}
 
     def _spacings(self) -> dict[str, Spacing]:
-        own, shared, found = self._along(self._datasets[0]), self._along(self._multiscale), {}
+        (scale, _, is_complete), name, found = self._transforms[0], self.group.folder.name, {}
+        if not is_complete:
+            warn(f"{name}: only scales and translations are understood, so it has no pixel size")
+            return {}
         for letter, axis in zip(self._letters, self._axes, strict=True):
             table, unit = (
                 (_SECONDS_IN_UNIT, "second") if letter == "T" else (_MICRONS_IN_UNIT, "micrometer")
             )
-            step, factor = (
-                positive_number(own[letter] * shared[letter]),
-                table.get(axis.get("unit", "")),
-            )
+            step, factor = positive_number(scale[letter]), table.get(axis.get("unit", ""))
             if step and factor and letter != "C":
                 found[letter] = Spacing(step * factor, unit)
             elif axis.get("unit") and letter in "XY":
-                warn(f"{self.group.folder.name}: a scale of {step} {axis['unit']} is no pixel size")
+                warn(f"{name}: a scale of {step} {axis['unit']} is no pixel size")
         return found if {"X", "Y"} <= found.keys() else {}
+
+    def _frame(self, spacings: dict[str, Spacing]) -> Frame:
+        scale, translation, _ = self._transforms[0]
+        x, y = (positive_number(scale[it]) or 1 for it in "XY")
+        step = (spacings["X"].step, spacings["Y"].step) if spacings else (x, y)
+        return Frame(step, (translation["X"] / x, translation["Y"] / y))
 
     def _check_levels_are_aligned(self) -> None:
         """Writers shift a level by half its pixel, to keep the centres. More is a move."""
-        origin = self._along(self._datasets[0], "translation")
-        for number, dataset in enumerate(self._datasets):
-            shift, scale = self._along(dataset, "translation"), self._along(dataset)
+        origin = self._transforms[0].translation
+        for number, (scale, shift, _) in enumerate(self._transforms):
             if any(abs(shift[axis] - origin[axis]) > abs(scale[axis]) for axis in "XY"):
                 warn(f"{self.group.folder.name}: the translation of level {number} is not applied")
 
-    def open(self, **fields: Any) -> Slide:
+    def _channels(self, in_xml: Element | None) -> list[tuple[str | None, Colour | None]]:
+        """bioformats2raw makes up the names in `omero` where it has none, or leaves it out."""
+        listed = (self.group.attributes.get("omero") or {}).get("channels") or []
+        own = [
+            (None if it.get("label") is None else str(it["label"]), colour_of(it.get("color")))
+            for it in listed
+        ]
+        theirs = [] if in_xml is None else ome.channels_of(in_xml)
+        if len(own) != len(theirs):
+            return own or theirs
+        return [
+            (a if names_markers([a]) else b or a, c or d)
+            for (a, c), (b, d) in zip(own, theirs, strict=True)
+        ]
+
+    def _kind(self, in_xml: Element | None) -> Kind | None:
+        samples = (
+            [] if in_xml is None else [it.get("SamplesPerPixel") for it in in_xml.iter("Channel")]
+        )
+        is_rgb = samples == ["3"] and self.base.length("C") == 3
+        return Kind.LABELS if self._has_labels else Kind.RGB if is_rgb else None
+
+    def _icc_profile(self) -> bytes | None:
+        path = self._note.get("icc_profile")
+        return self.group.text(path) if path else None
+
+    def open(self, in_xml: Element | None = None, **fields: Any) -> Slide:
+        """`in_xml` describes the same image, in bioformats2raw's OME-XML."""
         name, base = self.group.folder.name, self.base
         pyramid = [base, *map(self._chunks, self._datasets[1:])]
-        scales = [self._along(dataset) for dataset in self._datasets]
+        scales = [it.scale for it in self._transforms]
         self._check_levels_are_aligned()
         # The smallest level shows the whole slide in few chunks.
         for chunks in dict.fromkeys([base, pyramid[-1]]):
@@ -139,14 +148,21 @@ class Image:
             ]
 
         stack = Stack(base.length("Z"), base.length("T"), levels_at)
-        channels = (self.group.attributes.get("omero") or {}).get("channels") or []
+        channels, spacings = self._channels(in_xml), self._spacings()
+        label_notes = self.group.attributes.get("image-label") or {}
         slide = Slide(
             format="ome-zarr",
             levels=levels_at(0, 0),
             stack=stack if stack.lengths() else None,
-            channel_names=[it.get("label") and str(it["label"]) for it in channels],
-            channel_colours=[colour_of(it.get("color")) for it in channels],
-            spacings=self._spacings(),
+            kind=self._kind(in_xml),
+            channel_names=[label for label, _ in channels],
+            channel_colours=[colour for _, colour in channels],
+            label_notes={
+                it: label_notes[it] for it in ("colors", "properties") if it in label_notes
+            },
+            spacings=spacings or ({} if in_xml is None else ome.spacings_of(in_xml)),
+            frame=self._frame(spacings),
+            icc_profile=self._icc_profile,
             raw_metadata=json.dumps(self.group.attributes),
             sections={
                 "ome-zarr": {"name": self.name, "path": self.group.path, "axes": self._letters}
@@ -154,4 +170,4 @@ class Image:
             **fields,
         )
         stated = [positive_number(it["X"] / (scales[0]["X"] or 1)) for it in scales]
-        return with_true_scales(slide, stated, name)
+        return with_true_scales(with_note(slide, self._note), stated, name)

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from cucim._slides.description import Description
+from cucim._slides.kinds import Kind
 
 _BRIGHTEST_BLACK, _DARKEST_GLASS, _USUAL_GLASS = 48, 190, 243
 _DARK_SHARE_OF_FLUORESCENCE, _LEAST_SHARE_OF_GLASS = 0.3, 0.005
@@ -25,8 +26,8 @@ def blocks_of(plane: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
 def as_bright_field(pixels: NDArray[Any], described: Description) -> NDArray[np.uint8] | None:
     """As 8-bit RGB; or None for fluorescence, and for numbers of any other kind."""
     count = pixels.shape[-1]
-    has_alpha = count == 4 and described.channel_names[3].lower() in ("a", "alpha")
-    if not described.has_colour_names or count - has_alpha not in (1, 3):
+    is_unexplained = described.kind is Kind.NUMBERS and count in (1, 3)
+    if not (described.kind is Kind.RGB or described.is_grey_as_rgba or is_unexplained):
         return None
     colours = pixels[..., :3]
     if pixels.dtype == np.uint8 and count > 1:

@@ -32,6 +32,7 @@ def cells(
     slide_mpp: float | None = None,
     override_mpp: float | None = None,
     series: int | str | None = None,
+    kind: str | None = None,
     channels: Channels | None = None,
     mask: Any = "auto",
     mask_classes: Iterable[str] | str | None = None,
@@ -88,7 +89,7 @@ def cells(
     if isinstance(mask, str) and mask == "auto":
         mask = "tissue" if channel is None else "none"
     choice = MaskChoice.of(mask, mask_classes, mask_origin, keep_pen)
-    selection = Selection(choice, series, override_mpp, skip_damaged)
+    selection = Selection(choice, series, override_mpp, skip_damaged, kind)
     detecting = Detecting(
         format,
         None if channel is None else str(channel),

@@ -26,6 +26,7 @@ def embed(
     slide_mpp: float | None = None,
     override_mpp: float | None = None,
     series: int | str | None = None,
+    kind: str | None = None,
     overlap: int = 0,
     pad: bool = False,
     channels: Channels | None = None,
@@ -84,7 +85,7 @@ def embed(
     from .task import Embedding, Encoding
 
     choice = MaskChoice.of(mask, mask_classes, mask_origin, keep_pen)
-    selection = Selection(choice, series, override_mpp, skip_damaged)
+    selection = Selection(choice, series, override_mpp, skip_damaged, kind)
     entries, encoder = selection.entries(slides), Encoder(Model(model))
     sampling = Sampling(mpp, slide_mpp, mpp_tolerance, resample)
     size = encoder.size if size is None else size

@@ -27,6 +27,7 @@ def extract(
     slide_mpp: float | None = None,
     override_mpp: float | None = None,
     series: int | str | None = None,
+    kind: str | None = None,
     overlap: int = 0,
     pad: bool = False,
     channels: Channels | None = None,
@@ -57,8 +58,9 @@ def extract(
         As in `patch_grid`.
     resample
         How pixels are resized to `mpp`, as in ``CuImage.read_region``.
-    override_mpp, series
-        The true size of a level-0 pixel, and the scene to read, as in ``CuImage``.
+    override_mpp, series, kind
+        The true size of a level-0 pixel, the scene to read, and what its values mean, as in
+        ``CuImage``.
     channels
         The channels to use, by name or by number. By default all are used, matched by their names
         and in the order of the first slide that has them.
@@ -93,7 +95,7 @@ def extract(
     sampling = Sampling(mpp, slide_mpp, mpp_tolerance, resample)
     choice = MaskChoice.of(mask, mask_classes, mask_origin, keep_pen)
     task = Extraction(
-        Selection(choice, series, override_mpp, skip_damaged),
+        Selection(choice, series, override_mpp, skip_damaged, kind),
         Patching(size, sampling, overlap, min_tissue, pad, channel_list(channels)),
         Packing(format, shard_size if format == "webdataset" else None, jpeg_quality),
     )

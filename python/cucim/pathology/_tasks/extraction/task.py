@@ -38,7 +38,7 @@ class Extraction(Task):
         return functools.partial(self._write, plan)
 
     def _write(self, plan: Plan) -> Result:
-        dtype, channels = plan.spec.kind
+        dtype, channels, _ = plan.spec.kind
         batch_size = max(1, _BYTES_IN_BATCH // (channels * dtype.itemsize * plan.spec.size**2))
         if self.packing.format == "coords":
             write_coords(plan, self.stored_parameters)

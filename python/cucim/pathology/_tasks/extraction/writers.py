@@ -51,7 +51,7 @@ def write_coords(plan: Plan, parameters: dict[str, Any]) -> None:
 
 
 def write_hdf5(plan: Plan, parameters: dict[str, Any], runs: Iterator[Run]) -> None:
-    size, (dtype, channels) = plan.spec.size, plan.spec.kind
+    size, (dtype, channels, _) = plan.spec.size, plan.spec.kind
     with patch_file(f"patches/{plan.assignment.name}.h5", plan, parameters) as file:
         patch = (size, size, channels)
         patches = file.create_dataset(
