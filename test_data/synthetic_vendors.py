@@ -86,6 +86,8 @@ def write_ndpi(path, planes, coding="444", lists_restarts=True, start=16):
                 296: (3, 1, 3),
                 65420: (4, 1, 1),
                 65421: (11, 1, int(np.float32(40).view("u4"))),
+                65422: (9, 1, 4_000_000),
+                65423: (9, 1, -2_000_000 % 2**32),
                 65424: (9, 1, focus % 2**32),
                 **({65426: (4, len(marks) + 1, rational + 8)} if lists_restarts else {}),
             }

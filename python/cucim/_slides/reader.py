@@ -117,14 +117,18 @@ class SlideReader:
         if not self.address:  # a region's description is not its slide's
             kind.check_fits(len(self.described.stored_channel_names), self.described.path)
             return replace(self, described=replace(self.described, kind=kind, is_kind_certain=True))
-        shown = self.showing(self.slide.of_kind(kind, self.described.path))
-        described = replace(shown.described, series=self.described.series)
+        seen_anew = self._as(self.slide.of_kind(kind, self.described.path))
+        return replace(seen_anew, address=replace(self.address, kind=kind))
+
+    def with_planes_as_channels(self) -> "SlideReader":
+        return self._as(self.slide.with_planes_as_channels()) if self.slide.stack else self
+
+    def _as(self, slide: Slide) -> "SlideReader":
+        """The same image seen in another way, with what the user has said of it."""
+        described = replace(slide.describe(self.described.path), series=self.described.series)
+        mpp = self.address and self.address.mpp
         return replace(
-            shown,
-            described=described.with_pixel_size(self.address.mpp)
-            if self.address.mpp
-            else described,
-            address=replace(self.address, kind=kind),
+            self, slide=slide, described=described.with_pixel_size(mpp) if mpp else described
         )
 
     def showing(self, other: Slide) -> "SlideReader":

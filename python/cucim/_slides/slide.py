@@ -1,5 +1,6 @@
 """What a format gives for a file."""
 
+import itertools
 import math
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -11,6 +12,8 @@ import numpy as np
 from cucim._native import Level, Preloaded
 from cucim._slides.description import Description, Placement, Spacing
 from cucim._slides.kinds import Colour, Inference, Kind, default_channel_names, infer_kind
+
+_MOST_CHANNELS = 4096
 
 
 @dataclass(frozen=True)
@@ -73,8 +76,35 @@ class Slide:
     def of_kind(self, kind: Kind, name: str) -> "Slide":
         """The same slide, as the user knows it to be."""
         slide = self.indexed() if self.indexed and kind is not Kind.RGB else self
+        if kind is Kind.CHANNELS and slide.levels[0].stored_channel_count == 1:
+            slide = slide.with_planes_as_channels()
         kind.check_fits(slide.levels[0].stored_channel_count, name)
         return replace(slide, kind=kind, is_kind_certain=True, indexed=None)
+
+    def with_planes_as_channels(self) -> "Slide":
+        """For markers that were stored as pages or time points. A name says which plane it has."""
+        stack, names = self.stack, self.describe("").stored_channel_names
+        if not stack or stack.depth * stack.duration == 1:
+            return self
+        if (count := stack.depth * stack.duration * len(names)) > _MOST_CHANNELS:
+            raise ValueError(f"its planes make {count} channels; the limit is {_MOST_CHANNELS}")
+        planes = list(itertools.product(range(stack.duration), range(stack.depth)))
+        pyramids = zip(*(stack.levels_at(z, t) for t, z in planes), strict=False)
+        levels = [Level.join_channels(it) for it in pyramids]
+        places = [f"T{t}" * (stack.duration > 1) + f"Z{z}" * (stack.depth > 1) for t, z in planes]
+        return replace(
+            self,
+            levels=levels,
+            stack=None,
+            downsamples=self.downsamples[: len(levels)],
+            kind=Kind.CHANNELS,
+            channel_names=[
+                it if names == ("C0",) else f"{name}_{it}" for it in places for name in names
+            ],
+            channel_aliases=(),
+            channel_colours=(),
+            preloaded={},
+        )
 
     def describe(self, path: str) -> Description:
         base = self.levels[0]

@@ -6,6 +6,7 @@ import cupy
 import numpy as np
 import pytest
 import shapely
+import tifffile
 from skimage.measure import points_in_poly
 
 from cucim import CuImage
@@ -13,6 +14,8 @@ from cucim.pathology import patch_grid, read_annotations
 from cucim.pathology._regions.annotations.drawing import Outlines
 from support.extraction import extract, read_hdf5
 from support.pathology import stained, write_slide
+from synthetic_slides import tissue
+from synthetic_vendors import write_ndpi
 
 SQUARE = [(0, 0), (64, 0), (64, 32), (0, 32)]
 
@@ -89,13 +92,13 @@ def test_image_scope(tmp_path):
     ("text", "message"),
     [
         ('<!DOCTYPE a [<!ENTITY b "c">]><Annotations>&b;</Annotations>', "Entities"),
-        ("<OME/>", "neither ASAP nor ImageScope"),
+        ("<OME/>", "no XML of ASAP"),
         (
             '<Annotations><Annotation><Region><Vertex X="1"/></Region></Annotation></Annotations>',
             "no 'Y'",
         ),
-        ('{"type": "Polygon", "coordinates": [[[0, 0], [1, 1], [0, 0]]]}', "fewer than three"),
-        ('{"type": "Polygon", "coordinates": [[]]}', "fewer than three"),
+        ('{"type": "Polygon", "coordinates": [[[0, 0], [1, 1], [0, 0]]]}', "only points and lines"),
+        ('{"elements": [{"type": "circle", "center": [1, 2]}]}', "'radius' is missing"),
         ('{"type": "Polygon", "coordinates": [[[0, 0], [1, NaN], [2, 0]]]}', "not finite"),
         ('{"type": "Polygon", "coordinates": [[[0, 0], [1], [2, 0]]]}', "not GeoJSON"),
         ("[" * 100_000, "not GeoJSON"),
@@ -144,3 +147,141 @@ def test_extract_takes_a_class_from_a_folder_of_annotations(slide, tmp_path):
     file = read_hdf5(tmp_path / "out", "a")
     assert (list(file), file["coords"][:].tolist()) == (["coords"], [[32, 64]])
     assert file["coords"].attrs["level0_width"] == 128
+
+
+def areas(source):
+    found = read_annotations(source)
+    return [(name, round(it.area)) for name, it in zip(found.classes, found.polygons, strict=True)]
+
+
+def square(low, high):
+    return [(low, low), (high, low), (high, high), (low, high)]
+
+
+def layer(path, tag, *regions):
+    text = "".join(
+        f"<Region {it}><Vertices>{points(tag, ring)}</Vertices></Region>" for it, ring in regions
+    )
+    path.write_text(
+        f'<Annotations><Annotation Name="T"><Regions>{text}</Regions></Annotation></Annotations>'
+    )
+    return path
+
+
+def test_regions_inside_negative_regions_and_a_stray_click(tmp_path):
+    nested = [(f'NegativeROA="{n % 2}"', square(10 * n, 100 - 10 * n)) for n in (2, 0, 3, 1)]
+    with pytest.warns(UserWarning, match="1 points or lines"):
+        found = areas(layer(tmp_path / "a.xml", "Vertex", *nested, ("", [(1, 1), (2, 1)])))
+    assert found == [("T", 60**2 - 40**2), ("T", 100**2 - 80**2)]
+
+
+def test_halo(tmp_path):
+    regions = [
+        ('Type="Polygon" HasEndcaps="0"', square(0, 100)),
+        ('Type="Rectangle" NegativeROA="1"', [(30, 30), (10, 20)]),
+        ('Type="Ellipse"', [(200, 0), (220, 10)]),
+        ('Type="Polygon" HasEndcaps="1"', square(0, 9)),
+        ('Type="Pin"', [(1, 1)]),
+    ]
+    with pytest.warns(UserWarning, match="2 points or lines"):
+        assert areas(layer(tmp_path / "a.annotations", "V", *regions)) == [("T", 9800), ("T", 157)]
+
+
+def test_a_spline_of_asap_is_a_curve_through_its_points(tmp_path):
+    (path := tmp_path / "a.xml").write_text(
+        f'<ASAP_Annotations><Annotation Type="Spline">{points("Coordinate", square(0, 80))}'
+        "</Annotation></ASAP_Annotations>"
+    )
+    (polygon,) = read_annotations(path).polygons
+    # Halfway between two points, the curve has the weights -1, 9, 9 and -1, in sixteenths.
+    assert polygon.bounds == (-10, -10, 90, 90)
+    assert shapely.distance(polygon.exterior, shapely.points(square(0, 80))).max() == 0
+
+
+def test_ndpa_counts_nanometres_from_the_middle_of_the_glass(slide, tmp_path):
+    write_ndpi(tmp_path / "a.ndpi", {0: tissue(64, 128)})
+    scan = CuImage(tmp_path / "a.ndpi")
+    middle = [float(scan.metadata["hamamatsu"][f"{it}OffsetFromSlideCentre"]) for it in "XY"]
+    step = 1000 * np.array(scan.spacing("XY"))
+    ring = "".join(
+        f"<point><x>{x}</x><y>{y}</y></point>"
+        for x, y in (np.array(square(32, 64)) - (64, 32)) * step + middle
+    )
+    drawn = {
+        "T": f'<annotation type="freehand"><pointlist>{ring}</pointlist></annotation>',
+        "C": '<annotation type="circle"><x>{}</x><y>{}</y><radius>{}</radius></annotation>'.format(
+            *middle, step[0]
+        ),
+    }
+    views = "".join(
+        f"<ndpviewstate><title>{name}</title><x>5</x>{it}</ndpviewstate>"
+        for name, it in drawn.items()
+    )
+    (path := tmp_path / "a.ndpi.ndpa").write_text(f"<annotations>{views}</annotations>")
+    placed = read_annotations(path, slide=CuImage(scan.path, mpp=9))
+    assert placed.classes.tolist() == ["T", "C"]
+    assert placed.polygons[1].centroid.coords[0] == pytest.approx((64, 32))
+    assert patch_grid(scan, 32, mask=tmp_path).tolist() == [[32, 32]]
+    with pytest.raises(ValueError, match="middle of the glass"):
+        patch_grid(slide, 32, mask=path)
+
+
+def test_the_digital_slide_archive(tmp_path):
+    box = {"center": [50, 50, 0], "width": 40, "height": 10}
+    elements = [
+        {"type": "rectangle", **box, "rotation": np.pi / 4, "group": "G", "label": {"value": "L"}},
+        {"type": "ellipse", **box, "label": {"value": "L"}},
+        {"type": "circle", "center": [0, 0, 0], "radius": 10, "group": "default"},
+        {
+            "type": "polyline",
+            "closed": True,
+            "points": [(*it, 0) for it in square(0, 9)],
+            "holes": [square(1, 2)],
+        },
+        {"type": "polyline", "points": square(0, 9)},
+    ]
+    (path := tmp_path / "a.json").write_text(
+        json.dumps([{"annotation": {"name": "N", "elements": elements}}])
+    )
+    with pytest.warns(UserWarning, match="1 points or lines"):
+        assert areas(path) == [("G", 400), ("L", 314), ("N", 314), ("N", 80)]
+        assert read_annotations(path).polygons[0].contains(shapely.Point(62, 62))
+
+
+@pytest.mark.parametrize("is_file", [False, True])
+def test_what_qupath_and_tables_make_of_classes(tmp_path, is_file):
+    box = shapely.box(0, 0, 2, 2)
+    children = [feature(box, objectType="detection", name="cell 1")]
+    drawn = [
+        feature(
+            box, objectType="annotation", classification={"name": "Region"}, childObjects=children
+        ),
+        feature(box, classification="{'name': 'Tumor', 'color': array([200, 0, 0], dtype=int32)}"),
+        feature(box, classification=float("nan")),
+        {"type": "Polygon", "coordinates": [[(0, 0), (2, 2), (5, 5), (3, 3), (0, 0)]]},
+    ]
+    (path := tmp_path / "a.json").write_text(json.dumps(drawn))
+    with pytest.warns(UserWarning, match="1 points or lines"):
+        found = read_annotations(path if is_file else drawn)
+    assert (found.classes.tolist(), found.class_names) == (
+        ["Region", "", "Tumor", ""],
+        ["Region", "Tumor"],
+    )
+
+
+@pytest.mark.parametrize("axis", "zt")
+def test_only_the_outlines_of_the_plane_that_is_read_count(slide, tmp_path, axis):
+    tifffile.imwrite(
+        path := tmp_path / "a.ome.tif",
+        np.stack([tissue(64, 64)] * 2),
+        metadata={"axes": f"{axis.upper()}YXS"},
+    )
+    first, second = feature(shapely.box(0, 0, 32, 32)), feature(shapely.box(32, 32, 64, 64))
+    second["geometry"]["plane"] = {"c": -1, axis: 1}
+    with pytest.warns(UserWarning, match="another plane"):
+        assert patch_grid(
+            path, 32, mask=read_annotations([first, second]).__geo_interface__
+        ).tolist() == [[0, 0]]
+    with pytest.raises(ValueError, match="another plane"):
+        patch_grid(path, 32, mask=[second])
+    assert patch_grid(slide, 32, mask=[second]).tolist() == [[32, 32]]

@@ -111,6 +111,7 @@ def find_objects(
     """
     sampling = Sampling(mpp, slide_mpp, mpp_tolerance)
     image = TiledImage(slide, gpu_for_arrays(device), sampling, channels)
+    image.check_takes_all_markers()
     columns = Columns.checked(properties, image.channel_names, ring, image.scale)
     search = Search(image, segment, columns, image.mask_from(mask), tile_size, margin, simplify)
     return search.run(output, num_workers, progress or (lambda done, total: None))

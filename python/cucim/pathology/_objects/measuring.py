@@ -8,6 +8,10 @@ import numpy as np
 import pyarrow as pa
 
 from cucim._slides.devices import Device
+from cucim._slides.kinds import Kind
+from cucim._slides.reader import SlideReader
+from cucim.pathology._door import as_slide, is_slide_like
+from cucim.pathology._regions.labels import open_labels, whole_numbers
 from cucim.pathology._regions.tiler import Channels, Tile, TiledImage, gpu_for_arrays
 
 from . import geometry
@@ -36,9 +40,11 @@ def measure_objects(
     Parameters
     ----------
     labels
-        A label image in which 0 is the background: a slide, its path, or an array.
+        A label image in which 0 is the background: a slide, its path, a PNG file, or an array.
+        It may have a palette, whole numbers as floats, or a colour for each label.
     image
         An image of the same size with any channels, likewise. Without it, shapes are measured.
+        Unless it is RGB, each of its pages, focal planes or time points is measured.
     properties, ring, channels, tile_size, device
         As in `find_objects`. With an image, the default property is ``"intensity_mean"``.
 
@@ -53,7 +59,13 @@ def measure_objects(
     >>> measure_objects(np.array([[0, 7, 7]]), np.array([[1, 2, 4]])).to_pylist()
     [{'label': 7, 'x': 1.5, 'y': 0.0, 'area': 2.0, 'channel0_mean': 3.0}]
     """
-    cells = TiledImage(labels, gpu_for_arrays(device))
+    labels = open_labels(labels)
+    cells = TiledImage(
+        labels, gpu_for_arrays(device), channels=0 if isinstance(labels, SlideReader) else None
+    )
+    if is_slide_like(image):
+        slide = as_slide(image)
+        image = slide if slide.described.kind is Kind.RGB else slide.with_planes_as_channels()
     markers = None if image is None else TiledImage(image, cells.gpu, channels=channels)
     if properties is None:
         properties = ["intensity_mean"] if markers else []
@@ -76,7 +88,7 @@ def _statistics(
     objects, around = ([Statistics.zeros(depths, 0, cells.xp)] for _ in range(2))
     for tile, seen, pixels in zip(tiles, cells.read(windows), all_pixels, strict=True):
         with cells.naming(tile):
-            compact = compacted(seen[..., 0])
+            compact = compacted(whole_numbers(seen[..., 0], cells.name))
         measured = [(objects, compact.labels)]
         if columns.ring:
             core, owned = tile.core.within(tile.window), cells.xp.zeros_like(compact.labels)
@@ -98,7 +110,7 @@ def _shapes(cells: TiledImage, tiles: list[Tile], objects: Statistics, columns: 
 
     owners, fragments = [np.zeros(0, np.intp)], [pa.array([], geometry.OUTLINES)]
     for tile, seen in zip(tiles, cells.read([tile.core for tile in tiles]), strict=True):
-        compact = compacted(seen[..., 0])
+        compact = compacted(whole_numbers(seen[..., 0], cells.name))
         present, outlines = trace(compact.labels, tile.core[:2])
         places = np.asarray(np.searchsorted(objects.keys, compact.originals(present)))
         is_whole = pixel_counts(compact.labels, compact.length)[present] == objects.size[places]

@@ -14,7 +14,7 @@ from cucim._slides.stores.urls import is_url
 from cucim.pathology._door import image_of
 from cucim.pathology._fingerprints import fingerprint
 
-from .annotations import are_annotations, placed_on, read_annotations
+from .annotations import GLASS, are_annotations, placed_on, read_annotations
 from .labels import label_picture
 from .masks import ArrayMask, LabelMask, Mask, OutlineMask
 from .named_files import files_named_after, is_folder_of_files
@@ -107,7 +107,9 @@ class MaskChoice:
         if self.name == "tissue" or callable(self.source):
             raise ValueError("the mask of an array must be a picture or annotations")
         if are_annotations(self.source):
-            return OutlineMask(extent, read_annotations(self.source).polygons)
+            if (drawn := read_annotations(self.source)).origin == GLASS:
+                raise ValueError("NDPA annotations need their slide: read_annotations(slide=...)")
+            return OutlineMask(extent, drawn.polygons)
         if self.name != _GIVEN:
             return _of_picture(self.source, extent, "the array")
         if (values := on_host(self.source)).ndim != 2:

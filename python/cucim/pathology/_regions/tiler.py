@@ -15,6 +15,7 @@ from cucim._slides.devices import Device, best_gpu
 from cucim._slides.exchange import to_array
 from cucim._slides.kinds import Kind
 from cucim._slides.reader import SlideReader
+from cucim._warnings import warn
 from cucim._writing.guard import refuse_to_replace
 from cucim.pathology._door import as_slide, is_slide_like
 
@@ -90,6 +91,20 @@ class TiledImage:
         self._view = view if view.step or frame.scale == (1, 1) else view.scaled_to(frame.scale)
         self.name, self.channel_names = slide.described.path, self._view.channel_names
         self.box = Box(0, 0, *self._view.whole_size[::-1])
+
+    def check_takes_all_markers(self) -> None:
+        """Pages of one unnamed channel may be markers as well as focal planes."""
+        slide = self.slide
+        if not (slide and slide.address and slide.slide.stack and not slide.address.kind):
+            return
+        lengths, described = slide.slide.stack.lengths(), slide.described
+        if described.kind is Kind.NUMBERS and len(described.stored_channel_names) == 1:
+            raise ValueError(
+                f"{self.name} has the planes {lengths}. If they are markers, say so with "
+                "kind='channels' or --kind channels; with the kind 'numbers', the first is used"
+            )
+        if "T" in lengths and described.kind is not Kind.RGB:
+            warn(f"only the first time point of {self.name} is used; measure_objects takes all")
 
     def refuse_as_output(self, path: Path) -> None:
         if self.slide is not None:

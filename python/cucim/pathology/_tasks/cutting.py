@@ -95,7 +95,9 @@ def agreed_image(
     if channels is None and len(work.slide.described.stored_channel_names) > 1:
         wanted = _agreed_names(work, names, may_differ)
         channels = channel_order(names, wanted, work.slide.described.path)
-    return TiledImage(work.slide, gpu, sampling, channel_list(channels), selection.skips_damage)
+    image = TiledImage(work.slide, gpu, sampling, channel_list(channels), selection.skips_damage)
+    image.check_takes_all_markers()
+    return image
 
 
 def _agreed_names(work: Assignment, names: tuple[str, ...], may_differ: bool) -> list[str]:

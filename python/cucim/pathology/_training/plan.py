@@ -46,6 +46,12 @@ class Training:
         given = [_read_if_annotations(it) for it in annotations]
         found = (it.class_names for it in given if isinstance(it, Annotations))
         names = sorted(itertools.chain(*found)) if classes is None else classes
+        if (
+            classes is None
+            and not names
+            and any(isinstance(it, Annotations) and len(it) for it in given)
+        ):
+            names = [""]  # where nothing has a class, all that is drawn is one
         self.classes, self.truths = ClassNumbers.of(names, unannotated), {}
         for number in np.flatnonzero(cohort.counts).tolist():
             slide, spec = cohort.members[number].slide.open(), cohort.members[number].spec

@@ -13,7 +13,13 @@ from cucim.pathology._door import CuImage, KeptSlide
 from cucim.pathology._regions.annotations import Annotations, class_numbers, placed_on
 from cucim.pathology._regions.annotations.drawing import Outlines
 from cucim.pathology._regions.frames import Box
-from cucim.pathology._regions.labels import label_picture, label_view, read_labels, shape_at
+from cucim.pathology._regions.labels import (
+    label_picture,
+    label_view,
+    read_labels,
+    shape_at,
+    whole_numbers,
+)
 from cucim.pathology._regions.patches import PatchSpec
 from cucim.pathology._regions.slides import Locations, extent_of
 
@@ -35,22 +41,18 @@ class Truth:
     def of(cls, slide: SlideReader, given: Any, classes: ClassNumbers, spec: PatchSpec) -> "Truth":
         name, unannotated = slide.described.path, classes.unannotated
         if isinstance(given, Annotations):
+            given = placed_on(slide, given)
             places = class_numbers(given, classes.by_name)
-            if others := sorted(set(given.classes[places == 0])):
+            if others := sorted(it or "(none)" for it in set(given.classes[places == 0])):
                 warn(f"the annotations of {name} in the classes {others} are left out")
             numbers = np.array([0, *classes.by_name.values()])[places[places > 0]] - unannotated
-            polygons = placed_on(slide, given).polygons[places > 0]
+            polygons = given.polygons[places > 0]
             return cls(Outlines(polygons, numbers), spec, unannotated)
-        picture = label_picture(given, spec.frame.extent, name)
-        dtype = np.dtype(
-            picture.described.typestr if isinstance(picture, SlideReader) else picture.dtype
-        )
-        if dtype.kind not in "biu":
-            raise ValueError(f"the label image of {name} has {dtype}, not integers")
+        picture = label_picture(given, spec.frame.extent, name, may_be_colours=False)
         if isinstance(picture, SlideReader):
-            kept = KeptSlide.of(given if isinstance(given, CuImage) else picture)
-            return cls(kept, spec, unannotated)
-        return cls(picture, spec, unannotated)
+            is_region = isinstance(given, CuImage) and not picture.address
+            return cls(KeptSlide.of(given if is_region else picture), spec, unannotated)
+        return cls(whole_numbers(picture, f"the label image of {name}"), spec, unannotated)
 
     @property
     def label_image(self) -> SlideReader | None:
@@ -100,7 +102,10 @@ class Truth:
         pixels, _, failures = batch
         if failures:
             raise RuntimeError(next(iter(failures.values())))
-        return torch.from_dlpack(pixels.dlpack(pixels.shape, is_versioned=False))[..., 0]
+        labels = torch.from_dlpack(pixels.dlpack(pixels.shape, is_versioned=False))[..., 0]
+        if labels.is_floating_point() and labels.frac().ne(0).any():
+            raise ValueError(f"{image.described.path} has values that are not integers")
+        return labels
 
     def main_classes(self, locations: Locations, ignored: int | None) -> NDArray[np.int64]:
         """`commonest` of each patch, as an overview has it."""
