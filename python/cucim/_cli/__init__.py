@@ -15,6 +15,7 @@ from cucim._cli.doctor import doctor
 from cucim._cli.embed import embed
 from cucim._cli.extract import extract
 from cucim._cli.info import info
+from cucim._cli.models import models
 from cucim._cli.read import read, thumbnail
 from cucim._text import printable
 
@@ -53,7 +54,7 @@ class _Group(click.Group):
 
 @click.group(
     cls=_Group,
-    commands=[cells, convert, demo, doctor, embed, extract, info, read, thumbnail],
+    commands=[cells, convert, demo, doctor, embed, extract, info, models, read, thumbnail],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(_native.version, prog_name="anyCIM")

@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from cucim._cli.job_options import grid_options, job_options
+from cucim._cli.models import model_options
 from cucim._cli.options import check_workers
 from cucim._cli.output import report_outcomes
 
@@ -14,8 +15,16 @@ from cucim._cli.output import report_outcomes
 @click.option(
     "--model",
     required=True,
-    help="A timm name such as resnet50.a1_in1k, hf-hub:OWNER/NAME, a folder in timm's format, a "
-    ".pt2 file from torch.export, or package.module:function for a function that returns a model.",
+    help="A name that `cucim models` lists, such as uni; a timm name such as resnet50.a1_in1k; "
+    "hf-hub:OWNER/NAME or a folder, in timm's or transformers' format; a .pt2 file from "
+    "torch.export; or package.module:name for your own model, or a function that returns it.",
+)
+@model_options
+@click.option(
+    "--pool",
+    type=click.Choice(["output", "class", "mean", "class+mean"], case_sensitive=False),
+    help="Keep the model's output, its class token, the mean of its patch tokens, or both of "
+    "those. The default is what its authors use.",
 )
 @click.option(
     "--size", type=int, help="The side of a patch in pixels. The default is the model's, or 224."
@@ -24,16 +33,9 @@ from cucim._cli.output import report_outcomes
 @grid_options
 @click.option(
     "--layout",
-    type=click.Choice(["trident", "stamp"], case_sensitive=False),
+    type=click.Choice(["trident", "clam", "stamp"], case_sensitive=False),
     default="trident",
-    help="Lay out the files as this tool expects them. CLAM also reads TRIDENT's layout.",
-)
-@click.option(
-    "--precision",
-    type=click.Choice(["auto", "float32", "float16", "bfloat16"], case_sensitive=False),
-    default="auto",
-    help="The precision in which the model runs. `auto` is float16 on a GPU, and float32 on the "
-    "CPU.",
+    help="Lay out the files as this tool expects them.",
 )
 @click.option(
     "--batch-size", default=256, help="The number of patches that the model gets at once."
@@ -42,7 +44,8 @@ def embed(slides: tuple[str, ...], output: Path, **options: Any) -> None:
     """Save a model's embedding of every patch of tissue.
 
     SLIDES are files, folders, or CSV lists. Each slide gets an HDF5 file with the features and the
-    coordinates of its patches. Run the command again to go on where it stopped.
+    coordinates of its patches. A model that `cucim models` lists brings its own --size and --mpp.
+    Run the command again to go on where it stopped.
     """
     from cucim import pathology
 

@@ -50,6 +50,8 @@ def run_task(task: Task, entries: Sequence[Entry], output: Path, running: Runnin
         records = {job.name: record for job in jobs if (record := job.finished())}
         left = [job for job in jobs if job.name not in records]
         with Progress(len(jobs), len(left), running.progress, task.unit) as progress:
+            if introduction := folder.task.introduction():
+                progress.say(introduction)
             if not left:
                 ended: Iterator[tuple[Job, Record]] = iter(())
             elif running.workers or running.scheduler:

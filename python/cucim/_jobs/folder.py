@@ -68,9 +68,11 @@ class OutputFolder:
         return not record.error and record.written.is_whole(self.path)
 
     def agreed(self, question: str, answer: Any) -> Any:
-        """The first `answer` that any slide gave, on whichever machine."""
+        """The first `answer` that any slide gave, on whichever machine. None only asks."""
         final = self.path / RECORDS / _AGREED / question
         if not final.exists():
+            if answer is None:
+                return None
             final.parent.mkdir(exist_ok=True)
             draft = Path(tempfile.mkdtemp(dir=self.scratch), question)
             draft.mkdir()

@@ -45,8 +45,12 @@ class Task(abc.ABC):
     """It is pickled, to go to the workers of a cluster."""
 
     state_file: ClassVar[str]  # holds the parameters, and each slide's name
-    result_folders: ClassVar[tuple[str, ...]]
     unit: ClassVar[str]  # what a result counts
+
+    @property
+    @abc.abstractmethod
+    def result_folders(self) -> tuple[str, ...]:
+        """With none, results lie at the top."""
 
     @abc.abstractmethod
     def parameters(self) -> dict[str, Any]:
@@ -65,6 +69,10 @@ class Task(abc.ABC):
     def continuing(self, earlier: dict[str, Any]) -> tuple[Self, dict[str, Any]]:
         """The task for a folder with results of `earlier` parameters, and those in today's form."""
         return self, earlier
+
+    def introduction(self) -> str:
+        """What to tell the user as the job starts, if anything."""
+        return ""
 
     def is_outdated(self, entry: Entry, record: Record) -> bool:
         """Whether results are to be made again, though their slide has not changed."""

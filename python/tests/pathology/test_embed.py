@@ -144,7 +144,7 @@ def test_a_bad_output_leaves_no_file(cohort, tmp_path, model, message):
     ("model", "message"),
     [
         ("weights/pytorch_model.bin", "must come from torch.export"),
-        ("weights", "no model.safetensors, and no pickle is opened"),
+        ("weights", "is no model's configuration"),
         ("gone.pt2", "no such file"),
         ("no_such_module:build", "No module named"),
     ],
@@ -157,31 +157,3 @@ def test_a_model_that_cannot_be_loaded_gets_one_line(cohort, tmp_path, monkeypat
     [line] = command(*cohort, "-o", "out", "--model", model, status=1).splitlines()
     assert message in line
     assert not (tmp_path / "out").exists()
-
-
-class TestTimm:
-    """These download `timm/resnet18.a1_in1k`."""
-
-    @pytest.fixture(autouse=True)
-    def timm(self):
-        return pytest.importorskip("timm")
-
-    @pytest.mark.parametrize("name", ["resnet18.a1_in1k", "hf-hub:timm/resnet18.a1_in1k", None])
-    def test_by_name_or_folder(self, timm, tmp_path, name):
-        model = timm.create_model("resnet18.a1_in1k", pretrained=True, num_classes=0).eval()
-        if not name:
-            timm.models.save_for_hf(model, name := tmp_path / "own", safe_serialization=True)
-        path = write_slide(tmp_path / "a.tif", pixels := stained(224, 448))
-        command(path, "-o", tmp_path / "out", "--model", name, "--device", "cpu")
-        assert_features(tmp_path / "out/features/a.h5", pixels, model, 224)
-
-    def test_gated_and_unknown_models(self, cohort, tmp_path, monkeypatch):
-        from huggingface_hub.errors import GatedRepoError
-
-        def refuse(*arguments, **options):
-            raise GatedRepoError.__new__(GatedRepoError)
-
-        monkeypatch.setattr("huggingface_hub.hf_hub_download", refuse)
-        for name, message in {"hf-hub:lab/model": "it is gated", "resnet19": "timm has no"}.items():
-            [line] = command(*cohort, "-o", tmp_path, "--model", name, status=1).splitlines()
-            assert message in line

@@ -1,5 +1,7 @@
 """``cucim extract`` on Dask clusters on loopback, and with processes killed as they write."""
 
+import asyncio
+import contextlib
 import os
 import signal
 import subprocess
@@ -76,3 +78,48 @@ def test_each_local_worker_has_its_own_gpu(monkeypatch):
         monkeypatch.setattr(distributed, "get_worker", lambda name=name: SimpleNamespace(name=name))
         _with_a_share_of_the_machine(Job(None, "a", None, device), local_workers=4)
     assert devices == ["cuda:0", "cuda:1", "cuda:0", "cpu"]
+
+
+POISON = """
+import os, time
+from cucim.pathology._tasks.extraction import task, writers
+
+def write(plan, *rest):
+    time.sleep(0.2)
+    if plan.assignment.name == "0":
+        os._exit(9)
+    writers.write_hdf5(plan, *rest)
+
+task.write_hdf5 = write
+"""
+
+
+@contextlib.contextmanager
+def poisoned_cluster(tmp_path, threads):
+    """One worker, which is started again when it dies."""
+    distributed = pytest.importorskip("distributed")
+    (tmp_path / "poison.py").write_text(POISON)
+    settings = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
+    with distributed.LocalCluster(
+        n_workers=1, threads_per_worker=threads, preload=[str(tmp_path / "poison.py")], **settings
+    ) as cluster:
+        yield cluster
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_a_slide_that_kills_its_worker_fails_alone(cohort, tmp_path, threads):
+    with poisoned_cluster(tmp_path, threads) as cluster:
+        arguments = *cohort, "-o", tmp_path, "--mask=none", "--device=cpu"
+        said = extract(*arguments, "--scheduler", cluster.scheduler_address, status=1).stderr
+    assert "its worker died 2 times" in said
+    assert manifest(tmp_path, "status") == [("failed",)] + [("done",)] * 4
+
+
+def test_a_job_with_no_workers_left_ends(cohort, tmp_path, monkeypatch):
+    monkeypatch.setattr("cucim._jobs.cluster._SECONDS_WITHOUT_WORKERS", 1)
+    with poisoned_cluster(tmp_path, 1) as cluster:
+        monkeypatch.setattr(cluster.workers[0], "instantiate", lambda: asyncio.sleep(0))
+        arguments = *cohort, "-o", tmp_path, "--mask=none", "--device=cpu"
+        said = extract(*arguments, "--scheduler", cluster.scheduler_address, status=1).stderr
+    assert "has had no worker" in said
+    assert ("pending",) in manifest(tmp_path, "status")

@@ -1,68 +1,86 @@
-"""A model, with what it wants as its input."""
+"""A model that turns patches into features, as its specification says."""
 
-from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from cucim.pathology._batches.tensors import torch
+import numpy as np
+from numpy.typing import NDArray
 
-from .model import Model, is_exported, module_of
+from cucim.pathology._batches.runs import Run
+from cucim.pathology._batches.tensors import (
+    IMAGENET_MEAN,
+    IMAGENET_STD,
+    device_of,
+    scaling_for,
+    tensor_of,
+    torch,
+    upload,
+)
+from cucim.pathology._regions.slides import RGB, PixelKind
 
-_USUAL_SIZE = 224
+from .loading import input_shape
+from .model import Model, is_exported
+from .pooling import features_of
+from .resizing import resized
+from .spec import BY_PROCESSOR, POOLS, ModelSpec
+from .transformers_models import processed
+from .ways import Runner
 
 
+@dataclass(frozen=True)
 class Encoder:
-    def __init__(self, model: Model) -> None:
-        self.model, network = model, model.network
-        configuration = getattr(network, "pretrained_cfg", None) or {}
-        self.mean, self.std = (
-            [*map(float, configuration[key])] if key in configuration else None
-            for key in ("mean", "std")
-        )
-        self._fixed_batch, side = None, configuration.get("input_size", [None])[-1]
-        self._fixed_size = side if configuration.get("fixed_input_size") else None
-        if is_exported(network):
-            self._fixed_batch, *_, side = _input_shape(network)
-            self._fixed_size = side
-        self.size = int(side or _USUAL_SIZE)
-        self._placed: dict[torch.device, Callable[..., Any]] = {}
+    model: Model
+    spec: ModelSpec
+    _limits: dict[Any, Any] = field(default_factory=dict, compare=False)
 
-    def __call__(self, pixels: torch.Tensor) -> torch.Tensor:
-        """The features, as float32 of shape (N, D)."""
-        if self._fixed_size not in (None, pixels.shape[-1]):
-            pixels = torch.nn.functional.interpolate(
-                pixels, self._fixed_size, mode="bilinear", antialias=True
-            )
-        if not (count := self._fixed_batch):
-            return self._features(pixels)
-        padded = torch.cat([pixels, pixels.new_zeros(-len(pixels) % count, *pixels.shape[1:])])
-        return torch.cat([self._features(it) for it in padded.split(count)])[: len(pixels)]
-
-    def _features(self, pixels: torch.Tensor) -> torch.Tensor:
-        result = self._on(pixels.device)(pixels)
-        shape = tuple(getattr(result, "shape", ()))
-        if shape[:1] != (len(pixels),) or any(side != 1 for side in shape[2:]):
+    @classmethod
+    def of(cls, model: Model, **given: Any) -> "Encoder":
+        """`given` are fields of the specification. Those that are not None override the model's."""
+        given = {name: it for name, it in given.items() if it is not None}
+        for name in given.keys() & {"mean", "std"}:
+            given[name] = tuple(np.ravel(given[name]).astype(float).tolist())
+        spec = model.described().spec
+        assert spec
+        if given.get("pool", spec.pool) not in POOLS:
+            raise ValueError(f"pool must be one of {', '.join(POOLS)}, not {given['pool']!r}")
+        if spec.doubt and not {"mean", "std"} <= given.keys():
             raise ValueError(
-                f"the model must give one vector for each of {len(pixels)} patches, "
-                f"and gave a {type(result).__name__}{f' of shape {shape}' if shape else ''}"
+                f"the normalisation of {model.name} cannot be known, since {spec.doubt}; give the "
+                "mean and std that it was trained with (--mean, --std), or a name that "
+                "`cucim models` lists with --weights"
             )
-        return torch.as_tensor(result).reshape(len(pixels), -1).float()
+        if spec.interpolation == BY_PROCESSOR and given.keys() & {"mean", "std"}:
+            raise ValueError(f"{model.name} is fed by its own image processor; give no mean or std")
+        return cls(model, replace(spec, **given))
 
-    def _on(self, device: torch.device) -> Callable[..., Any]:
-        if device not in self._placed:
-            model = self.model.network
-            if is_exported(model):
-                from torch.export.passes import move_to_device_pass
+    def scaling(self, kind: PixelKind) -> NDArray[np.float32]:
+        return scaling_for(kind, self.spec.mean or IMAGENET_MEAN, self.spec.std or IMAGENET_STD)
 
-                model = move_to_device_pass(model, device).module()
-            elif module := module_of(model):
-                with torch.inference_mode(False):  # it may be trained afterwards
-                    module.to(device)
-            self._placed = {device: model}
-        return self._placed[device]
+    def runner(self, way: str, gpu: int | None) -> Runner:
+        return Runner.of(self.model.network, way, device_of(gpu), self.spec.pool)
 
+    def features(self, runner: Runner, runs: list[Run], kind: PixelKind) -> torch.Tensor:
+        """As float32 of shape (N, D), on the device that the patches were read to."""
+        pixels, network = self._input(runs, kind, runner.dtype), self.model.network
+        count = input_shape(network)[0] if is_exported(network) else None
+        with runner.running(pixels.device):
+            if not count:
+                return features_of(runner.network, pixels, self.spec.pool)
+            padding = pixels.new_zeros(-len(pixels) % count, *pixels.shape[1:])
+            batches = torch.cat([pixels, padding]).split(count)
+            parts = [features_of(runner.network, it, self.spec.pool) for it in batches]
+            return torch.cat(parts)[: len(pixels)]
 
-def _input_shape(program: Any) -> list[int | None]:
-    """None for a side that may vary."""
-    name = program.graph_signature.user_inputs[0]
-    example = next(node for node in program.graph.nodes if node.name == name).meta["val"]
-    return [side if isinstance(side, int) else None for side in example.shape]
+    def _input(self, runs: list[Run], kind: PixelKind, dtype: str) -> torch.Tensor:
+        scaling = self.scaling(kind)
+        if self.spec.interpolation == BY_PROCESSOR:
+            patches = tensor_of(runs, kind, "uint8", scaling)
+            pixels = processed(self.model.described().processor, patches.cpu().numpy())
+            return pixels.to(patches.device, getattr(torch, dtype))
+        pixels = tensor_of(runs, kind, dtype, scaling)
+        if kind != RGB:
+            return resized(pixels, self.spec)
+        if (key := (pixels.device, dtype)) not in self._limits:
+            gain, bias = upload(scaling, pixels.device.index)[..., None, None]
+            self._limits[key] = bias.to(pixels.dtype), (255 * gain + bias).to(pixels.dtype)
+        return resized(pixels, self.spec, self._limits[key])

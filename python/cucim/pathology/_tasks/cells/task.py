@@ -57,14 +57,11 @@ class Cells(Task):
     unit = "cells"
 
     def parameters(self) -> dict[str, Any]:
-        model = {"model": self.model and self.model.name}
-        weights = {"weights": self.model and self.model.fingerprint}
-        own = asdict(self.detecting) | asdict(self.sampling)
-        return model | weights | own | self.selection.parameters()
+        model = self.model.parameters() if self.model else {"model": None}
+        return model | asdict(self.detecting) | asdict(self.sampling) | self.selection.parameters()
 
     def continuing(self, earlier: dict[str, Any]) -> tuple[Self, dict[str, Any]]:
-        unknown = {"weights": "that were not recorded"} if earlier.get("model") else {}
-        return self, unknown | earlier
+        return self, self.model.as_known_in(earlier) if self.model else earlier
 
     def is_outdated(self, entry: Entry, record: Record) -> bool:
         """GeoJSON once counted from level 0's corner, even where QuPath counts from elsewhere."""

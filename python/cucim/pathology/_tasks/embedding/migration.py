@@ -1,20 +1,42 @@
-"""The parameters of an embedding folder of version 1, in today's form."""
+"""Going on in an embedding folder of version 1."""
 
 import hashlib
+from dataclasses import replace
 from typing import Any
 
 from cucim.pathology._batches.tensors import torch
 from cucim.pathology._models.model import Model
+from cucim.pathology._models.spec import IMAGENET, ModelSpec
 
 _SAMPLES_OF_A_TENSOR = 256
 
 
-def with_fingerprint(earlier: dict[str, Any], model: Model) -> dict[str, Any]:
-    """It noted a sample of a module's weights, and of a function nothing."""
-    if not earlier["weights"]:
-        return earlier | {"weights": "that were not recorded"}
-    is_same = len(earlier["weights"]) == 16 and earlier["weights"] == _sampled(model.network)
-    return earlier | {"weights": model.fingerprint} if is_same else earlier
+def upgraded(earlier: dict[str, Any], model: Model, spec: ModelSpec) -> dict[str, Any]:
+    """It noted a sample of the weights, and resized only for a model that takes one size."""
+    if "resize" in earlier:
+        return earlier
+    own: dict[str, Any] = {
+        "resize": None,
+        "crop": None,
+        "interpolation": "bilinear",
+        "pool": spec.pool,
+    }
+    if spec.takes_one_size:
+        own["resize"] = spec.crop[1] - spec.crop[0] if spec.crop else spec.resize
+    for name, usual in zip(("mean", "std"), IMAGENET, strict=True):
+        if earlier[name] is None and getattr(spec, name) == usual:
+            own[name] = usual
+    if earlier["weights"] == _sampled(model.network):
+        own["weights"] = model.fingerprint
+    return earlier | own
+
+
+def as_begun(spec: ModelSpec, earlier: dict[str, Any]) -> ModelSpec:
+    """A folder keeps the resizing that it began with, so that all its features can be compared."""
+    crop = earlier["crop"] and tuple(earlier["crop"])
+    return replace(
+        spec, resize=earlier["resize"], crop=crop, interpolation=earlier["interpolation"]
+    )
 
 
 def _sampled(network: Any) -> str:

@@ -2,79 +2,80 @@
 
 import collections
 import contextlib
+import functools
+import itertools
 import operator
 from collections.abc import Callable, Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Self
-
-import numpy as np
-from numpy.typing import NDArray
 
 from cucim._jobs.task import Assignment, Result, Task
 from cucim._pipeline import ahead
 from cucim.pathology._batches.assembly import MOST_PATCHES
 from cucim.pathology._batches.runs import Run
-from cucim.pathology._batches.tensors import (
-    IMAGENET_MEAN,
-    IMAGENET_STD,
-    device_of,
-    scaling_for,
-    tensor_of,
-    torch,
-)
+from cucim.pathology._batches.tensors import torch
 from cucim.pathology._models.encoder import Encoder
+from cucim.pathology._models.spec import BY_PROCESSOR, IMAGENET
+from cucim.pathology._models.ways import COMPILED, PRECISIONS, WAYS, Runner
 from cucim.pathology._regions.patches import Patching
-from cucim.pathology._regions.slides import Locations
+from cucim.pathology._regions.slides import RGB, Locations
+from cucim.pathology._tasks.choosing_ways import chosen_runner
 from cucim.pathology._tasks.cutting import Plan, Selection, agreed_spec
-from cucim.pathology._tasks.hdf5 import coords_attributes, describe, patch_file
+from cucim.pathology._tasks.surveys import EarlySurveys
 
-from .migration import with_fingerprint
+from . import migration
+from .layouts import FOLDERS, Batch, write_features
 
-_PRECISIONS = ("auto", "float32", "float16", "bfloat16")
 _BATCHES_QUEUED = 3  # on the GPU, which so has work while this thread writes
-_ROWS_IN_CHUNK = 256
-
-Batch = tuple[Locations, NDArray[np.float32]]
-
-
-@dataclass(frozen=True)
-class Encoding:
-    mean: list[float] | None
-    std: list[float] | None
-    precision: str
-    layout: str
-
-    def __post_init__(self) -> None:
-        if self.precision not in _PRECISIONS:
-            raise ValueError(f"precision must be one of {_PRECISIONS}, not {self.precision!r}")
-        if self.layout not in ("trident", "stamp"):
-            raise ValueError(f"layout must be trident or stamp, not {self.layout!r}")
+_PATCHES_CHECKED = 32  # of each of the first two batches
+# Compiling takes some 4 seconds, and saves a tenth or a fifth of the time.
+_LEAST_WORK_TO_COMPILE = 3e13  # patches times weights
 
 
 @dataclass(frozen=True)
 class Embedding(Task):
     selection: Selection
     patching: Patching
-    encoding: Encoding
     encoder: Encoder
+    precision: str
+    layout: str
     batch_size: int
+    slide_count: int
+    is_mpp_given: bool
+    surveys: EarlySurveys = field(compare=False)
 
     state_file = "embedding.json"
-    result_folders = ("features", "pictures")
     unit = "patches"
 
     def __post_init__(self) -> None:
         if not 0 < operator.index(self.batch_size) <= MOST_PATCHES:
             raise ValueError(f"batch_size must be from 1 to {MOST_PATCHES}, not {self.batch_size}")
+        if self.precision not in PRECISIONS:
+            raise ValueError(f"precision must be one of {PRECISIONS}, not {self.precision!r}")
+        if self.layout not in FOLDERS:
+            raise ValueError(f"layout must be one of {', '.join(FOLDERS)}, not {self.layout!r}")
+
+    @property
+    def result_folders(self) -> tuple[str, ...]:
+        return (*FOLDERS[self.layout], "pictures")
 
     def parameters(self) -> dict[str, Any]:
-        model = {"model": self.encoder.model.name, "weights": self.encoder.model.fingerprint}
-        return (
-            model | asdict(self.encoding) | self.patching.parameters() | self.selection.parameters()
-        )
+        spec = asdict(self.encoder.spec)
+        own = {it: spec[it] for it in ("resize", "crop", "interpolation", "mean", "std", "pool")}
+        own |= {"precision": self.precision, "layout": self.layout}
+        cutting = self.patching.parameters() | self.selection.parameters()
+        return self.encoder.model.parameters() | own | cutting
 
     def continuing(self, earlier: dict[str, Any]) -> tuple[Self, dict[str, Any]]:
-        return self, with_fingerprint(earlier, self.encoder.model)
+        model, spec, patching = self.encoder.model, self.encoder.spec, self.patching
+        earlier = model.as_known_in(migration.upgraded(earlier, model, spec))
+        if earlier["mpp"] is None and not self.is_mpp_given:  # which no option could say
+            patching = replace(patching, sampling=replace(patching.sampling, mpp=None))
+        spec = replace(migration.as_begun(spec, earlier), mpp=patching.sampling.mpp)
+        return replace(self, patching=patching, encoder=Encoder(model, spec)), earlier
+
+    def introduction(self) -> str:
+        return f"{self.encoder.model.name} gets {self.encoder.spec.described()}"
 
     def prepare(self, assignment: Assignment) -> Callable[[], Result]:
         if assignment.gpu is not None and not torch.cuda.is_available():
@@ -82,65 +83,50 @@ class Embedding(Task):
                 "this PyTorch cannot use the GPU; install one that can, or give --device cpu"
             )
         spec = agreed_spec(self.patching, assignment, may_differ=False)
-        survey = self.selection.survey(assignment.entry, assignment.slide, assignment.gpu)
+        survey = self.surveys.of(assignment, self.selection)
         plan = Plan.of(assignment, spec, survey, self.selection.skips_damage)
-        runs = plan.start_reading(self.batch_size)
-        return lambda: self._write(plan, self._batches(plan, runs))
+        return functools.partial(self._embed, plan, plan.start_reading(self.batch_size))
 
-    def _batches(self, plan: Plan, runs: Iterator[Run]) -> Iterator[Batch]:
-        gpu, kind, parameters = plan.assignment.gpu, plan.spec.kind, self.encoding
-        scaling = scaling_for(
-            kind, parameters.mean or IMAGENET_MEAN, parameters.std or IMAGENET_STD
-        )
-        precision = parameters.precision
-        if precision == "auto":
-            precision = "float32" if gpu is None else "float16"
-        mixed = torch.autocast(
-            device_of(gpu).type, getattr(torch, precision), enabled=precision != "float32"
-        )
-        queued: collections.deque[Callable[[], Batch]] = collections.deque()
+    def _embed(self, plan: Plan, runs: Iterator[Run]) -> Result:
+        facts, recipe = dict(self.stored_parameters), self.encoder.model.described().recipe
+        if plan.spec.kind == RGB and self.encoder.spec.interpolation != BY_PROCESSOR:
+            facts |= {it: facts[it] or IMAGENET[n] for n, it in enumerate(("mean", "std"))}
+        names = recipe.stamp_names if recipe and self.layout == "stamp" else {}
+        name = names.get(self.encoder.spec.pool, self.encoder.model.name)
         # Taking a batch may wait for the whole GPU, which the model's thread should never do.
         with contextlib.closing(ahead(runs, 2)) as coming:
-            for run in coming:
-                with torch.no_grad(), mixed:  # not across a yield, which may never return
-                    features = self.encoder(tensor_of([run], kind, "float32", scaling))
-                queued.append(_start_download(run.locations, features))
-                if len(queued) > _BATCHES_QUEUED:
-                    yield queued.popleft()()
-        yield from (finish() for finish in queued)
-
-    def _write(self, plan: Plan, batches: Iterator[Batch]) -> Result:
-        work, is_stamp = plan.assignment, self.encoding.layout == "stamp"
-        key, dtype = ("feats", np.float16) if is_stamp else ("features", np.float32)
-        with patch_file(f"features/{work.name}.h5", plan, self.stored_parameters) as file:
-            unit = self._describe_for_stamp(file, plan) if is_stamp else 1
-            locations = [np.empty((0, 2), np.int64)]
-            for own_locations, features in batches:
-                _append(file, key, _checked(features, dtype))
-                locations.append(own_locations)
-            if key not in file:
-                file.create_dataset(key, (0, 0), dtype)
-            coords = file.create_dataset("coords", data=np.concatenate(locations) * unit)
-            if not is_stamp:
-                describe(coords, coords_attributes(plan))
-                place = {"name": work.name, "savetodir": str(work.folder / "features")}
-                describe(file[key], {**place, "encoder": self.encoder.model.name})
+            batches: Iterator[Batch] = iter(())
+            if first := list(itertools.islice(coming, 2)):
+                runner = self._runner(plan, first)
+                batches = self._batches(plan, runner, itertools.chain(first, coming))
+                facts["way"] = runner.way
+            write_features(plan, batches, facts, name)
         return plan.finish()
 
-    def _describe_for_stamp(self, file: Any, plan: Plan) -> NDArray[np.float64]:
-        """Returns the micrometres in a level-0 pixel."""
-        if not (mpp := plan.spec.frame.pixel_size):
-            name = plan.assignment.slide.described.path
-            raise ValueError(f"STAMP's layout needs the pixel size of {name}: --slide-mpp")
-        attributes = {
-            "extractor": self.encoder.model.name,
-            "unit": "um",
-            "tile_size_um": plan.spec.footprint[0] * mpp[0],
-            "tile_size_px": plan.spec.size,
-            "feat_type": "tile",
-        }
-        describe(file, attributes)
-        return np.array(mpp)
+    def _runner(self, plan: Plan, first: list[Run]) -> Runner:
+        samples = [run.part(0, _PATCHES_CHECKED) for run in first]
+        work = len(plan.locations) * self.slide_count * _weight_count(self.encoder.model.network)
+        return chosen_runner(
+            plan.assignment,
+            self.encoder.model,
+            self.precision,
+            [it for it in WAYS if it != COMPILED or work >= _LEAST_WORK_TO_COMPILE],
+            lambda way: self.encoder.runner(way, plan.assignment.gpu),
+            lambda runner: self.encoder.features(runner, samples, plan.spec.kind),
+        )
+
+    def _batches(self, plan: Plan, runner: Runner, runs: Iterator[Run]) -> Iterator[Batch]:
+        queued: collections.deque[Callable[[], Batch]] = collections.deque()
+        for run in runs:
+            features = self.encoder.features(runner, [run], plan.spec.kind)
+            queued.append(_start_download(run.locations, features))
+            if len(queued) > _BATCHES_QUEUED:
+                yield queued.popleft()()
+        yield from (finish() for finish in queued)
+
+
+def _weight_count(network: Any) -> int:
+    return sum(it.numel() for it in network.parameters()) if hasattr(network, "modules") else 0
 
 
 def _start_download(locations: Locations, features: torch.Tensor) -> Callable[[], Batch]:
@@ -155,22 +141,3 @@ def _start_download(locations: Locations, features: torch.Tensor) -> Callable[[]
         return locations, on_host.numpy()
 
     return finish
-
-
-def _checked(features: NDArray[np.float32], dtype: type[np.floating[Any]]) -> NDArray[Any]:
-    if not (np.abs(features) <= np.finfo(dtype).max).all():
-        raise ValueError(
-            f"the model gave features that are not finite in {dtype.__name__}; "
-            "if half precision overflowed, --precision bfloat16 or float32 helps"
-        )
-    return features.astype(dtype, copy=False)
-
-
-def _append(file: Any, key: str, rows: NDArray[Any]) -> None:
-    if key not in file:
-        width = rows.shape[1]
-        chunks = _ROWS_IN_CHUNK, width
-        file.create_dataset(key, (0, width), rows.dtype, chunks=chunks, maxshape=(None, width))
-    dataset = file[key]
-    dataset.resize((first := len(dataset)) + len(rows), axis=0)
-    dataset[first:] = rows
