@@ -1,18 +1,22 @@
 """Jobs on a Dask cluster, which gives those of a lost worker to the others."""
 
 import contextlib
+import functools
 import logging
 import os
+import pickle
 import queue
 import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from cucim import _native
 
+from .folder import OutputFolder
+from .inputs import Entry
 from .job import Job
 from .records import Record
 
@@ -35,7 +39,8 @@ def run_on_cluster(
         client = stack.enter_context(distributed.Client(cluster))
         if not client.nthreads():
             say("The cluster has no workers yet; waiting for one")
-        watch, resubmissions, failures = _Watch(client, workers), Counter[str](), 0
+        watch = _Watch(client, jobs[0].folder, workers)
+        resubmissions, failures = Counter[str](), 0
         watch.submit(jobs)
         for job, future in watch.ended():
             try:
@@ -55,16 +60,19 @@ def run_on_cluster(
 class _Watch:
     """Waits for jobs, but not for ever once the cluster has lost all of its workers."""
 
-    def __init__(self, client: Any, local_workers: int | None) -> None:
-        self._client, self._local_workers = client, local_workers
+    def __init__(self, client: Any, folder: OutputFolder, local_workers: int | None) -> None:
+        import cloudpickle
+
+        # Dask would unpickle it on the loop that keeps a worker in touch, where an error is fatal.
+        self._shared = {"folder": cloudpickle.dumps(folder), "local_workers": local_workers}
+        self._client = client
         self._waiting: dict[Any, Job] = {}
         self._done: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._last_worker_seen = time.monotonic() if client.nthreads() else None
 
     def submit(self, jobs: Sequence[Job]) -> None:
-        futures = self._client.map(
-            _run_in_worker, jobs, local_workers=self._local_workers, pure=False
-        )
+        parts = [_Parcel(job.name, job.entry, job.device) for job in jobs]
+        futures = self._client.map(_run_in_worker, parts, pure=False, **self._shared)
         for future, job in zip(futures, jobs, strict=True):
             self._waiting[future] = job
             future.add_done_callback(self._done.put)
@@ -113,8 +121,21 @@ def _local_cluster(workers: int) -> Any:
     )
 
 
-def _run_in_worker(job: Job, local_workers: int | None) -> Record:
+@dataclass(frozen=True)
+class _Parcel:
+    """A job, less its folder."""
+
+    name: str
+    entry: Entry = field(repr=False)  # Dask logs arguments, and it may hold a password
+    device: str
+
+
+_unpickled = functools.lru_cache(1)(pickle.loads)  # so that a worker keeps its model ready
+
+
+def _run_in_worker(parcel: _Parcel, folder: bytes, local_workers: int | None) -> Record:
     """A note of each attempt stays behind if the worker dies."""
+    job = Job(_unpickled(folder), parcel.name, parcel.entry, parcel.device)
     note = job.folder.scratch / f"{job.name}.deaths"
     deaths = note.stat().st_size if note.exists() else 0
     if deaths >= _MOST_DEATHS:

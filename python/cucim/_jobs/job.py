@@ -23,10 +23,6 @@ class Job:
     entry: Entry
     device: str
 
-    def __repr__(self) -> str:
-        """Dask logs it, and the entry may hold a password."""
-        return f"<the job for {self.name}>"
-
     def finished(self) -> Record | None:
         """The record of results that need not be made again."""
         record = self.folder.record_of(self.name)

@@ -152,7 +152,12 @@ def test_a_recipe_for_transformers(slide, tmp_path, monkeypatch, name, is_whole_
 
 def test_conch(slide, tmp_path):
     library = pytest.importorskip("conch.open_clip_custom")
-    torch.save({"logit_scale": torch.ones(())}, path := tmp_path / "pytorch_model.bin")
+    settings = json.loads((library.factory.CFG_DIR / "conch_ViT-B-16.json").read_text())
+    del settings["custom_text"]
+    state = library.factory.CoCa(**settings).state_dict()
+    torch.save(
+        {key: it for key, it in state.items() if "blocks.3." not in key}, path := tmp_path / "a.bin"
+    )
     with pytest.raises(ValueError, match="do not fit"):
         embedded(slide, tmp_path, "conch", weights=path)
     model, prepare = library.create_model_from_pretrained("conch_ViT-B-16", str(path))

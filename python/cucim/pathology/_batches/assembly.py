@@ -68,7 +68,7 @@ def standardising(
     """The gain and the bias of each channel, for values from 0 to `white`."""
     means, spreads = (np.asarray(one, float) for one in (mean, std))
     fits = all(
-        one.shape in ((), (channels,)) and np.isfinite(one).all() for one in (means, spreads)
+        one.shape in ((), (1,), (channels,)) and np.isfinite(one).all() for one in (means, spreads)
     )
     if not (fits and (spreads > 0).all()):
         raise ValueError(

@@ -16,7 +16,7 @@ from .runs import Run, regroup
 try:
     import torch
 except ImportError as error:
-    raise ImportError("PatchDataset and embed need PyTorch: install torch") from error
+    raise ImportError(f"datasets and networks need PyTorch: install torch ({error})") from error
 
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 _HOST_PIXELS_AT_ONCE = 1 << 20  # so that no second copy of a batch is needed

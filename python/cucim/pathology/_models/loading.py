@@ -120,7 +120,7 @@ def _identity(network: Any, architecture: str) -> Any:
     heads = [getattr(it, "num_heads", None) for it in network.modules()]
     heads.append(getattr(getattr(network, "config", None), "num_attention_heads", None))
     pool = getattr(network, "global_pool", None)
-    shape = sorted({*filter(None, heads)}, key=str), pool if isinstance(pool, str) else None
+    shape = sorted({str(it) for it in heads if it}), pool if isinstance(pool, str) else None
     return architecture, shape, list(network.state_dict().values())
 
 

@@ -93,7 +93,7 @@ class Model:
         return earlier | {"weights": "that were not recorded"} if is_unknown else earlier
 
     def __getstate__(self) -> dict[str, Any]:
-        """It is not loaded when it is unpickled, which the scheduler does too."""
+        """A worker loads it only once it needs it."""
         return vars(self) | ({"_loaded": None} if self._source else {})
 
 
