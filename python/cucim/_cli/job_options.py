@@ -67,6 +67,13 @@ def job_options(
         ),
         click.option("--keep-pen", is_flag=True, help="Count pen marks as tissue."),
         click.option(
+            "--max-blur",
+            type=POSITIVE,
+            metavar="MICROMETRES",
+            help="Leave out tissue that is more blurred than this, as `cucim qc` measures it. 1.5 "
+            "is clearly blurred.",
+        ),
+        click.option(
             "--skip-damaged",
             is_flag=True,
             help="Leave out what cannot be decoded, instead of failing its slide.",

@@ -1,20 +1,21 @@
 """Running a task over many slides: finding and naming them, resuming, the manifest, and Dask."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+import contextlib
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from cucim._pipeline import ahead
-from cucim._slides.devices import Device, best_gpu
+from cucim._slides.devices import Device
 
 from .cluster import run_on_cluster
 from .folder import OutputFolder
 from .inputs import Entry
 from .job import Job
+from .local import run_here
 from .progress import Progress
 from .records import Record
-from .task import ShowProgress, Task
+from .task import Task
 
 
 class Outcome(NamedTuple):
@@ -52,24 +53,15 @@ def run_task(task: Task, entries: Sequence[Entry], output: Path, running: Runnin
         with Progress(len(jobs), len(left), running.progress, task.unit) as progress:
             if introduction := folder.task.introduction():
                 progress.say(introduction)
-            if not left:
-                ended: Iterator[tuple[Job, Record]] = iter(())
-            elif running.workers or running.scheduler:
+            if left and (running.workers or running.scheduler):
                 ended = run_on_cluster(left, running.workers, running.scheduler, progress.say)
             else:
-                ended = _run_here(left, progress.show_patches)
-            for job, record in ended:
-                progress.show_slide(job.name, record)
-                records[job.name] = record
+                ended = run_here(left, progress.show_patches)
+            with contextlib.closing(ended):  # no work may outlast the hold on the folder
+                for job, record in ended:
+                    progress.show_slide(job.name, record)
+                    records[job.name] = record
     return [_outcome(job, records[job.name]) for job in jobs]
-
-
-def _run_here(jobs: Sequence[Job], show: ShowProgress) -> Iterator[tuple[Job, Record]]:
-    """The next slide is prepared while this one is worked on."""
-    gpu = best_gpu(jobs[0].device)  # each thread has its own current GPU
-    device = "cpu" if gpu is None else f"cuda:{gpu}"
-    prepared = ahead((job, replace(job, device=device).prepare(0, show)) for job in jobs)
-    return ((job, finish()) for job, finish in prepared)
 
 
 def _outcome(job: Job, record: Record) -> Outcome:

@@ -9,7 +9,7 @@ import queue
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -27,7 +27,7 @@ _SECONDS_BETWEEN_LOOKS, _SECONDS_WITHOUT_WORKERS = 1, 60
 
 def run_on_cluster(
     jobs: Sequence[Job], workers: int | None, scheduler: str | None, say: Callable[[str], None]
-) -> Iterator[tuple[Job, Record]]:
+) -> Generator[tuple[Job, Record], None, None]:
     """Each job as it ends, on `workers` new local workers or else on `scheduler`'s."""
     try:
         import distributed

@@ -85,18 +85,25 @@ class OutputFolder:
     def _parts(self) -> tuple[str, ...]:
         return (*self.task.result_folders, RECORDS)
 
+    @property
+    def _summaries(self) -> tuple[str, ...]:
+        return (MANIFEST, *self.task.summary_files)
+
     def _continued(self, entries: Sequence[Entry]) -> tuple["OutputFolder", Names]:
         """Checks that the task may go on here, and only then changes anything."""
         state_path = self.path / self.task.state_file
         if not state_path.exists():
-            if taken := [name for name in (*self._parts, MANIFEST) if (self.path / name).exists()]:
+            if taken := [
+                name for name in (*self._parts, *self._summaries) if (self.path / name).exists()
+            ]:
                 raise ValueError(
                     f"{self.path} holds {taken[0]} but no {self.task.state_file}, so the "
                     "parameters of what is there are unknown; choose another folder"
                 )
             return self, {}
         earlier, names, version = read_state(state_path)
-        check_summary(self.path, MANIFEST)
+        for name in self._summaries:
+            check_summary(self.path, name)
         records = {name: it for name in names.values() if (it := self.record_of(name))}
         folder = self
         if self._has_results(records):
@@ -119,7 +126,7 @@ class OutputFolder:
         return any(map(Path.exists, recorded)) or any(others)
 
     def _tidy(self, names: Names) -> None:
-        """Remove what a kill left half-written, and bring the manifest up to date."""
+        """Remove what a kill left half-written, and bring the summaries up to date."""
         for part in (".", *self._parts):
             shutil.rmtree(self.path / part / DRAFTS, ignore_errors=True)
         rows = []
@@ -127,7 +134,9 @@ class OutputFolder:
             record = self.record_of(name)
             has_ended = record and (record.error or self.is_whole(record))
             rows.append((name, slide, record if has_ended else None))
-        write_summary(self.path, MANIFEST, manifest_text(rows, self.task.unit))
+        texts = manifest_text(rows, self.task.unit), *self.task.summaries(rows)
+        for name, text in zip(self._summaries, texts, strict=True):
+            write_summary(self.path, name, text)
 
 
 @contextlib.contextmanager

@@ -13,11 +13,12 @@ from .records import FORMAT_VERSION, RECORDS, Record
 
 MANIFEST = "manifest.csv"
 
+Row = tuple[str, str, Record | None]  # a slide's name, its path, and its record unless pending
+
 _COLUMNS = "name,slide,status,patches,skipped,error,format_version,warnings,unit"
 
 
-def manifest_text(rows: Iterable[tuple[str, str, Record | None]], unit: str) -> str:
-    """Given each slide's name, its path, and its record unless that is pending."""
+def manifest_text(rows: Iterable[Row], unit: str) -> str:
     table: list[Sequence[object]] = [_COLUMNS.split(",")]
     for name, slide, record in rows:
         cells: list[object] = ["pending", "", "", "", FORMAT_VERSION, ""]

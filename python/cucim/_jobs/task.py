@@ -2,7 +2,7 @@
 
 import abc
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Self
@@ -10,6 +10,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 from cucim._slides.reader import SlideReader
 
 from .inputs import Entry
+from .manifest import Row
 from .records import Record, storable
 from .sources import Sources
 
@@ -45,6 +46,7 @@ class Task(abc.ABC):
     """It is pickled, to go to the workers of a cluster."""
 
     state_file: ClassVar[str]  # holds the parameters, and each slide's name
+    summary_files: ClassVar[tuple[str, ...]] = ()  # of the whole folder, beside the manifest
     unit: ClassVar[str]  # what a result counts
 
     @property
@@ -65,6 +67,15 @@ class Task(abc.ABC):
     @abc.abstractmethod
     def prepare(self, assignment: Assignment) -> Callable[[], Result]:
         """Do what can be done during the slide before, on another thread. Returns the rest."""
+
+    @property
+    def may_run_side_by_side(self) -> bool:
+        """Whether several slides may be worked on in threads. A user's code may not expect it."""
+        return False
+
+    def summaries(self, rows: Sequence[Row]) -> Sequence[str]:
+        """The text of each of `summary_files`."""
+        return ()
 
     def continuing(self, earlier: dict[str, Any]) -> tuple[Self, dict[str, Any]]:
         """The task for a folder with results of `earlier` parameters, and those in today's form."""

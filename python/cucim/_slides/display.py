@@ -42,7 +42,9 @@ def displayable(pixels: NDArray[Any], described: Description) -> NDArray[np.uint
     count = pixels.shape[-1]
     if count >= 3 and (described.may_be_bright_field or described.is_grey_as_rgba):
         colours = pixels[..., :3]
-        is_dark = np.median(colours.max(axis=-1)) < _DARK_BACKGROUND and np.ptp(colours) > 0
+        is_dark = (
+            np.median(colours[::4, ::4].max(axis=-1)) < _DARK_BACKGROUND and np.ptp(colours) > 0
+        )
         if pixels.dtype == np.uint8 and not is_dark:
             return colours
         light = _stretched(colours) * 255

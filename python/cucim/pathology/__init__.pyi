@@ -10,6 +10,7 @@ from ._regions.tissue import tissue_mask
 from ._tasks.cells import cells
 from ._tasks.embedding import embed
 from ._tasks.extraction import extract
+from ._tasks.quality import quality
 from ._training.dataset import PatchDataset
 from ._training.stains import StainNormalizer
 
@@ -28,6 +29,7 @@ __all__ = [
     "map_slide",
     "measure_objects",
     "patch_grid",
+    "quality",
     "read_annotations",
     "save_scores",
     "tissue_mask",

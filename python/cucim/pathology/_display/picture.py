@@ -10,6 +10,11 @@ from PIL import Image, ImageDraw
 _SHADE, _GREEN = 0.7, (0, 130, 60)
 
 
+def as_picture(pixels: NDArray[np.uint8]) -> Image.Image:
+    """In RGB, from one channel or three."""
+    return Image.fromarray(np.ascontiguousarray(np.broadcast_to(pixels, (*pixels.shape[:2], 3))))
+
+
 def draw_picture(
     thumbnail: NDArray[np.uint8],
     mask: NDArray[np.bool_] | None,
@@ -17,9 +22,7 @@ def draw_picture(
     footprint: NDArray[Any],
 ) -> bytes:
     """Shade what the mask leaves out, and outline the patches, given in shares of the slide."""
-    picture = Image.fromarray(
-        np.ascontiguousarray(np.broadcast_to(thumbnail, (*thumbnail.shape[:2], 3)))
-    )
+    picture = as_picture(thumbnail)
     if mask is not None:
         shaded = picture.point(lambda value: int(value * _SHADE))
         picture = Image.composite(picture, shaded, Image.fromarray(mask).resize(picture.size))

@@ -1,10 +1,21 @@
 """Matching the channels of several slides by their names, and never by their places."""
 
+import itertools
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
+from cucim._slides.description import Description
 from cucim._slides.reader import SlideReader
 from cucim._slides.view import Channels, channel_index
+
+_NUCLEAR = re.compile(r"dapi|hoechst|dna|draq|syto|nucl", re.IGNORECASE)
+
+
+def nuclear_channel(described: Description) -> int | None:
+    """The first whose name is that of a stain of nuclei."""
+    names = itertools.zip_longest(described.stored_channel_names, described.channel_aliases)
+    return next((n for n, it in enumerate(names) if _NUCLEAR.search(f"{it[0]} {it[1]}")), None)
 
 
 def channel_list(channels: Channels | None) -> list[int | str] | None:

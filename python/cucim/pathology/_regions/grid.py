@@ -13,6 +13,7 @@ from cucim._slides.view import warn_of_unlikely_pixel_size
 from cucim._warnings import warn
 from cucim.pathology._door import SlideLike, as_slide
 
+from .coverage import means_between
 from .frames import Box, Sampling
 from .mask_choice import MaskChoice
 from .masks import Mask
@@ -134,18 +135,8 @@ def _covered(spec: PatchSpec, shape: tuple[int, int], mask: Mask) -> NDArray[np.
         box = Box(int(tops[0]), int(lefts[0]), bottom, right).overlap(Box(0, 0, *sides))
         shares: Any = mask.part(sides, box)
         if not isinstance(shares, bool):
-            shares = _means_between(shares, tops - box.top, tops - box.top + lengths[0])
-            shares = _means_between(shares.T, lefts - box.left, lefts - box.left + lengths[1]).T
+            shares = means_between(shares, tops - box.top, tops - box.top + lengths[0])
+            shares = means_between(shares.T, lefts - box.left, lefts - box.left + lengths[1]).T
         is_enough = shares > max(spec.min_tissue - 1e-6, 1e-9)
         chosen[row : row + len(tops), column : column + len(lefts)] = is_enough
     return chosen
-
-
-def _means_between(values: NDArray[Any], starts: NDArray[Any], ends: NDArray[Any]) -> NDArray[Any]:
-    """The mean of the rows from each start to its end; rows that are cut count in part."""
-    means = np.empty((len(starts), values.shape[1]))
-    for mean, start, end in zip(means, starts, ends, strict=True):
-        edges = np.arange(int(start), min(math.ceil(end), len(values)) + 1)
-        weights = np.diff(edges.clip(start, end))
-        mean[:] = weights @ values[edges[0] : edges[-1]] / weights.sum()
-    return means

@@ -15,15 +15,18 @@ from cucim.pathology._door import image_of
 from cucim.pathology._fingerprints import fingerprint
 
 from .annotations import GLASS, are_annotations, placed_on, read_annotations
+from .focus import blurred_part, check_max_blur
 from .labels import label_picture
-from .masks import ArrayMask, LabelMask, Mask, OutlineMask
+from .masks import ArrayMask, LabelMask, Mask, OutlineMask, PartOfMask
 from .named_files import files_named_after, is_folder_of_files
 from .slides import extent_of, on_host
 from .tissue import tissue_mask
 from .tissue.finding import find_tissue
+from .tissue.overview import read_overview
 
 # What a job's entry has as its mask, where that is neither built in nor a file.
 _GIVEN, _NOTHING_DRAWN = "given", "nothing drawn"
+_SIDE_FOR_FOCUS = 2048
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,7 @@ class MaskChoice:
     classes: list[str] | None = None
     origin: str | None = None
     keep_pen: bool = False
+    max_blur: float | None = None
 
     @classmethod
     def of(
@@ -40,9 +44,11 @@ class MaskChoice:
         classes: Iterable[str] | str | None = None,
         origin: str | None = None,
         keep_pen: bool = False,
+        max_blur: float | None = None,
     ) -> "MaskChoice":
         if origin not in (None, "slide", "bounds"):
             raise ValueError(f"mask_origin must be slide or bounds, not {origin!r}")
+        check_max_blur(max_blur)
         if mask is None or mask is tissue_mask:
             mask = "none" if mask is None else "tissue"
         elif isinstance(mask, str) and mask.lower() in BUILT_IN_MASKS:
@@ -50,7 +56,7 @@ class MaskChoice:
         elif isinstance(mask, str | os.PathLike) and not is_url(mask := os.fspath(mask)):
             mask = os.path.abspath(mask)
         classes = [classes] if isinstance(classes, str) else sorted(classes or ()) or None
-        return cls(mask, classes, origin, keep_pen)
+        return cls(mask, classes, origin, keep_pen, max_blur)
 
     @property
     def name(self) -> str:
@@ -64,6 +70,7 @@ class MaskChoice:
             "mask_classes": self.classes,
             "mask_origin": self.origin,
             "keep_pen": self.keep_pen,
+            "max_blur": self.max_blur,
         }
 
     def assigned(self, entries: Sequence[Entry]) -> list[Entry]:
@@ -83,6 +90,15 @@ class MaskChoice:
 
     def on(self, slide: SlideReader, gpu: int | None, past_damage: bool = False) -> Mask | None:
         """None for the whole slide."""
+        mask = self._whole_on(slide, gpu, past_damage)
+        if self.max_blur is None:
+            return mask
+        mask = mask or ArrayMask(extent_of(slide), np.ones((1, 1)))
+        picture = mask.picture(max(1, mask.extent.max() / _SIDE_FOR_FOCUS))
+        thumbnail = read_overview(slide, gpu, past_damage=True).pixels
+        return PartOfMask(mask, ~blurred_part(slide, thumbnail, picture, self.max_blur, gpu))
+
+    def _whole_on(self, slide: SlideReader, gpu: int | None, past_damage: bool) -> Mask | None:
         extent, name, source = extent_of(slide), slide.described.path, self.source
         if callable(source):
             made = MaskChoice.of(source(image_of(slide)), self.classes, self.origin, self.keep_pen)

@@ -69,6 +69,38 @@ class ArrayMask(Mask):
     def part(self, shape: Shape, box: Box) -> NDArray[np.bool_]:
         return self._values[box.top : box.bottom, box.left : box.right]
 
+    def sampled(self, shape: Shape, box: Box) -> NDArray[np.bool_]:
+        """A box of it as it would be at another shape."""
+        spans = (box.top, box.bottom), (box.left, box.right)
+        rows, columns = (
+            (2 * np.arange(*span) + 1) * own // (2 * wanted)
+            for span, own, wanted in zip(spans, self._values.shape, shape, strict=True)
+        )
+        return self._values[np.ix_(rows, columns)]
+
+
+class PartOfMask(Mask):
+    """What a mask has in common with a picture that spans the slide."""
+
+    def __init__(self, whole: Mask, kept: NDArray[np.bool_]) -> None:
+        super().__init__(whole.extent)
+        self._whole, self._kept = whole, ArrayMask(whole.extent, kept)
+        if isinstance(whole, ArrayMask):  # which has one shape, and may be the coarser
+            shape = np.maximum(whole.shape_for(1), kept.shape).tolist()
+            self._whole = ArrayMask(whole.extent, whole.sampled(shape, Box(0, 0, *shape)))
+
+    def shape_for(self, pixel: float) -> Shape:
+        return self._whole.shape_for(pixel)
+
+    def part(self, shape: Shape, box: Box) -> NDArray[np.bool_]:
+        return self._whole.part(shape, box) & self._kept.sampled(shape, box)
+
+    def touches(self, rectangles: NDArray[Any]) -> NDArray[np.bool_]:
+        return self._whole.touches(rectangles) & self._kept.touches(rectangles)
+
+    def holds(self, points: NDArray[Any]) -> NDArray[np.bool_]:
+        return self._whole.holds(points) & self._kept.holds(points)
+
 
 class LabelMask(Mask):
     """A label image, which may be as large as the slide."""

@@ -6,13 +6,19 @@ from PIL import Image
 
 from cucim._slides.devices import Device, gpu_ordinal
 from cucim.pathology._door import SlideLike, as_slide
+from cucim.pathology._regions.focus import blurred_part, check_max_blur
 from cucim.pathology._regions.slides import extent_of, thumbnail_sides
 
 from .finding import find_tissue
 
 
 def tissue_mask(
-    slide: SlideLike, size: int = 1024, *, device: Device | str = "cpu", keep_pen: bool = False
+    slide: SlideLike,
+    size: int = 1024,
+    *,
+    device: Device | str = "cpu",
+    keep_pen: bool = False,
+    max_blur: float | None = None,
 ) -> NDArray[np.bool_]:
     """Where a slide has tissue, as a NumPy mask of the shape of its thumbnail.
 
@@ -28,6 +34,9 @@ def tissue_mask(
         Where the slide is decoded.
     keep_pen
         Whether pen marks count as tissue.
+    max_blur
+        Leave out tissue that is more blurred than this many micrometres; 1.5 is clearly blurred.
+        All the tissue is then decoded at full resolution.
 
     Examples
     --------
@@ -35,8 +44,13 @@ def tissue_mask(
     """
     if size < 1:
         raise ValueError(f"size must be at least 1, not {size}")
-    reader = as_slide(slide)
-    mask = find_tissue(reader, gpu_ordinal(device)).mask(keep_pen)
+    check_max_blur(max_blur)
+    reader, gpu = as_slide(slide), gpu_ordinal(device)
+    found = find_tissue(reader, gpu)
+    mask = found.mask(keep_pen)
+    if max_blur is not None:
+        blurred = Image.fromarray(blurred_part(reader, found.overview.pixels, mask, max_blur, gpu))
+        mask = mask & ~np.asarray(blurred.resize(mask.shape[::-1]))
     sides = thumbnail_sides(extent_of(reader), size).tolist()
     shares = Image.fromarray(mask * np.uint8(255)).resize(sides, Image.Resampling.BILINEAR)
     return np.asarray(shares) >= 128

@@ -26,7 +26,7 @@ class Tissue(NamedTuple):
     """Masks of the shape of the overview, which spans the slide."""
 
     overview: Overview
-    is_bright_field: bool
+    picture: NDArray[np.uint8] | None  # the overview as RGB, if it is in bright field
     present: Mask  # under ink too
     ink: Mask
     visible: Mask
@@ -41,7 +41,7 @@ def find_tissue(slide: SlideReader, gpu: int | None, past_damage: bool = False) 
     picture = as_bright_field(pixels, slide.described)
     if picture is None:
         present = glowing_tissue(pixels, microns) | is_damaged
-        return Tissue(overview, False, present, np.zeros_like(present), present)
+        return Tissue(overview, None, present, np.zeros_like(present), present)
     odds, ink_odds = np.moveaxis(tissue_and_ink(picture), -1, 0)
     is_stray, is_hidden = _under_strokes(picture, odds, ink_odds)
     present = (odds > _IN_DOUBT_KEEP) & ~is_stray | is_damaged
@@ -49,7 +49,7 @@ def find_tissue(slide: SlideReader, gpu: int | None, past_damage: bool = False) 
     if pixels.dtype == np.uint8:
         doubtful = _without_rims(((odds > -_SURE) | ink) & ~visible)
         visible |= shows_cells(slide, doubtful, microns, gpu)
-    return Tissue(overview, True, present | visible, ink, visible)
+    return Tissue(overview, picture, present | visible, ink, visible)
 
 
 def _under_strokes(picture: NDArray[np.uint8], odds: Odds, ink_odds: Odds) -> tuple[Mask, Mask]:

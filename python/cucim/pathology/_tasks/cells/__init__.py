@@ -38,6 +38,7 @@ def cells(
     mask_classes: Iterable[str] | str | None = None,
     mask_origin: str | None = None,
     keep_pen: bool = False,
+    max_blur: float | None = None,
     skip_damaged: bool = False,
     device: str = "auto",
     workers: int | None = None,
@@ -88,7 +89,7 @@ def cells(
         raise ValueError("channel and threshold are for the built-in detector")
     if isinstance(mask, str) and mask == "auto":
         mask = "tissue" if channel is None else "none"
-    choice = MaskChoice.of(mask, mask_classes, mask_origin, keep_pen)
+    choice = MaskChoice.of(mask, mask_classes, mask_origin, keep_pen, max_blur)
     selection = Selection(choice, series, override_mpp, skip_damaged, kind)
     detecting = Detecting(
         format,

@@ -26,7 +26,7 @@ _LEAST_DENSITY, _LEAST_DEVIATIONS = 0.35, 8
 _DENSITY_OF_UNIT = -math.log(1e-6)  # in the results of `separate_stains`
 _DEVIATIONS_IN_MAD = 1.4826
 
-_SAMPLES, _SAMPLE_SIDE = 48, 256
+_SAMPLES, _SAMPLES_TAKEN_WHOLE, _SAMPLE_SIDE = 48, 16, 256
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,9 @@ class NucleusDetector:
         with image.on_its_device():
             samples = image.read([tiles[number].core for number in chosen])
             signals = [self._signal(_steps_for(it), it) for it in samples if it is not None]
-            values = np.concatenate([[], *(to_host(it).ravel() for it in signals)], dtype="f4")
+            step = 1 + len(chosen) // _SAMPLES_TAKEN_WHOLE
+            parts = (to_host(it)[::step, ::step].ravel() for it in signals)
+            values = np.concatenate([[], *parts], dtype="f4")
         values = values[np.isfinite(values)]
         if not values.size:
             return self

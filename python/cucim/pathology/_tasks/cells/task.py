@@ -70,6 +70,10 @@ class Cells(Task):
                 return any(scanned_origin(entry.open()))
         return False
 
+    @property
+    def may_run_side_by_side(self) -> bool:
+        return self.model is None and not callable(self.selection.mask.source)
+
     def prepare(self, assignment: Assignment) -> Callable[[], Result]:
         gpu = assignment.gpu if gpu_is_usable() else None
         channels, may_differ = self.detecting.channels, self.model is None

@@ -36,6 +36,7 @@ def embed(
     mask_classes: Iterable[str] | str | None = None,
     mask_origin: str | None = None,
     keep_pen: bool = False,
+    max_blur: float | None = None,
     min_tissue: float = 0.25,
     mean: Sequence[float] | None = None,
     std: Sequence[float] | None = None,
@@ -95,7 +96,7 @@ def embed(
     >>> outcomes = embed("slides", "embeddings", "uni")
     """
     running, surveys = Running(device, workers, scheduler, progress), EarlySurveys()
-    choice = MaskChoice.of(mask, mask_classes, mask_origin, keep_pen)
+    choice = MaskChoice.of(mask, mask_classes, mask_origin, keep_pen, max_blur)
     selection = Selection(choice, series, override_mpp, skip_damaged, kind)
     entries = selection.entries(slides)
     with surveys.being_made(selection, entries, Path(output), running):

@@ -35,6 +35,7 @@ def extract(
     mask_classes: Iterable[str] | str | None = None,
     mask_origin: str | None = None,
     keep_pen: bool = False,
+    max_blur: float | None = None,
     min_tissue: float = 0.25,
     format: str = "hdf5",
     shard_size: int = 4096,
@@ -68,8 +69,8 @@ def extract(
         As in `patch_grid`.
     mask_classes, mask_origin
         The `classes` and the `origin` of the annotations, as in `read_annotations`.
-    keep_pen
-        Whether pen marks count as tissue.
+    keep_pen, max_blur
+        As in `tissue_mask`. Blurred tissue is left out of any `mask`.
     format, shard_size, jpeg_quality
         ``"hdf5"`` writes one file for each slide. ``"webdataset"`` writes shards of `shard_size`
         patches, which are PNG pictures unless a `jpeg_quality` is given. ``"coords"`` writes
@@ -93,7 +94,7 @@ def extract(
     """
     running = Running(device, workers, scheduler, progress)
     sampling = Sampling(mpp, slide_mpp, mpp_tolerance, resample)
-    choice = MaskChoice.of(mask, mask_classes, mask_origin, keep_pen)
+    choice = MaskChoice.of(mask, mask_classes, mask_origin, keep_pen, max_blur)
     task = Extraction(
         Selection(choice, series, override_mpp, skip_damaged, kind),
         Patching(size, sampling, overlap, min_tissue, pad, channel_list(channels)),

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from cucim._jobs.task import Assignment, Result, Task
-from cucim.pathology._regions.patches import Patching
+from cucim.pathology._regions.patches import Patching, PatchSpec
 from cucim.pathology._regions.slides import RGB
 from cucim.pathology._tasks.cutting import Plan, Selection, agreed_spec
 
@@ -28,16 +28,20 @@ class Extraction(Task):
     def parameters(self) -> dict[str, Any]:
         return self.patching.parameters() | self.selection.parameters() | asdict(self.packing)
 
+    @property
+    def may_run_side_by_side(self) -> bool:
+        return not callable(self.selection.mask.source)
+
     def prepare(self, assignment: Assignment) -> Callable[[], Result]:
         spec = agreed_spec(self.patching, assignment, may_differ=True)
         if self.packing.jpeg_quality and spec.kind != RGB:
             name = assignment.slide.described.path
             raise ValueError(f"{name} has {spec.kind}, which JPEG cannot hold")
-        survey = self.selection.survey(assignment.entry, assignment.slide, assignment.gpu)
-        plan = Plan.of(assignment, spec, survey, self.selection.skips_damage)
-        return functools.partial(self._write, plan)
+        return functools.partial(self._write, assignment, spec)
 
-    def _write(self, plan: Plan) -> Result:
+    def _write(self, work: Assignment, spec: PatchSpec) -> Result:
+        survey = self.selection.survey(work.entry, work.slide, work.gpu)
+        plan = Plan.of(work, spec, survey, self.selection.skips_damage)
         dtype, channels, _ = plan.spec.kind
         batch_size = max(1, _BYTES_IN_BATCH // (channels * dtype.itemsize * plan.spec.size**2))
         if self.packing.format == "coords":
