@@ -16,6 +16,7 @@ from cucim._cli.embed import embed
 from cucim._cli.extract import extract
 from cucim._cli.info import info
 from cucim._cli.models import models
+from cucim._cli.predict import predict
 from cucim._cli.qc import qc
 from cucim._cli.read import read, thumbnail
 from cucim._text import printable
@@ -55,7 +56,20 @@ class _Group(click.Group):
 
 @click.group(
     cls=_Group,
-    commands=[cells, convert, demo, doctor, embed, extract, info, models, qc, read, thumbnail],
+    commands=[
+        cells,
+        convert,
+        demo,
+        doctor,
+        embed,
+        extract,
+        info,
+        models,
+        predict,
+        qc,
+        read,
+        thumbnail,
+    ],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(_native.version, prog_name="anyCIM")

@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from cucim._cli.job_options import job_options
+from cucim._cli.models import class_names_option
 from cucim._cli.options import check_workers
 from cucim._cli.output import report_outcomes
 
@@ -15,9 +16,10 @@ _NOT_NEGATIVE = click.FloatRange(min=0)
 @click.command(context_settings={"show_default": True})
 @click.option(
     "--format",
-    type=click.Choice(["parquet", "geojson", "csv"], case_sensitive=False),
+    type=click.Choice(["parquet", "geojson", "csv", "h5ad"], case_sensitive=False),
     default="parquet",
-    help="Save the cells as GeoParquet, as GeoJSON for QuPath, or as CSV without outlines.",
+    help="Save the cells as GeoParquet, as GeoJSON for QuPath, or without outlines as CSV or as "
+    "AnnData for scanpy.",
 )
 @click.option(
     "--model",
@@ -48,6 +50,15 @@ _NOT_NEGATIVE = click.FloatRange(min=0)
     default=0.0,
     help="Also measure each channel in a ring of this many micrometres around each nucleus.",
 )
+@click.option(
+    "--measure",
+    "properties",
+    metavar="PROPERTY",
+    multiple=True,
+    help="Also measure this, such as intensity_median, optical_density or perimeter. Repeat it for "
+    "several.",
+)
+@class_names_option
 @click.option(
     "--tile-size",
     type=click.IntRange(min=1),

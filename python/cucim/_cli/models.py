@@ -48,6 +48,14 @@ model_options = together(
 )
 
 
+class_names_option = click.option(
+    "--class-names",
+    metavar="NAMES",
+    callback=lambda context, option, text: text and [it.strip() for it in text.split(",")],
+    help="The names of the model's classes 0, 1 and so on, with commas between.",
+)
+
+
 @click.command()
 def models() -> None:
     """List the encoders that `cucim embed --model` knows by name.

@@ -1,4 +1,5 @@
-from ._display.heat_map import heat_map, heat_map_overlay, save_scores
+from ._display.heat_map import heat_map, save_scores
+from ._display.overlays import heat_map_overlay, prediction_overlay
 from ._mapping import map_slide
 from ._objects.finding import find_objects
 from ._objects.measuring import measure_objects
@@ -10,6 +11,7 @@ from ._regions.tissue import tissue_mask
 from ._tasks.cells import cells
 from ._tasks.embedding import embed
 from ._tasks.extraction import extract
+from ._tasks.prediction import predict
 from ._tasks.quality import quality
 from ._training.dataset import PatchDataset
 from ._training.stains import StainNormalizer
@@ -29,6 +31,8 @@ __all__ = [
     "map_slide",
     "measure_objects",
     "patch_grid",
+    "predict",
+    "prediction_overlay",
     "quality",
     "read_annotations",
     "save_scores",

@@ -121,7 +121,7 @@ def test_an_edited_function_is_refused(write_model, change):
     write_model(comment="# only a comment")
     assert cells() == cells("own_model:build") == made
     write_model(**change)
-    with pytest.raises(ValueError, match="other parameters.*--weights"):
+    with pytest.raises(ValueError, match=r"other parameters.*--weights"):
         cells()
 
 

@@ -124,7 +124,12 @@ def test_channels_of_a_folder_hold_from_run_to_run(markers, tmp_path):
     assert firsts == [[70, 1000], [1000, 5], [1000, 5]]
 
 
-JOBS = {"extract": [], "embed": ["--model", "torch.nn:Flatten"], "cells": []}
+JOBS = {
+    "extract": [],
+    "embed": ["--model", "torch.nn:Flatten"],
+    "predict": ["--model", "torch.nn:Identity"],
+    "cells": [],
+}
 
 
 def test_every_job_has_the_same_options():

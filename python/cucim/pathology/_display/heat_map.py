@@ -10,17 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cucim._files import atomic_path
-from cucim._slides.exchange import to_numpy
-from cucim._slides.thumbnails import read_thumbnail
 from cucim.pathology._regions.qupath import collection_start, origin_for
-from cucim.pathology._regions.slides import as_rgb_slide, on_host, thumbnail_sides
-from cucim.pathology._saved import SavedPatches, is_saved
+from cucim.pathology._regions.slides import thumbnail_sides
 
 from .scored import ScoredPatches
 
 _LONGEST_SIDE = 16384
 _SQUARE = np.array([(0, 0), (1, 0), (1, 1), (0, 1), (0, 0)])
-_BLUE_TO_RED = np.array([(40, 60, 170), (70, 190, 220), (250, 225, 70), (200, 20, 30)])
 
 
 def heat_map(
@@ -132,48 +128,3 @@ def save_scores(
     features = ",\n".join(map(json.dumps, map(feature, corners, scores.tolist())))
     with atomic_path(path) as draft:
         draft.write_text(f"{collection_start(start)}\n{features}\n]}}\n", "ascii")
-
-
-def heat_map_overlay(
-    slide: Any, heat: Any, *, limits: tuple[float, float] | None = None, opacity: float = 0.5
-) -> NDArray[np.uint8]:
-    """An RGB picture of the slide under a `heat_map`, which runs from blue to red.
-
-    Parameters
-    ----------
-    slide
-        As in `heat_map`.
-    heat
-        One map from `heat_map`. Of the maps of several classes, choose one as ``heat[..., n]``.
-    limits
-        The scores that are drawn blue and red. The default is the lowest and the highest.
-    opacity
-        How much the colours cover the slide, from 0 to 1.
-
-    Examples
-    --------
-    >>> Image.fromarray(heat_map_overlay("slide.svs", heat, limits=(0, 1))).save("heat.jpg")
-    """
-    slide = as_rgb_slide(SavedPatches.of(slide).open() if is_saved(slide) else slide)
-    heat = on_host(heat).astype(float)
-    if heat.ndim != 2 or not heat.size:
-        raise ValueError(
-            f"a heat map must be a 2-D array, and this has shape {heat.shape}; "
-            "of several classes, choose one as heat[..., n]"
-        )
-    if not 0 <= opacity <= 1:
-        raise ValueError(f"opacity must be from 0 to 1, not {opacity}")
-    if limits is not None and not limits[0] < limits[1]:
-        raise ValueError(f"limits must be a lower and a higher score, not {limits}")
-    picture = to_numpy(read_thumbnail(slide, (max(heat.shape),) * 2, None))[0, ..., :3].copy()
-    if picture.shape[:2] != heat.shape:
-        raise ValueError(f"a heat map of shape {heat.shape} does not span {slide.described.path}")
-    known = np.isfinite(heat)
-    if known.any():
-        scores = heat[known]
-        low, high = (scores.min(), scores.max()) if limits is None else limits
-        shares = (scores - low) / (high - low) if high > low else np.full_like(scores, 0.5)
-        stops = np.linspace(0, 1, len(_BLUE_TO_RED))
-        colours = np.column_stack([np.interp(shares, stops, ramp) for ramp in _BLUE_TO_RED.T])
-        picture[known] = np.rint(picture[known] * (1 - opacity) + colours * opacity)
-    return picture

@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from cucim._gpu.arrays import to_host
-from cucim.pathology._objects.segmenting import labels_from
+from cucim.pathology._objects.segmenting import segmented
 from cucim.pathology._regions.masks import Mask
 from cucim.pathology._regions.tiler import Tile, TiledImage
 from cucim.skimage.segmentation import find_boundaries
@@ -28,7 +28,7 @@ def draw_outlines(
             return
         shown = np.array(to_host(pixels))
         with image.naming(tile):
-            labels = to_host(labels_from(image, segment, pixels))
+            labels = to_host(segmented(image, segment, pixels).objects.labels)
     if shown.dtype != np.uint8 or shown.shape[-1] != 3:
         grey = np.nan_to_num(shown[..., getattr(segment, "channel", None) or 0].astype(float))
         grey = np.interp(grey, np.percentile(grey, [1, 99.8]), (0, 255))

@@ -45,7 +45,7 @@ class ModelSpec:
         start = round((resize - (side or resize)) / 2)
         return replace(self, resize=resize, crop=(start, start + side) if side and start else None)
 
-    def described(self) -> str:
+    def described_input(self, pieces: str) -> str:
         steps = [f"resized to {self.resize} ({self.interpolation})"] * bool(self.resize)
         steps += [f"cropped to {self.crop[1] - self.crop[0]}"] if self.crop else []
         mean, std = (" ".join(f"{n:g}" for n in it or ()) for it in (self.mean, self.std))
@@ -55,6 +55,9 @@ class ModelSpec:
         elif not (mean or std):
             steps[-1] = "normalised with ImageNet's mean and std if they are RGB"
         scale = f"{self.mpp:g} µm" if self.mpp else "full resolution"
+        return f"{pieces} of {self.size} px at {scale}, {', '.join(steps)}"
+
+    def described(self) -> str:
         features = {"output": "its output", "class": "the class token", "mean": "the mean token"}
         taken = features.get(self.pool, "the class token and the mean token")
-        return f"patches of {self.size} px at {scale}, {', '.join(steps)}; features are {taken}"
+        return f"{self.described_input('patches')}; features are {taken}"

@@ -5,6 +5,7 @@ every tile whose core it touches sees it whole, and the first of them takes it. 
 each tile takes the fragment in its core. A pixel that one tile has taken is never given again.
 """
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,11 +16,14 @@ from cucim._gpu.arrays import Array, array_module, to_host
 from cucim.pathology._regions.frames import Box
 from cucim.pathology._regions.tiler import Tile
 
-from . import geometry
+from . import geometry, traits
 from .columns import Columns
-from .labels import Compacted, only, pixel_counts, rings
+from .labels import only, pixel_counts, rings
 from .outlines import trace
+from .predictions import Predictions
+from .segmenting import Segmentation
 from .statistics import FIRST_CHANNEL, Depths, Statistics
+from .traits import Traits
 
 
 class Found(NamedTuple):
@@ -28,11 +32,35 @@ class Found(NamedTuple):
     objects: Statistics
     rings: Statistics
     outlines: pa.Array
+    traits: Traits
+    nuclei: "Found | None" = None  # by the keys of their cells
+
+    @classmethod
+    def nothing(cls, depths: Depths) -> "Found":
+        none = Statistics.zeros(depths)
+        return cls(none, none, pa.array([], geometry.OUTLINES), {})
+
+    @classmethod
+    def joined(cls, parts: Sequence["Found"]) -> "Found":
+        """The keys of each part must be above those of the one before."""
+        nuclei = [it.nuclei for it in parts if it.nuclei]
+        return cls(
+            Statistics.pooled([it.objects for it in parts]),
+            Statistics.pooled([it.rings for it in parts]),
+            pa.concat_arrays([it.outlines for it in parts]),
+            traits.joined(it.traits for it in parts),
+            cls.joined(nuclei) if nuclei else None,
+        )
 
     def rekeyed(self, table: NDArray[Any]) -> "Found":
         """With `table[key]` for each key, less those where that is 0."""
-        outlines = geometry.chosen(self.outlines, table[self.objects.keys] != 0)
-        return Found(self.objects.rekeyed(table), self.rings.rekeyed(table), outlines)
+        return Found(
+            self.objects.rekeyed(table),
+            self.rings.rekeyed(table),
+            geometry.chosen(self.outlines, table[self.objects.keys] != 0),
+            traits.rekeyed(self.traits, table),
+            self.nuclei and self.nuclei.rekeyed(table),
+        )
 
 
 class Seams(NamedTuple):
@@ -75,20 +103,30 @@ class _Strips:
 
 
 class Claimer:
-    def __init__(self, margin: int, columns: Columns) -> None:
+    def __init__(self, margin: int, columns: Columns, predictions: Predictions) -> None:
         self._margin, self._columns, self._taken = margin, columns, _Strips()
+        self._predictions = predictions
 
-    def claim(self, tile: Tile, seen: Compacted, pixels: Array | None) -> Claim:
-        """The labels and the pixels are those of the tile's window."""
+    def claim(self, tile: Tile, segmentation: Segmentation, pixels: Array | None) -> Claim:
+        """The segmentation and the pixels are those of the tile's window."""
         self._taken.forget_above(tile.window.top)
+        seen = segmentation.objects
         owned, is_fragment = self._take(tile, seen.labels, seen.length)
         corner, ring, depths = tile.window[:2], self._columns.ring, self._columns.depths
 
         def measured(labels: Array) -> Statistics:
             return Statistics.of(labels, pixels, corner, depths).on_host()
 
-        around = measured(rings(seen.labels, owned, ring)) if ring else Statistics.zeros(depths)
-        found = Found(measured(owned), around, trace(owned, corner)[1])
+        none, objects = Statistics.zeros(depths), measured(owned)
+        around = measured(rings(seen.labels, owned, ring)) if ring else none
+        known = self._predictions.samples(segmentation, owned, objects)
+        if self._columns.of_pixels.properties:
+            known |= self._columns.of_pixels.samples(owned, pixels, corner, is_fragment)
+        nuclei = None
+        if segmentation.is_nucleus is not None:
+            inside = owned * segmentation.is_nucleus
+            nuclei = Found(measured(inside), none, trace(inside, corner)[1], {})
+        found = Found(objects, around, trace(owned, corner)[1], known, nuclei)
         return Claim(tile.core, found, is_fragment, _seams(tile, seen.labels, owned))
 
     def _take(self, tile: Tile, labels: Array, length: int) -> tuple[Array, NDArray[np.bool_]]:

@@ -10,8 +10,13 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from cucim.pathology._regions.frames import Frame
+
+from . import pixel_measures
+from .pixel_measures import PixelMeasures
 from .shapes import POWERS_OF_LENGTH, Shapes, measure_shapes
 from .statistics import FIRST_CHANNEL, Depths, Statistics, X, Y
+from .traits import Traits
 
 _ALWAYS = "label", "centroid", "area"
 _OF_BOX = "area_bbox", "bbox", "extent"
@@ -23,6 +28,8 @@ _KNOWN = {
     *_OF_SQUARES,
     *_OF_INTENSITY,
     *POWERS_OF_LENGTH,
+    *pixel_measures.NAMES,
+    "area_um2",
     "equivalent_diameter_area",
 }
 
@@ -35,6 +42,7 @@ class Columns:
     channel_names: tuple[str, ...]
     ring: float
     scale: tuple[float, float]
+    pixel_size: tuple[float, float] | None  # of level 0
 
     @classmethod
     def checked(
@@ -42,14 +50,16 @@ class Columns:
         properties: Iterable[str] | str,
         channel_names: Iterable[str],
         ring: float,
-        scale: tuple[float, float],
+        frame: Frame,
     ) -> "Columns":
         wanted = tuple(dict.fromkeys([properties] if isinstance(properties, str) else properties))
         if unknown := set(wanted) - _KNOWN:
             known = ", ".join(sorted(_KNOWN))
             raise ValueError(f"{min(unknown)!r} is not among the properties: {known}")
-        columns = cls(wanted, _distinct(channel_names), ring, scale)
-        if not 0 <= ring < math.inf or (ring and not columns.needs_pixels):
+        if "area_um2" in wanted and not frame.pixel_size:
+            raise ValueError("area_um2 needs the size of the image's pixels; give slide_mpp")
+        columns = cls(wanted, _distinct(channel_names), ring, frame.scale, frame.pixel_size)
+        if not 0 <= ring < math.inf or (ring and not columns._among(_OF_INTENSITY)):
             raise ValueError("ring must not be negative, and needs a property of intensity")
         return columns
 
@@ -58,7 +68,11 @@ class Columns:
 
     @property
     def needs_pixels(self) -> bool:
-        return bool(self._among(_OF_INTENSITY))
+        return bool(self._among((*_OF_INTENSITY, *pixel_measures.NAMES)))
+
+    @property
+    def of_pixels(self) -> PixelMeasures:
+        return PixelMeasures(self._among(pixel_measures.NAMES), self.channel_names, self.scale)
 
     @property
     def of_outlines(self) -> list[str]:
@@ -88,7 +102,9 @@ class Columns:
             return {}
         return measure_shapes(outlines, self.of_outlines, math.sqrt(math.prod(self.scale)), xp)
 
-    def table(self, objects: Statistics, rings: Statistics, shapes: Shapes) -> pa.Table:
+    def table(
+        self, objects: Statistics, rings: Statistics, shapes: Shapes, traits: Traits
+    ) -> pa.Table:
         """A row for each of `objects`. They and the rings have their keys in rising order."""
         across, down = self.scale
         x, y, area = objects.mean[X], objects.mean[Y], objects.size
@@ -103,17 +119,34 @@ class Columns:
                 columns[name] = self._of_squares(name, objects)
             elif name in _OF_INTENSITY:
                 columns |= self._of_intensity(name, objects, "")
+            elif name in pixel_measures.NAMES:
+                columns |= self.of_pixels.columns(name, traits, objects.keys)
+            elif name == "area_um2":
+                columns[name] = area * math.prod(self.pixel_size or ())
             elif name == "equivalent_diameter_area":
                 columns[name] = np.sqrt(4 / np.pi * area)
             else:
                 columns |= {it: shapes[it] for it in shapes if it.partition("-")[0] == name}
         if self.ring:
-            has_ring = np.isin(objects.keys, rings.keys)
-            rows = pa.array(np.searchsorted(rings.keys, objects.keys), mask=~has_ring)
-            for name in self._among(_OF_INTENSITY):
-                for title, values in self._of_intensity(name, rings, "ring_").items():
-                    columns[title] = pa.array(values).take(rows)
+            columns |= self._of_part(rings, objects.keys, "ring_")
         return pa.table(columns)
+
+    def of_nuclei(self, nuclei: Statistics, keys: NDArray[Any]) -> dict[str, pa.Array]:
+        areas = {"nucleus_area": nuclei.size * math.prod(self.scale)}
+        if "area_um2" in self.properties:
+            areas["nucleus_area_um2"] = areas["nucleus_area"] * math.prod(self.pixel_size or ())
+        rows = rows_among(nuclei.keys, keys)
+        columns = {title: pa.array(values).take(rows) for title, values in areas.items()}
+        return columns | self._of_part(nuclei, keys, "nucleus_")
+
+    def _of_part(self, part: Statistics, keys: NDArray[Any], infix: str) -> dict[str, pa.Array]:
+        """The intensities over something that each of the objects may have."""
+        rows = rows_among(part.keys, keys)
+        return {
+            title: pa.array(values).take(rows)
+            for name in self._among(_OF_INTENSITY)
+            for title, values in self._of_intensity(name, part, infix).items()
+        }
 
     def _of_box(self, name: str, objects: Statistics) -> dict[str, NDArray[Any]]:
         if name == "bbox":
@@ -142,6 +175,11 @@ class Columns:
         values = known[measure] if measure in known else np.sqrt(rows.squares / rows.size)
         titles = (f"{channel}_{infix}{measure}" for channel in self.channel_names)
         return dict(zip(titles, values[FIRST_CHANNEL:], strict=True))
+
+
+def rows_among(present: NDArray[Any], keys: NDArray[Any]) -> pa.Array:
+    """Null for a key that is not present."""
+    return pa.array(np.searchsorted(present, keys), mask=~np.isin(keys, present))
 
 
 def _distinct(names: Iterable[str]) -> tuple[str, ...]:

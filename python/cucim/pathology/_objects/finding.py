@@ -19,12 +19,12 @@ from cucim.pathology._regions.tiler import Channels, Tile, TiledImage, gpu_for_a
 
 from . import geometry
 from .claiming import Claim, Claimer, Found
-from .columns import Columns
+from .columns import Columns, rows_among
 from .formats import Provenance
-from .geometry import GEOMETRY
-from .labels import compacted
+from .geometry import GEOMETRY, NUCLEUS_GEOMETRY
 from .objects import Objects, gather
-from .segmenting import labels_from
+from .predictions import ClassNames, Predictions
+from .segmenting import segmented
 from .statistics import X, Y
 from .stitching import Stitcher
 
@@ -45,6 +45,7 @@ def find_objects(
     mpp_tolerance: float = 0.05,
     channels: Channels = None,
     properties: Iterable[str] = (),
+    class_names: ClassNames = None,
     ring: float = 0,
     simplify: float = 0,
     output: str | os.PathLike[str] | None = None,
@@ -63,7 +64,11 @@ def find_objects(
         A slide, its path, or an array of (height, width) or (height, width, channels).
     segment
         Takes the pixels of a tile and its margins as (height, width, channels): CuPy on a GPU, and
-        else NumPy. It returns their labels as (height, width), of NumPy, CuPy or PyTorch.
+        else NumPy. It returns their labels as (height, width), of NumPy, CuPy or PyTorch; or what
+        InstanSeg, Cellpose or StarDist return; or a dictionary. There, ``"labels"`` or ``"cells"``
+        are the objects, ``"nuclei"`` their nuclei, and ``"class"`` a map of classes, a map of
+        scores for each class, or a class for each object. Any other key has a value for each
+        object, in the order of the labels, and becomes a column.
     tile_size, margin
         In the pixels that `segment` sees. Make the margin wider than a usual object.
     mask
@@ -78,8 +83,12 @@ def find_objects(
         axis_major_length, axis_minor_length, bbox, eccentricity, equivalent_diameter_area,
         euler_number, extent, feret_diameter_max, moments_hu, orientation, perimeter,
         perimeter_crofton and solidity.
-        Each of intensity_mean, intensity_std, intensity_min and intensity_max gives a column for
-        each channel, such as ``DAPI_mean``.
+        Each of intensity_mean, intensity_median, intensity_std, intensity_min and intensity_max
+        gives a column for each channel, such as ``DAPI_mean``, and centroid_weighted gives two,
+        such as ``DAPI_weighted_x``. area_um2 is the area in square micrometres, and optical_density
+        gives ``haematoxylin_od`` and ``dab_od``.
+    class_names
+        The name of each class's number, from 0; or a mapping from numbers to names.
     ring
         Also measure the intensities over the background within so many pixels of each object, in
         columns such as ``DAPI_ring_mean``. A pixel counts for the nearest object alone.
@@ -112,8 +121,9 @@ def find_objects(
     sampling = Sampling(mpp, slide_mpp, mpp_tolerance)
     image = TiledImage(slide, gpu_for_arrays(device), sampling, channels)
     image.check_takes_all_markers()
-    columns = Columns.checked(properties, image.channel_names, ring, image.scale)
-    search = Search(image, segment, columns, image.mask_from(mask), tile_size, margin, simplify)
+    columns = Columns.checked(properties, image.channel_names, ring, image.frame)
+    tiling = tile_size, margin, class_names
+    search = Search(image, segment, columns, image.mask_from(mask), *tiling, simplify)
     return search.run(output, num_workers, progress or (lambda done, total: None))
 
 
@@ -125,6 +135,7 @@ class Search:
     mask: Mask | None
     tile_size: int
     margin: int
+    class_names: ClassNames = None
     simplify: float = 0
     skipped: list[list[int]] = field(default_factory=list)  # the corners of damaged tiles
 
@@ -135,21 +146,25 @@ class Search:
     def run(
         self, output: str | os.PathLike[str] | None, threads: int, progress: Progress
     ) -> Objects:
-        image, thread = self.image, CallingThread()
+        image, thread, predictions = self.image, CallingThread(), Predictions(self.class_names)
+        claimer = Claimer(self.margin, self.columns, predictions)
         tiles = image.tiles(self.tile_size, self.margin + self.columns.ring_margin)
         # An object that is centred in the mask may reach beyond it.
-        claims = self._claims(image.touching(tiles, self.mask, self.margin), threads, progress)
+        claims = self._claims(
+            claimer, image.touching(tiles, self.mask, self.margin), threads, progress
+        )
 
         def finish() -> Objects:
             with image.on_its_device():
-                batches = self._batches(ahead(claims, _TILES_AHEAD, thread))
-                return gather(batches, Provenance.of(image), output)
+                batches = self._batches(ahead(claims, _TILES_AHEAD, thread), predictions)
+                return gather(batches, Provenance.of(image, self.columns.channel_names), output)
 
         with image.on_its_device():
             return thread.serve(finish)
 
-    def _claims(self, tiles: list[Tile], threads: int, progress: Progress) -> Iterator[Claim]:
-        claimer = Claimer(self.margin, self.columns)
+    def _claims(
+        self, claimer: Claimer, tiles: list[Tile], threads: int, progress: Progress
+    ) -> Iterator[Claim]:
         windows = self.image.read([tile.window for tile in tiles], threads)
         for done, (tile, pixels) in enumerate(zip(tiles, windows, strict=True), 1):
             if pixels is None:
@@ -157,32 +172,45 @@ class Search:
                 continue
             measured = pixels.copy() if self.columns.needs_pixels else None  # `segment` may write
             with self.image.naming(tile):
-                labels = compacted(labels_from(self.image, self.segment, pixels))
-            claim = claimer.claim(tile, labels, measured)
+                claim = claimer.claim(tile, segmented(self.image, self.segment, pixels), measured)
             progress(done, len(tiles))
             yield claim
 
-    def _batches(self, claims: Iterable[Claim]) -> Iterator[pa.Table]:
-        """Tables with outlines, which may be empty. There is at least one."""
+    def _batches(self, claims: Iterable[Claim], predictions: Predictions) -> Iterator[pa.Table]:
+        """Tables with outlines. Only where there are no objects is one empty."""
         stitcher, count = Stitcher(self.image.box.right, self.columns.depths), 0
         for found, is_complete in stitcher.stitch(claims):
-            table = self._table(found, is_complete & self._is_in_mask(found), count + 1)
-            count += len(table)
-            yield table
+            keys = found.objects.keys[is_complete & self._is_in_mask(found)]
+            if len(keys):
+                labels = np.zeros(found.objects.keys.max() + 1, np.int64)
+                labels[keys] = count + 1 + np.arange(len(keys))
+                count += len(keys)
+                yield self._table(found.rekeyed(labels), predictions)
+        if not count:
+            yield self._table(Found.nothing(self.columns.depths), Predictions(None))
 
     def _is_in_mask(self, found: Found) -> np.ndarray:
         if self.mask is None:
             return np.ones(len(found.outlines), bool)
         return self.mask.holds((found.objects.mean[[X, Y]].T + 0.5) * self.image.scale)
 
-    def _table(self, found: Found, is_wanted: np.ndarray, first_label: int) -> pa.Table:
-        keys = found.objects.keys[is_wanted]
-        labels = np.zeros(found.objects.keys.max(initial=0) + 1, np.int64)
-        labels[keys] = first_label + np.arange(len(keys))
-        objects, rings, outlines = found.rekeyed(labels)
-        table = self.columns.table(objects, rings, self.columns.shapes(outlines, self.image.xp))
+    def _table(self, found: Found, predictions: Predictions) -> pa.Table:
+        keys, shapes = found.objects.keys, self.columns.shapes(found.outlines, self.image.xp)
+        table = self.columns.table(found.objects, found.rings, shapes, found.traits)
+        more = predictions.columns(found.traits, keys)
+        if predictions.has_nuclei:
+            nuclei = found.nuclei or Found.nothing(self.columns.depths)
+            outlines = geometry.to_wkb(self._placed(nuclei.outlines))
+            more |= self.columns.of_nuclei(nuclei.objects, keys)
+            more[NUCLEUS_GEOMETRY] = outlines.take(rows_among(nuclei.objects.keys, keys))
+        if taken := more.keys() & {*table.column_names, GEOMETRY}:
+            raise ValueError(f"segment gives {min(taken)}, which is a column already")
+        for name, values in (more | {GEOMETRY: self._placed(found.outlines)}).items():
+            table = table.append_column(name, [values])
+        return table
+
+    def _placed(self, outlines: pa.Array) -> pa.Array:
         outlines = geometry.scaled(outlines, self.image.scale)
-        if self.simplify:
-            shapes = shapely.simplify(geometry.to_shapely(outlines), self.simplify)
-            outlines = geometry.from_shapely(shapes)
-        return table.append_column(GEOMETRY, [outlines])
+        if not self.simplify:
+            return outlines
+        return geometry.from_shapely(shapely.simplify(geometry.to_shapely(outlines), self.simplify))

@@ -27,12 +27,13 @@ from cucim.pathology._regions.qupath import collection_start, origin_for
 from cucim.pathology._regions.tiler import TiledImage
 
 from . import geometry
+from .annotated_data import write_h5ad
 from .detections import features_of
-from .geometry import GEOMETRY, outlines_of
+from .geometry import GEOMETRY, NUCLEUS_GEOMETRY, outlines_of
 from .painting import PaintedLabels
 
 _FORMAT_VERSION = 1
-_PARQUET, _TIFF = (".parquet", ".geoparquet"), (".tif", ".tiff")
+PARQUET_SUFFIXES, _TIFF = (".parquet", ".geoparquet"), (".tif", ".tiff")
 _FORMULA_STARTS = "=", "+", "-", "@", "\t", "\r"
 _BATCHES_AHEAD = 3
 
@@ -43,10 +44,12 @@ class Provenance(NamedTuple):
     source: Address | None
     shape: tuple[int, int]
     frame: Frame
+    channel_names: tuple[str, ...]  # that were measured
 
     @classmethod
-    def of(cls, image: TiledImage) -> "Provenance":
-        return cls(image.slide.address if image.slide else None, image.box.shape, image.frame)
+    def of(cls, image: TiledImage, channel_names: tuple[str, ...]) -> "Provenance":
+        source = image.slide.address if image.slide else None
+        return cls(source, image.box.shape, image.frame, channel_names)
 
     def counted_from(self, origin: str) -> "Provenance":
         return self._replace(frame=replace(self.frame, origin=origin_for(self.frame, origin)))
@@ -92,16 +95,14 @@ def _write_parquet(path: Path, batches: Iterator[pa.Table], found_in: Provenance
 
     kinds = ["Polygon", "MultiPolygon"]
     column = {"encoding": "WKB", "geometry_types": kinds, "crs": None}
-    notes = {
-        "geo": {"version": "1.1.0", "primary_column": GEOMETRY, "columns": {GEOMETRY: column}},
-        "anycim": {
-            "version": _FORMAT_VERSION,
-            "units": "level-0 pixels",
-            "mpp": found_in.frame.pixel_size,
-        },
-    }
     with atomic_path(path) as draft, open(draft, "wb") as file:
         first = next(batches)
+        shapes = {it: column for it in (GEOMETRY, NUCLEUS_GEOMETRY) if it in first.column_names}
+        own = {"units": "level-0 pixels", "mpp": found_in.frame.pixel_size}
+        notes = {
+            "geo": {"version": "1.1.0", "primary_column": GEOMETRY, "columns": shapes},
+            "anycim": {"version": _FORMAT_VERSION, **own},
+        }
         schema = encode(first).schema.with_metadata({k: json.dumps(v) for k, v in notes.items()})
         options = {"use_dictionary": False, "write_statistics": schema.names[:-1]}
         with pq.ParquetWriter(file, schema, **options) as writer:
@@ -119,14 +120,19 @@ def _write_geojson(path: Path, batches: Iterator[pa.Table], found_in: Provenance
 
 def _write_csv(path: Path, batches: Iterator[pa.Table], found_in: Provenance) -> None:
     def encode(batch: pa.Table) -> pa.Table:
-        # A spreadsheet would run a channel's name that starts like a formula.
-        names = ["'" * it.startswith(_FORMULA_STARTS) + it for it in batch.column_names[:-1]]
-        return pa.table([*map(_without_formulas, batch.columns[:-1])], names)
+        return spreadsheet_safe(batch.select([it for it in batch.column_names if it not in shapes]))
 
+    shapes = GEOMETRY, NUCLEUS_GEOMETRY
     with atomic_path(path) as draft, open(draft, "wb") as file:
         first = next(batches)
         with pyarrow.csv.CSVWriter(file, encode(first).schema) as writer:
             _encode_beside(itertools.chain([first], batches), encode, writer.write_table)
+
+
+def spreadsheet_safe(table: pa.Table) -> pa.Table:
+    """A spreadsheet would run a channel's or a class's name that starts like a formula."""
+    names = ["'" * it.startswith(_FORMULA_STARTS) + it for it in table.column_names]
+    return pa.table([*map(_without_formulas, table.columns)], names)
 
 
 def _without_formulas(column: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -135,6 +141,11 @@ def _without_formulas(column: pa.ChunkedArray) -> pa.ChunkedArray:
     if not (pa.types.is_string(column.type) or pa.types.is_large_string(column.type)):
         return column
     return pc.replace_substring_regex(column, r"^([=+\-@\t\r])", r"'\1")
+
+
+def _write_h5ad(path: Path, batches: Iterator[pa.Table], found_in: Provenance) -> None:
+    table = pa.concat_tables([it.drop_columns(GEOMETRY) for it in batches])
+    write_h5ad(path, table, found_in.channel_names, found_in.frame.pixel_size)
 
 
 def _write_labels(path: Path, batches: Iterator[pa.Table], found_in: Provenance) -> None:
@@ -146,25 +157,43 @@ def _write_labels(path: Path, batches: Iterator[pa.Table], found_in: Provenance)
             for batch in filter(len, batches):
                 writer.write_table(batch.select(schema.names))
         with pa.OSFile(str(spool)) as file:
-            image = PaintedLabels(pa.ipc.open_file(file), found_in.shape, found_in.frame.scale)
+            spooled = pa.ipc.open_file(file)
+            count, scale = spooled.num_record_batches, found_in.frame.scale
+            image = PaintedLabels(spooled.get_batch, count, found_in.shape, scale)
             write_pyramid(path, image, labels=True, mpp=found_in.frame.mpp)
 
 
 _WRITERS = {
-    **dict.fromkeys(_PARQUET, _write_parquet),
+    **dict.fromkeys(PARQUET_SUFFIXES, _write_parquet),
     ".geojson": _write_geojson,
     ".csv": _write_csv,
+    ".h5ad": _write_h5ad,
     **dict.fromkeys(_TIFF, _write_labels),
 }
+
+
+def write_table(path: Path, table: pa.Table, found_in: Provenance) -> None:
+    """One that has no outlines."""
+    refuse_to_replace(found_in.source, path)
+    if path.suffix.lower() == ".h5ad":
+        write_h5ad(path, table, found_in.channel_names, found_in.frame.pixel_size)
+        return
+    with atomic_path(path) as draft, open(draft, "wb") as file:
+        if path.suffix.lower() == ".csv":
+            pyarrow.csv.write_csv(spreadsheet_safe(table), file)
+        else:
+            pq.write_table(table, file)
 
 
 class GeoParquet:
     """A file that `write` made. Going over it gives its batches."""
 
     def __init__(self, path: Path) -> None:
-        if path.suffix.lower() not in _PARQUET:
+        if path.suffix.lower() not in PARQUET_SUFFIXES:
             raise ValueError(f"the objects went to {path}, and only GeoParquet can be read back")
         self._file = pq.ParquetFile(path)
+        if not {"label", GEOMETRY} <= set(self._file.schema_arrow.names):
+            raise ValueError(f"{path} is no file of objects: it lacks the column label or geometry")
 
     def table(self) -> pa.Table:
         return self._file.read(self._file.schema_arrow.names[:-1]).replace_schema_metadata()

@@ -12,6 +12,7 @@ import shapely
 from numpy.typing import NDArray
 
 GEOMETRY = "geometry"  # the last column of a batch of objects
+NUCLEUS_GEOMETRY = "nucleus_geometry"  # as well-known binary
 OUTLINES = pa.list_(pa.list_(pa.list_(pa.list_(pa.float64(), 2))))  # polygons, rings, points
 
 _WKB_POLYGON, _WKB_MULTIPOLYGON = 3, 6

@@ -11,7 +11,7 @@ from .objects import Objects
 class _OldFrame:
     def __new__(cls, source: Any, shape: Any, scale: Any, pixel_size: Any) -> Any:
         extent = round(shape[1] * scale[0]), round(shape[0] * scale[1])
-        return Provenance(source, shape, Frame(extent, scale, pixel_size=pixel_size))
+        return Provenance(source, shape, Frame(extent, scale, pixel_size=pixel_size), ())
 
 
 class _OldObjects(Objects):

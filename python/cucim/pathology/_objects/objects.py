@@ -63,7 +63,7 @@ class Objects:
         rows = pc.index_in(table["label"], self.table["label"].combine_chunks())
         if rows.null_count or len(pc.unique(rows)) != len(rows):
             raise ValueError("the table's labels must be those of the objects, each at most once")
-        outlines = pa.concat_arrays([outlines_of(it) for it in self._batches()])
+        outlines = pa.concat_arrays([outlines_of(it) for it in batches_of(self)])
         whole = table.append_column(GEOMETRY, [outlines.take(rows.combine_chunks())])
         starts = range(0, max(len(whole), 1), _ROWS_IN_BATCH)
         self._source = [whole.slice(it, _ROWS_IN_BATCH) for it in starts]
@@ -81,14 +81,16 @@ class Objects:
         """Write the objects to a file, which gets its name only once it is complete.
 
         The name's ending chooses the format: ``.parquet`` for GeoParquet, ``.geojson`` for
-        detections with measurements that QuPath imports, ``.csv`` for the table alone, and ``.tif``
-        for a pyramid of the labels at the resolution that was segmented. `origin` is where the
-        outlines of GeoJSON count from, as in `save_scores`.
+        detections with measurements that QuPath imports, ``.csv`` for the table alone, ``.h5ad``
+        for scanpy and squidpy, and ``.tif`` for a pyramid of the labels at the resolution that was
+        segmented. `origin` is where GeoJSON's outlines count from, as in `save_scores`.
         """
-        formats.write(Path(path), self._batches(), self._found_in.counted_from(origin))
+        formats.write(Path(path), batches_of(self), self._found_in.counted_from(origin))
 
-    def _batches(self) -> Iterable[pa.Table]:
-        return formats.GeoParquet(self._source) if isinstance(self._source, Path) else self._source
+
+def batches_of(objects: Objects) -> Iterable[pa.Table]:
+    source = objects._source
+    return formats.GeoParquet(source) if isinstance(source, Path) else source
 
 
 def gather(

@@ -4,6 +4,8 @@ Going along a row, a label is added at each side that enters its object, and tak
 leaves it. No two objects overlap, so the running sum is the image.
 """
 
+import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,7 +32,7 @@ class Sides(NamedTuple):
         across, down = np.diff(x), np.diff(y)
         down[rings[1:-1] - 1] = 0  # from the end of one ring to the start of the next
         if (across * down).any():
-            raise ValueError("simplified outlines cannot be saved as labels")
+            raise ValueError("simplified outlines cannot be saved as labels, or measured")
         (sides,) = down.nonzero()
         return cls(owners[sides], x[sides], y[[sides, sides + 1]])
 
@@ -45,27 +47,40 @@ def summed(steps: Array) -> Array:
 
 
 class PaintedLabels:
-    """A label image whose rows are painted when they are asked for, from a file of outlines."""
+    """A label image whose rows are painted when they are asked for."""
 
     dtype = np.dtype(np.uint32)
 
     def __init__(
-        self, batches: pa.RecordBatchFileReader, shape: tuple[int, int], scale: tuple[float, float]
+        self,
+        batch_at: Callable[[int], pa.Table],
+        count: int,
+        shape: tuple[int, int],
+        scale: tuple[float, float],
     ) -> None:
-        self.shape, self._batches, self._scale = shape, batches, scale
-        heights = (self._read(number)[1].y for number in range(batches.num_record_batches))
-        self._spans = [(y.min(), y.max()) for y in heights]
+        """Each of so many batches has the columns of the labels and of the outlines."""
+        self.shape, self._batch_at, self._scale = shape, batch_at, scale
+        heights = (self._read(number)[1].y for number in range(count))
+        self._spans = [(y.min(initial=shape[0]), y.max(initial=0)) for y in heights]
+        self._band = functools.lru_cache(1)(self._paint)  # for each tile of a row
 
     def __getitem__(self, index: slice | tuple[slice, slice]) -> NDArray[np.uint32]:
         rows, columns = index if isinstance(index, tuple) else (index, slice(None))
-        top, bottom, _ = rows.indices(self.shape[0])
+        return self._band(*rows.indices(self.shape[0])[:2])[:, columns]
+
+    def _paint(self, top: int, bottom: int) -> NDArray[np.uint32]:
         steps = np.zeros((bottom - top + 1, self.shape[1] + 1), self.dtype)  # sums wrap around
         for number, (first, last) in enumerate(self._spans):
             if first < bottom and last > top:
                 labels, sides = self._read(number)
-                sides._replace(y=sides.y.clip(top, bottom) - top).mark(steps, labels[sides.owner])
-        return summed(steps)[:-1, :-1][:, columns]
+                inside = Sides(
+                    sides.owner, sides.x.clip(0, self.shape[1]), sides.y.clip(top, bottom) - top
+                )
+                inside.mark(steps, labels[sides.owner])
+        return summed(steps)[:-1, :-1]
 
     def _read(self, number: int) -> tuple[NDArray[np.uint32], Sides]:
-        labels, outlines = self._batches.get_batch(number).columns
+        labels, outlines = (
+            pa.chunked_array(it).combine_chunks() for it in self._batch_at(number).columns
+        )
         return labels.to_numpy().astype(self.dtype), Sides.of(outlines, self._scale)

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 import shapely
 from numpy.typing import NDArray
 from scipy.sparse import coo_array
@@ -27,8 +26,7 @@ class Stitcher:
         # rows have one more place at each end.
         self._above, self._below = np.zeros((2, width + 2), np.int64)
         self._beside = np.zeros(0, np.int64)
-        nothing = Statistics.zeros(depths)
-        self._waiting = [Found(nothing, nothing, pa.array([], geometry.OUTLINES))]
+        self._waiting = [Found.nothing(depths)]
         self._count = 0
         self._joins = [np.zeros((0, 2), np.int64)]
 
@@ -63,11 +61,7 @@ class Stitcher:
         _, groups = connected_components(graph, directed=False)  # group 0 is the background
         is_open = np.isin(groups, groups[self._below] if goes_on else [0])
         is_open[0] = False
-        waiting = Found(
-            Statistics.pooled([part.objects for part in self._waiting]),
-            Statistics.pooled([part.rings for part in self._waiting]),
-            pa.concat_arrays([part.outlines for part in self._waiting]),
-        )
+        waiting = Found.joined(self._waiting)
         numbers = np.where(is_open, np.cumsum(is_open), 0)
         self._waiting, self._count = [waiting.rekeyed(numbers)], int(is_open.sum())
         self._joins = [numbers[np.stack([first, second], axis=1)[is_open[first]]]]
@@ -105,6 +99,6 @@ def _united(fragments: Found) -> Found:
     # Seams leave vertices in straight sides, and rings must run the way that traced ones do.
     shapes = shapely.simplify([shapely.union_all(group) for group in groups], 0)
     outlines = geometry.from_shapely(shapely.reverse(shapely.normalize(shapes)))
-    return Found(
-        Statistics.pooled([fragments.objects]), Statistics.pooled([fragments.rings]), outlines
-    )
+    objects, rings = (Statistics.pooled([it]) for it in (fragments.objects, fragments.rings))
+    nuclei = fragments.nuclei and _united(fragments.nuclei)
+    return Found(objects, rings, outlines, fragments.traits, nuclei)

@@ -1,6 +1,6 @@
 """Finding the cells of many slides."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +24,8 @@ def cells(
     min_area: float = 8.0,
     threshold: float | None = None,
     ring: float = 0.0,
+    properties: Iterable[str] = (),
+    class_names: Sequence[str] | None = None,
     tile_size: int | None = None,
     margin: int = 64,
     mpp: float | None = None,
@@ -57,12 +59,14 @@ def cells(
         A function from a tile to its labels, as `find_objects` takes it; or its name, as
         ``package.module:name``. The default is the built-in detector of nuclei.
     format
-        ``"parquet"``, ``"geojson"`` for QuPath, or ``"csv"`` for the table without outlines.
+        ``"parquet"``, ``"geojson"`` for QuPath, or without outlines ``"csv"`` or ``"h5ad"``.
     channel, min_area, threshold
         For the built-in detector: the channel in which nuclei are bright, unless the slide is H&E;
         the least area in square micrometres; and a threshold in place of the fitted one.
     ring
         Also measure each channel in a ring of so many micrometres around each cell.
+    properties, class_names
+        As in `find_objects`. The area, the axes, the eccentricity and the means are always there.
     tile_size, margin
         As in `find_objects`. Tiles are 4096 pixels wide for the detector, and 2048 for a model.
     mask
@@ -100,6 +104,8 @@ def cells(
         (4096 if model is None else 2048) if tile_size is None else tile_size,
         margin,
         channel_list(channels),
+        ([properties] if isinstance(properties, str) else list(properties)) or None,
+        list(class_names) if class_names else None,
     )
     entries, sampling = selection.entries(slides), Sampling(mpp, slide_mpp, mpp_tolerance, resample)
     task = Cells(selection, sampling, detecting, None if model is None else Model(model))

@@ -14,7 +14,7 @@ from cucim.pathology._display.outlines import draw_outlines
 from cucim.pathology._models.model import Model
 from cucim.pathology._objects.columns import Columns
 from cucim.pathology._objects.finding import Search
-from cucim.pathology._regions.frames import Sampling
+from cucim.pathology._regions.frames import Frame, Sampling
 from cucim.pathology._regions.masks import Mask
 from cucim.pathology._regions.slides import scanned_origin
 from cucim.pathology._regions.tiler import TiledImage
@@ -37,12 +37,16 @@ class Detecting:
     tile_size: int
     margin: int
     channels: list[int | str] | None
+    properties: list[str] | None
+    class_names: list[str] | None
 
     def __post_init__(self) -> None:
-        if self.format not in ("parquet", "geojson", "csv"):
-            raise ValueError(f"format must be parquet, geojson or csv, not {self.format!r}")
+        if self.format not in ("parquet", "geojson", "csv", "h5ad"):
+            raise ValueError(f"format must be parquet, geojson, csv or h5ad, not {self.format!r}")
         if min(self.min_area, self.ring) < 0 or min(self.tile_size, self.margin) < 1:
             raise ValueError("min_area and ring must be at least 0, and tile_size and margin 1")
+        # A misspelling would fail every slide.
+        Columns.checked(self.properties or (), (), 0, Frame((1, 1), pixel_size=(1, 1)))
 
 
 @dataclass(frozen=True)
@@ -85,10 +89,14 @@ class Cells(Task):
         options = self.detecting
         table = work.output(f"cells/{work.name}.{options.format}")
         ring = options.ring and options.ring / image.frame.pixel_side(image.name)
-        columns = Columns.checked(_PROPERTIES, image.channel_names, ring, image.scale)
+        areas = ["area_um2"] if image.frame.pixel_size else []
+        properties = *areas, *_PROPERTIES, *(options.properties or ())
+        columns = Columns.checked(properties, image.channel_names, ring, image.frame)
         segment = self.model.network if self.model else self._detector(image, mask)
         draw_outlines(work.output(f"pictures/{work.name}.jpg"), image, mask, segment)
-        search = Search(image, segment, columns, mask, options.tile_size, options.margin)
+        search = Search(
+            image, segment, columns, mask, options.tile_size, options.margin, options.class_names
+        )
         cells = search.run(table, work.threads, work.show)
         return Result(len(cells), search.skipped, {"frame": asdict(image.frame)})
 
