@@ -1,12 +1,15 @@
 """Times `embed` over 20 pyramids of 10,000 patches, from the first opening to the last file.
 
-It is set beside the model alone on synthetic tensors, and beside a `DataLoader` over OpenSlide,
-whose features it must match. The models have random weights. SOURCE is as for `reading.py`.
+It is set beside the model alone on synthetic tensors, and beside a `DataLoader` over OpenSlide.
+Then whole commands are timed. Features must match those of float32 on OpenSlide's pixels. The
+models have random weights. SOURCE should be CMU-1-Small-Region.svs.
 """
 
 import os
 import shutil
 import statistics
+import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -16,6 +19,7 @@ import click
 import h5py
 import numpy as np
 import openslide
+import safetensors.torch
 import tifffile
 import timm
 import torch
@@ -26,17 +30,14 @@ from cucim.clara import write_pyramid
 
 SIZE, BATCH, TILE = 224, 256, 240
 TISSUE_TILES, MARGIN_TILES = 94, 8  # on a side, which makes about 10,000 patches
-MOST_ERROR = 0.01  # of a feature vector, as a share of its length: float16 has 3 digits
+MEAN = STD = 0.5
+LEAST_COSINE, CHECKED = 0.9999, 1024  # patches of each file that is checked
+COPIES = 100
 
 
-def vit_small() -> Any:
+def network(name: str) -> Any:
     torch.manual_seed(0)
-    return timm.create_model("vit_small_patch16_224", num_classes=0).eval()
-
-
-def vit_large() -> Any:
-    torch.manual_seed(0)
-    return timm.create_model("vit_large_patch16_224", num_classes=0).eval()
+    return timm.create_model(f"{name}_patch16_224", num_classes=0).eval()
 
 
 def make_slides(source: Path, folder: Path, count: int, device: str) -> list[Path]:
@@ -68,8 +69,8 @@ def make_slides(source: Path, folder: Path, count: int, device: str) -> list[Pat
     return paths
 
 
-def run(model: Any, pixels: torch.Tensor) -> torch.Tensor:
-    with torch.no_grad(), torch.autocast("cuda", torch.float16, enabled=pixels.is_cuda):
+def run(model: Any, pixels: torch.Tensor, is_mixed: bool = True) -> torch.Tensor:
+    with torch.no_grad(), torch.autocast("cuda", torch.float16, is_mixed and pixels.is_cuda):
         features: torch.Tensor = model(pixels)
     return features.float()
 
@@ -98,65 +99,85 @@ class OpenSlidePatches(torch.utils.data.Dataset):
         return torch.from_numpy(np.array(patch))
 
 
-def by_openslide(model: Any, path: Path, locations: Any, device: str) -> tuple[Any, float]:
+def by_openslide(model: Any, path: Path, locations: Any, is_mixed: bool) -> tuple[Any, float]:
     """The features, and the patches a second."""
-    patches = OpenSlidePatches(path, locations.tolist())
+    patches, device = OpenSlidePatches(path, locations.tolist()), next(model.parameters()).device
+    workers = min(len(os.sched_getaffinity(0)), -(-len(patches) // BATCH))
     loader = torch.utils.data.DataLoader(
-        patches, BATCH, num_workers=len(os.sched_getaffinity(0)), pin_memory=device != "cpu"
+        patches, BATCH, num_workers=workers, pin_memory=device.type != "cpu"
     )
-    mean, std = (torch.tensor(model.pretrained_cfg[it], device=device) for it in ("mean", "std"))
     start, features = time.perf_counter(), []
     for batch in loader:
-        pixels = (batch.to(device, non_blocking=True) / 255 - mean) / std
-        features.append(run(model, pixels.permute(0, 3, 1, 2).contiguous()))
-    return torch.cat(features).cpu().numpy(), len(patches) / (time.perf_counter() - start)
+        pixels = (batch.to(device, non_blocking=True) / 255 - MEAN) / STD
+        features.append(run(model, pixels.permute(0, 3, 1, 2).contiguous(), is_mixed))
+    return torch.cat(features).cpu(), len(patches) / (time.perf_counter() - start)
 
 
-def timed_embedding(paths: list[Path], model: Any, **options: Any) -> tuple[float, Any, list[Any]]:
-    """The patches a second, one slide's locations, and the first and the last slide's features."""
-    with tempfile.TemporaryDirectory() as output:
-        start = time.perf_counter()
-        outcomes = pathology.embed(paths, output, model, mpp=0.5, **options)
-        seconds = time.perf_counter() - start
-        assert not any(it.error for it in outcomes), [it.error for it in outcomes]
-        assert len({it.patches for it in outcomes}) == 1, "equal slides gave unequal counts"
-        files = [h5py.File(it.files[0]) for it in (outcomes[0], outcomes[-1])]
-        rate = sum(it.patches for it in outcomes) / seconds
-        return rate, files[0]["coords"][:], [it["features"][:] for it in files]
+def checked(output: Path, model: Any, slide: Path) -> str:
+    """All slides are copies of one. Every file is compared with float32 on OpenSlide's pixels."""
+    files = [h5py.File(it) for it in sorted(output.glob("features/*.h5"))]
+    locations = files[0]["coords"][:]
+    some = np.unique(np.linspace(0, len(locations) - 1, CHECKED).astype(int))
+    expected, _ = by_openslide(model, slide, locations[some], is_mixed=False)
+    least = 1.0
+    for file in files:
+        assert np.array_equal(file["coords"], locations), "equal slides gave unequal patches"
+        features = torch.from_numpy(file["features"][:][some])
+        least = min(least, float(torch.cosine_similarity(features, expected).min()))
+    assert least >= LEAST_COSINE, f"the least cosine is {least}"
+    way = {**files[0].attrs, **files[0]["features"].attrs}["way"]
+    return f"{len(files) * len(locations):,} patches in {way}, least cosine {least:.6f}"
 
 
-def check(features: list[Any], expected: Any) -> float:
-    errors = np.linalg.norm(features - expected, axis=-1) / np.linalg.norm(expected, axis=-1)
-    assert errors.max() <= MOST_ERROR, f"features are off by {errors.max():.2%}"
-    return float(errors.max())
+def time_cohort(model: Any, paths: list[Path], folder: Path, device: str) -> None:
+    options: dict[str, Any] = {"mpp": 0.5, "mean": MEAN, "std": STD, "device": device}
+    pathology.embed(paths[:1], folder / "first", model, **options)  # compiles our kernels
+    before = synthetic_rate(model, device, 1)  # and after, since a GPU's clock drifts as it warms
+    start = time.perf_counter()
+    outcomes = pathology.embed(paths, output := folder / "cohort", model, **options)
+    rate = sum(it.patches for it in outcomes) / (time.perf_counter() - start)
+    assert not any(it.error for it in outcomes), [it.error for it in outcomes]
+    alone = statistics.harmonic_mean([before, synthetic_rate(model, device, 1)])
+    print(f"  cohort: {rate:,.0f} a second; {checked(output, model, paths[0])}")
+    _, peer = by_openslide(model, paths[0], h5py.File(outcomes[0].files[0])["coords"][:], True)
+    print(f"  in mixed float16: the model alone {alone:,.0f}; over OpenSlide {peer:,.0f}")
+
+
+def time_command(model: Any, paths: list[Path], folder: Path, device: str) -> None:
+    safetensors.torch.save_file(model.state_dict(), weights := folder / "model.safetensors")
+    words = [sys.executable, "-m", "cucim", "embed", *paths, "-o", output := folder / "command"]
+    words += ["--model", model.pretrained_cfg["architecture"], "--weights", weights]
+    words += ["--mean", MEAN, "--std", STD, "--device", device]
+    start = time.perf_counter()
+    done = subprocess.run(list(map(str, words)), capture_output=True, text=True)
+    seconds = time.perf_counter() - start
+    if done.returncode:
+        sys.exit(done.stderr)
+    print(f"  command on {len(paths)}: {seconds:.1f} s; {checked(output, model, paths[0])}")
+
+
+def copies_of(source: Path, folder: Path) -> list[Path]:
+    return [Path(shutil.copy(source, folder / f"{it}{source.suffix}")) for it in range(COPIES)]
 
 
 @click.command(help=__doc__)
 @click.argument("source", type=click.Path(exists=True, dir_okay=False, path_type=Path))
-@click.option("--data", type=Path, default=Path(__file__).with_name("data"), help="For 5 GB.")
+@click.option("--data", type=Path, default=Path(__file__).with_name("data"), help="For 6 GB.")
 @click.option("--model", "names", type=click.Choice(["vit_small", "vit_large"]), multiple=True)
-@click.option("--slides", default=20)
-@click.option("--workers", type=int, help="Also time so many Dask workers, with their start.")
+@click.option("--slides", default=20, help="The size of the cohort, or 0 to time only commands.")
 @click.option("--device", default="cuda")
-def main(
-    source: Path, data: Path, names: tuple[str, ...], slides: int, workers: int | None, device: str
-) -> None:
-    paths = make_slides(source, data / "embedding", slides, device)
+def main(source: Path, data: Path, names: tuple[str, ...], slides: int, device: str) -> None:
+    cohort = make_slides(source, data / "embedding", slides, device) if slides else []
     for name in names or ("vit_small", "vit_large"):
-        model = globals()[name]().to(device)
-        timed_embedding(paths[:1], model, device=device)  # compiles the kernels
-        # Before and after, because a GPU's clock drifts as it warms.
-        before = synthetic_rate(model, device, 1)
-        rate, locations, features = timed_embedding(paths, model, device=device)
-        alone = statistics.harmonic_mean([before, synthetic_rate(model, device, 1)])
-        print(f"{name}: {rate:,.0f} patches a second, {rate / alone:.1%} of {alone:,.0f}")
-        expected, peer = by_openslide(model, paths[0], locations, device)
-        error = check(features, expected)
-        print(f"  OpenSlide, one slide of {len(locations):,}: {peer:,.0f}; error {error:.1e}")
-        if workers:
-            spec = f"embedding:{name}"
-            rate, _, features = timed_embedding(paths, spec, device=device, workers=workers)
-            print(f"  {workers} workers: {rate:,.0f}; error {check(features, expected):.1e}")
+        print(name)
+        with tempfile.TemporaryDirectory() as scratch:
+            model, folder = network(name).to(device), Path(scratch)
+            if cohort:
+                time_cohort(model, cohort, folder, device)
+            if name == "vit_small":
+                time_command(model, copies_of(source, folder), folder, device)
+            else:
+                time_command(model, [workloads.build("rgb", source, data)], folder, device)
 
 
 if __name__ == "__main__":

@@ -200,34 +200,18 @@ def time_measuring(setting: Setting) -> None:
 
 
 def unet(widths: tuple[int, ...], device: str) -> Callable[[Any], Any]:
-    """From a tile to three classes, with so many features at each level and random weights."""
+    """From a tile to the likeliest of three classes."""
     import torch
-    from torch import nn
 
-    def block(given: int, made: int) -> nn.Module:
-        first, second = (nn.Conv2d(it, made, 3, padding=1, bias=False) for it in (given, made))
-        return nn.Sequential(first, nn.ReLU(), second, nn.ReLU())
+    from unet import UNet
 
-    torch.manual_seed(0)
     dtype = torch.float32 if device == "cpu" else torch.float16
-    downs = list(itertools.starmap(block, itertools.pairwise((3, *widths))))
-    ups = [block(wide + narrow, narrow) for wide, narrow in itertools.pairwise(widths[::-1])]
-    head = nn.Conv2d(widths[0], 3, 1, bias=False)
-    parts = nn.ModuleList([*downs, *ups, head])
-    for weights in parts.parameters():
-        nn.init.kaiming_normal_(weights)
-    parts.to(device, dtype, memory_format=torch.channels_last)
+    network = UNet(widths).to(device, dtype, memory_format=torch.channels_last)
 
     @torch.inference_mode()
     def classes(tile: Any) -> Any:
-        features, skips = torch.from_dlpack(tile)[None].permute(0, 3, 1, 2).to(dtype) / 128 - 1, []
-        for down in downs[:-1]:
-            skips.append(down(features))
-            features = nn.functional.max_pool2d(skips[-1], 2)
-        features = downs[-1](features)
-        for up in ups:
-            features = up(torch.cat([nn.functional.interpolate(features, None, 2), skips.pop()], 1))
-        return head(features)[0].argmax(0).to(torch.uint8)
+        pixels = torch.from_dlpack(tile)[None].permute(0, 3, 1, 2).to(dtype) / 128 - 1
+        return network(pixels)[0].argmax(0).to(torch.uint8)
 
     return classes
 
