@@ -139,6 +139,10 @@ def time_cohort(model: Any, paths: list[Path], folder: Path, device: str) -> Non
     assert not any(it.error for it in outcomes), [it.error for it in outcomes]
     alone = statistics.harmonic_mean([before, synthetic_rate(model, device, 1)])
     print(f"  cohort: {rate:,.0f} a second; {checked(output, model, paths[0])}")
+    first, *_, last = sorted(it.files[0].stat().st_mtime for it in outcomes)
+    print(
+        f"  after the first slide: {outcomes[0].patches * (len(paths) - 1) / (last - first):,.0f}"
+    )
     _, peer = by_openslide(model, paths[0], h5py.File(outcomes[0].files[0])["coords"][:], True)
     print(f"  in mixed float16: the model alone {alone:,.0f}; over OpenSlide {peer:,.0f}")
 
@@ -148,12 +152,15 @@ def time_command(model: Any, paths: list[Path], folder: Path, device: str) -> No
     words = [sys.executable, "-m", "cucim", "embed", *paths, "-o", output := folder / "command"]
     words += ["--model", model.pretrained_cfg["architecture"], "--weights", weights]
     words += ["--mean", MEAN, "--std", STD, "--device", device]
-    start = time.perf_counter()
+    start = time.time()
     done = subprocess.run(list(map(str, words)), capture_output=True, text=True)
-    seconds = time.perf_counter() - start
+    seconds = time.time() - start
     if done.returncode:
         sys.exit(done.stderr)
     print(f"  command on {len(paths)}: {seconds:.1f} s; {checked(output, model, paths[0])}")
+    print(
+        f"  the model had loaded after {(output / 'embedding.json').stat().st_mtime - start:.1f} s"
+    )
 
 
 def copies_of(source: Path, folder: Path) -> list[Path]:

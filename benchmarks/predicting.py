@@ -1,4 +1,4 @@
-"""Times `predict` on the rgb workload, beside the network alone, and checks the classes.
+"""Times `predict` on a pyramid of the rgb workload, beside the network alone, and checks it.
 
 SOURCE should be CMU-1-Small-Region.svs.
 """
@@ -8,6 +8,7 @@ import itertools
 import tempfile
 import time
 from pathlib import Path
+from statistics import harmonic_mean
 from typing import Any
 
 import click
@@ -16,7 +17,8 @@ import openslide
 import torch
 
 import workloads
-from cucim import pathology
+from cucim import CuImage, pathology
+from cucim.clara import write_pyramid
 from unet import UNet
 
 TILE, MARGIN, BATCH = 1024, 64, 8  # the defaults of `predict`
@@ -60,11 +62,12 @@ def time_predicting(slide: Path, widths: tuple[int, ...], folder: Path, device: 
     network = UNet(widths).to(device)
     options: dict[str, Any] = {"mean": 0.5, "std": 0.5, "device": device}
     pathology.predict(slide, folder / "first", network, mask=np.pad([[1]], (0, 19)), **options)
-    alone, start = own_rate(network, device), time.perf_counter()
+    before, start = own_rate(network, device), time.perf_counter()
     (outcome,) = pathology.predict(slide, folder / "whole", network, mask=None, **options)
     seconds = time.perf_counter() - start
     assert not outcome.error, outcome.error
-    rate = outcome.patches / seconds
+    # Before and after, because a GPU's clock drifts as it warms.
+    rate, alone = outcome.patches / seconds, harmonic_mean([before, own_rate(network, device)])
     share = agreement(network, slide, next(folder.glob("whole/predictions/*")), device)
     print(
         f"U-Net {widths}: {outcome.patches:,} tiles in {seconds:.2f} s, {rate / alone:.1%} of its "
@@ -74,10 +77,11 @@ def time_predicting(slide: Path, widths: tuple[int, ...], folder: Path, device: 
 
 @click.command(help=__doc__)
 @click.argument("source", type=click.Path(exists=True, dir_okay=False, path_type=Path))
-@click.option("--data", type=Path, default=Path(__file__).with_name("data"), help="For 1 GB.")
+@click.option("--data", type=Path, default=Path(__file__).with_name("data"), help="For 2 GB.")
 @click.option("--device", default="cuda")
 def main(source: Path, data: Path, device: str) -> None:
-    slide = workloads.build("rgb", source, data)
+    flat, slide = CuImage(workloads.build("rgb", source, data)), data / "predicting.tif"
+    write_pyramid(slide, flat, compression="copy", device=device)
     for widths in (32, 64, 128, 256), (16, 32, 64):
         with tempfile.TemporaryDirectory() as folder:
             time_predicting(slide, widths, Path(folder), device)

@@ -1,6 +1,10 @@
 """A faster way to run a network is used only where it gives float32's results."""
 
+import functools
+import time
+
 import h5py
+import numpy as np
 import pytest
 from click.testing import CliRunner
 
@@ -62,6 +66,16 @@ def test_a_transformer_is_fused(pool, options):
     assert ("_ClassTokenOnly" in kinds) == (pool != "class+mean")
 
 
+def test_blocks_are_compiled_once_for_all_batches(monkeypatch):
+    graphs = []
+    counting = functools.partial(torch.compile, backend=lambda it, _: graphs.append(it) or it)
+    monkeypatch.setattr(torch, "compile", counting)
+    runner = way_of(vit(), ways=WAYS)
+    with runner.running(CPU):
+        runner.network(torch.zeros(9, 3, 32, 32).half())
+    assert (runner.way, len(graphs)) == (COMPILED, 1)
+
+
 @pytest.mark.real_gpu
 def test_compiling():
     assert way_of(vit(), device=torch.device("cuda"), ways=WAYS).way == COMPILED
@@ -74,6 +88,29 @@ def test_a_folder_keeps_its_way(cohort, tmp_path, monkeypatch):
     monkeypatch.setattr("cucim.pathology._tasks.embedding.task._LEAST_WORK_TO_COMPILE", 0)
     outcomes = pathology.embed(cohort, tmp_path, vit(), 32, **options)
     assert {h5py.File(it.files[0]).attrs["way"] for it in outcomes} == {"fused float16"}
+
+
+class Alone(torch.nn.Module):
+    """It fails if it is entered twice, and on its fifth batch."""
+
+    is_busy, calls = False, 0
+
+    def forward(self, pixels):
+        assert not self.is_busy
+        self.is_busy, self.calls = True, self.calls + 1
+        time.sleep(0.01)
+        self.is_busy = False
+        assert self.calls != 5, "the fifth"
+        return pixels.mean((2, 3))
+
+
+def test_slides_take_turns_at_a_module_also_after_a_failure(cohort, tmp_path):
+    options = {"mask": None, "batch_size": 2, "device": "cpu"}
+    outcomes = pathology.embed(cohort, tmp_path / "a", Alone(), 32, **options)
+    in_turn = pathology.embed(cohort, tmp_path / "b", lambda it: it.mean((2, 3)), 32, **options)
+    assert ["the fifth" in it.error for it in outcomes if it.error] == [True]
+    for pair in (it for it in zip(outcomes, in_turn, strict=True) if not it[0].error):
+        np.testing.assert_array_equal(*(h5py.File(it.files[0])["features"] for it in pair))
 
 
 def test_the_list_of_models():

@@ -175,9 +175,10 @@ def class_overlay(
     pairs = zip(picture.shape, classes.shape, strict=False)
     classes = classes[np.ix_(*(((np.arange(a) + 0.5) * b / a).astype(int) for a, b in pairs))]
     is_drawn = (classes != 0) & (classes != ignored)
-    present, places = np.unique(classes[is_drawn], return_inverse=True)
-    colours = np.array([_colour_of(it) for it in present.tolist()]).reshape(-1, 3)
-    picture[is_drawn] = _blended(picture[is_drawn], colours[places], opacity)
+    present = np.unique(classes)
+    colours = np.array([_colour_of(it) for it in present.tolist()], np.uint8)
+    painted = _blended(picture, colours.take(present.searchsorted(classes), axis=0), opacity)
+    picture = np.where(is_drawn[..., None], painted, picture)
     if len(names) < 2:
         return picture
     shown = [printable(it)[:40] for it in names[1:]]
@@ -200,10 +201,11 @@ def _picture_of(slide: SlideReader, size: int) -> Picture8:
     return np.array(np.broadcast_to(shown, (*shown.shape[:2], 3)))
 
 
-def _blended(pixels: Picture8, colours: NDArray[Any], opacity: float) -> NDArray[Any]:
+def _blended(pixels: Picture8, colours: NDArray[Any], opacity: float) -> Picture8:
     if not 0 <= opacity <= 1:
         raise ValueError(f"opacity must be from 0 to 1, not {opacity}")
-    return np.rint(pixels * (1 - opacity) + colours * opacity)
+    share = np.float32(opacity)
+    return np.asarray(np.rint(pixels * (1 - share) + colours * share), np.uint8)
 
 
 def _with_key(picture: Picture8, width: int, height: int) -> tuple[Image.Image, Any, int]:

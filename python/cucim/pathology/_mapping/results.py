@@ -47,8 +47,11 @@ class TileResults:
 
     def band(self, top: int, bottom: int) -> Array:
         """The finished rows of one row of tiles."""
-        box = Box(top, 0, bottom, self.shape[1])
-        return self._blended(box) if self._blend else self._cropped(box)
+        if not self._blend:
+            return self._cropped(Box(top, 0, bottom, self.shape[1]))
+        sums, weights = self.weighted(top, bottom)
+        means = (sums / self.image.xp.maximum(weights, 1e-30)).astype(self.dtype, copy=False)
+        return self.image.xp.where(weights != 0, means, self._fill)
 
     def _cropped(self, box: Box) -> Array:
         band = self.image.xp.full(box.shape + self.shape[2:], self._fill, self.dtype)
@@ -57,7 +60,9 @@ class TileResults:
                 band[tile.core.within(box)] = result[tile.core.within(tile.window)]
         return band
 
-    def _blended(self, box: Box) -> Array:
+    def weighted(self, top: int, bottom: int) -> tuple[Array, Array]:
+        """Such a band before it is divided by its weights, which leaves the largest the largest."""
+        box = Box(top, 0, bottom, self.shape[1])
         numbers = [n for n in range(len(self._rows)) if all(self._reach(n).overlap(box).shape)]
         self._strips = {n: self._strips.get(n) or self._strip(n) for n in numbers}
         sums, weights = self._zeros(box)
@@ -66,8 +71,7 @@ class TileResults:
             here, there = (reach.overlap(box).within(one) for one in (box, reach))
             sums[here] += strip[there]
             weights[here] += strip_weights[there]
-        means = (sums / self.image.xp.maximum(weights, 1e-30)).astype(self.dtype, copy=False)
-        return self.image.xp.where(weights != 0, means, self._fill)
+        return sums, weights
 
     def _reach(self, number: int) -> Box:
         return self._rows[number][0].window._replace(left=0, right=self.shape[1])

@@ -4,6 +4,7 @@ These rewrites go by the names of layers, so a copy is used only once its result
 """
 
 import copy
+import functools
 import itertools
 from typing import Any
 
@@ -56,7 +57,13 @@ def compile_blocks(module: Any) -> None:
     if len(blocks) < _LEAST_REPEATS:
         raise ValueError("it has no blocks that repeat")
     for block in blocks:
-        block.compile()
+        block.forward = functools.partial(_for_any_batch, torch.compile(block.forward))
+
+
+def _for_any_batch(compiled: Any, tokens: Any, *given: Any, **named: Any) -> Any:
+    """Or else the code that was checked on a few patches would be compiled again for more."""
+    torch._dynamo.maybe_mark_dynamic(tokens, 0)
+    return compiled(tokens, *given, **named)
 
 
 def _fold_scales(block: Any) -> None:

@@ -5,7 +5,8 @@ import contextlib
 import functools
 import itertools
 import operator
-from collections.abc import Callable, Iterator
+import threading
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Self
 
@@ -15,9 +16,10 @@ from cucim.pathology._batches.assembly import MOST_PATCHES
 from cucim.pathology._batches.runs import Run
 from cucim.pathology._batches.tensors import torch
 from cucim.pathology._models.encoder import Encoder
+from cucim.pathology._models.model import is_exported
 from cucim.pathology._models.spec import BY_PROCESSOR, IMAGENET
 from cucim.pathology._models.ways import COMPILED, PRECISIONS, WAYS, Runner
-from cucim.pathology._regions.patches import Patching
+from cucim.pathology._regions.patches import Patching, PatchSpec
 from cucim.pathology._regions.slides import RGB, Locations
 from cucim.pathology._tasks.choosing_ways import chosen_runner
 from cucim.pathology._tasks.cutting import Plan, Selection, agreed_spec
@@ -26,10 +28,12 @@ from cucim.pathology._tasks.surveys import EarlySurveys
 from . import migration
 from .layouts import FOLDERS, Batch, write_features
 
-_BATCHES_QUEUED = 3  # on the GPU, which so has work while this thread writes
+_BATCHES_QUEUED = 8  # on the GPU, which so has work while other threads hold the GIL
 _PATCHES_CHECKED = 32  # of each of the first two batches
 # Compiling takes some 4 seconds, and saves a tenth or a fifth of the time.
 _LEAST_WORK_TO_COMPILE = 3e13  # patches times weights
+
+_TURNS: dict[int | None, threading.Lock] = {}  # held by the slide whose turn it is on a device
 
 
 @dataclass(frozen=True)
@@ -59,6 +63,13 @@ class Embedding(Task):
     def result_folders(self) -> tuple[str, ...]:
         return (*FOLDERS[self.layout], "pictures")
 
+    @property
+    def may_run_side_by_side(self) -> bool:
+        """They take turns at the model, which so never waits for a mask or a file."""
+        network = self.encoder.model.network
+        is_module = isinstance(network, torch.nn.Module) or is_exported(network)
+        return is_module and not callable(self.selection.mask.source)
+
     def parameters(self) -> dict[str, Any]:
         spec = asdict(self.encoder.spec)
         own = {it: spec[it] for it in ("resize", "crop", "interpolation", "mean", "std", "pool")}
@@ -83,9 +94,15 @@ class Embedding(Task):
                 "this PyTorch cannot use the GPU; install one that can, or give --device cpu"
             )
         spec = agreed_spec(self.patching, assignment, may_differ=False)
-        survey = self.surveys.of(assignment, self.selection)
-        plan = Plan.of(assignment, spec, survey, self.selection.skips_damage)
-        return functools.partial(self._embed, plan, plan.start_reading(self.batch_size))
+        if self.may_run_side_by_side:
+            return lambda: self._embed(*self._begin(assignment, spec))
+        return functools.partial(self._embed, *self._begin(assignment, spec))
+
+    def _begin(self, work: Assignment, spec: PatchSpec) -> tuple[Plan, Iterator[Run]]:
+        plan = Plan.of(
+            work, spec, self.surveys.of(work, self.selection), self.selection.skips_damage
+        )
+        return plan, plan.start_reading(self.batch_size)
 
     def _embed(self, plan: Plan, runs: Iterator[Run]) -> Result:
         facts, recipe = dict(self.stored_parameters), self.encoder.model.described().recipe
@@ -94,11 +111,12 @@ class Embedding(Task):
         names = recipe.stamp_names if recipe and self.layout == "stamp" else {}
         name = names.get(self.encoder.spec.pool, self.encoder.model.name)
         # Taking a batch may wait for the whole GPU, which the model's thread should never do.
-        with contextlib.closing(ahead(runs, 2)) as coming:
+        with contextlib.closing(ahead(runs, 2)) as coming, contextlib.ExitStack() as stack:
             batches: Iterator[Batch] = iter(())
             if first := list(itertools.islice(coming, 2)):
                 runner = self._runner(plan, first)
-                batches = self._batches(plan, runner, itertools.chain(first, coming))
+                begun = self._batches(plan, runner, itertools.chain(first, coming))
+                batches = stack.enter_context(contextlib.closing(begun))
                 facts["way"] = runner.way
             write_features(plan, batches, facts, name)
         return plan.finish()
@@ -115,13 +133,16 @@ class Embedding(Task):
             lambda runner: self.encoder.features(runner, samples, plan.spec.kind),
         )
 
-    def _batches(self, plan: Plan, runner: Runner, runs: Iterator[Run]) -> Iterator[Batch]:
+    def _batches(
+        self, plan: Plan, runner: Runner, runs: Iterator[Run]
+    ) -> Generator[Batch, None, None]:
         queued: collections.deque[Callable[[], Batch]] = collections.deque()
-        for run in runs:
-            features = self.encoder.features(runner, [run], plan.spec.kind)
-            queued.append(_start_download(run.locations, features))
-            if len(queued) > _BATCHES_QUEUED:
-                yield queued.popleft()()
+        with _TURNS.setdefault(plan.assignment.gpu, threading.Lock()):
+            for run in runs:
+                features = self.encoder.features(runner, [run], plan.spec.kind)
+                queued.append(_start_download(run.locations, features))
+                if len(queued) > _BATCHES_QUEUED:
+                    yield queued.popleft()()
         yield from (finish() for finish in queued)
 
 

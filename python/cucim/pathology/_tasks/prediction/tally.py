@@ -27,11 +27,12 @@ class Tally:
     def add(self, probabilities: Array, top: int) -> tuple[Array, Array]:
         """The next band's classes, and which of its pixels were predicted. It waits for nothing."""
         xp = self._image.xp
-        best, classes = probabilities[..., 0], xp.zeros(probabilities.shape[:2], np.uint8)
-        for number in range(1, self._count):
+        first, second = probabilities[..., 0], probabilities[..., 1]
+        best, classes = xp.maximum(first, second), (second > first).view(np.uint8)
+        for number in range(2, self._count):
             classes = xp.where(probabilities[..., number] > best, np.uint8(number), classes)
             best = xp.maximum(best, probabilities[..., number])
-        self._are_finite &= xp.isfinite(best).all()
+        self._are_finite &= xp.isfinite(best.sum())
         is_inside = best > 0  # a tile that was skipped has none of any class
         if self._mask:
             is_inside &= self._mask_rows(self._mask, top, top + len(classes))

@@ -112,9 +112,11 @@ class Prediction(Task):
             tally = Tally(image, survey.mask, len(names))
 
             def band(top: int, bottom: int) -> Array:
-                classes, is_inside = tally.add(probabilities := results.band(top, bottom), top)
-                work.show(bottom, image.box.bottom)
-                return classes if wants_classes else probabilities * is_inside[..., None]
+                work.show(top, image.box.bottom)
+                if wants_classes:
+                    return tally.add(results.weighted(top, bottom)[0], top)[0]
+                _, is_inside = tally.add(probabilities := results.band(top, bottom), top)
+                return probabilities * is_inside[..., None]
 
             shape, dtype = (image.box.shape, "u1") if wants_classes else (results.shape, "f4")
             kind = (
