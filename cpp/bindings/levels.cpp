@@ -72,6 +72,26 @@ std::shared_ptr<Level> on_canvas(const std::vector<std::pair<Level, Size>>& imag
   return std::make_shared<Level>(mosaic(placed, canvas));
 }
 
+// `positions` has shape (rows, columns, 2).
+std::shared_ptr<Mesh> make_mesh(
+    const py::array_t<double, py::array::c_style | py::array::forcecast>& positions) {
+  const auto* first = reinterpret_cast<const Exact*>(positions.data());
+  return std::make_shared<Mesh>(Size{positions.shape(1), positions.shape(0)},
+                                std::vector(first, first + positions.size() / 2));
+}
+
+std::shared_ptr<Level> warped(Level level, Size size, std::shared_ptr<Mesh> mesh, double spacing,
+                              double downsample, double step, bool blends) {
+  constexpr double kLeast = 1e-6;
+  if (level.warp)
+    throw std::invalid_argument("a warped slide cannot be warped again; write it first");
+  if (!(spacing > kLeast && downsample > kLeast && step >= 1)) {
+    throw std::invalid_argument("a warp's scales must be positive");
+  }
+  level.warp = {size, std::move(mesh), spacing, downsample, step, blends};
+  return finished(std::move(level));
+}
+
 // A number for each tile, which two share only if they have the very same bytes, or none.
 py::array_t<std::int32_t> tile_kinds(const Level& level) {
   constexpr std::int64_t kTilesAtOnce = 4096;
@@ -101,6 +121,7 @@ py::array_t<std::int32_t> tile_kinds(const Level& level) {
 
 // The rectangles of a region, as (x, y, width, height), that no stored tile covers.
 std::vector<std::array<int, 4>> gaps_in(const Level& level, Size corner, Size size) {
+  if (level.warp) return {};
   const Point origin{corner.width, corner.height};
   const Plan plan = plan_reads(level.grid, {&origin, 1}, size);
   std::vector<std::array<int, 4>> gaps;
@@ -139,12 +160,15 @@ void bind_levels(py::module_& module) {
       .def(py::init(&make_plane), "tiles"_a, "typestr"_a, "samples"_a, "compression"_a = 1,
            "colour"_a = Colour::as_stored, "chroma_block"_a = Size{1, 1});
 
+  py::class_<Mesh, std::shared_ptr<Mesh>>(module, "Mesh").def(py::init(&make_mesh));
   py::class_<Level, std::shared_ptr<Level>>(module, "Level")
       .def(py::init(&make_level), "name"_a, "size"_a, "tile_size"_a, "fill"_a, "planes"_a)
       .def_static("join_channels", join_channels)
       .def("with_channels", with_channels)
       .def("cropped", cropped)
       .def_static("on_canvas", on_canvas)
+      .def("warped", warped)
+      .def_property_readonly("is_warped", [](const Level& self) { return bool(self.warp); })
       .def("tile_kinds", tile_kinds)
       .def("gaps_in", gaps_in)
       .def_readonly("fill", &Level::fill)

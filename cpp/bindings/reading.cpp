@@ -61,8 +61,7 @@ OwnedReader start_reader(std::shared_ptr<Level> level, const py::array& origins,
   request.prefetch = prefetch;
   request.jpeg_decoder = std::move(jpeg_decoder);
   if (step) {
-    request.resampling = {
-        {step->first, step->second}, pairs_in<Resampling::Exact, double>(origins), filter};
+    request.resampling = {{step->first, step->second}, pairs_in<Exact, double>(origins), filter};
   } else {
     request.origins = pairs_in<Point, std::int64_t>(origins);
   }

@@ -36,6 +36,9 @@ class Plane:
         chroma_block: tuple[int, int] = (1, 1),
     ) -> None: ...
 
+class Mesh:
+    def __init__(self, positions: NDArray[Any]) -> None: ...
+
 class Level:
     size: tuple[int, int]
     tile_size: tuple[int, int]
@@ -43,6 +46,7 @@ class Level:
     decoded_size: tuple[int, int]  # of a tile or a strip
     fill: int
     is_mosaic: bool
+    is_warped: bool
     plane_count: int  # of groups of channels that are stored together
     channel_count: int
     stored_channel_count: int
@@ -62,6 +66,15 @@ class Level:
     @staticmethod
     def on_canvas(
         images: Sequence[tuple[Level, tuple[int, int]]], canvas: tuple[int, int]
+    ) -> Level: ...
+    def warped(
+        self,
+        size: tuple[int, int],
+        mesh: Mesh,
+        spacing: float,
+        downsample: float,
+        step: float,
+        blends: bool,
     ) -> Level: ...
     def tile_kinds(self) -> NDArray[Any]: ...
     def gaps_in(self, corner: tuple[int, int], size: tuple[int, int]) -> list[list[int]]: ...

@@ -10,6 +10,10 @@ struct Point {
   bool operator==(const Point&) const = default;
 };
 
+struct Exact {
+  double x, y;
+};
+
 struct Size {
   std::int64_t width = 0, height = 0;
   std::int64_t area() const { return width * height; }

@@ -22,6 +22,7 @@ using u64 = std::uint64_t;
 #include "jpeg2000/abi.cuh"
 #include "lossless/abi.cuh"
 #include "pixels/filter_taps.cuh"
+#include "pixels/warp_taps.cuh"
 #undef __device__
 
 }  // namespace cucim::abi

@@ -11,6 +11,10 @@ class BatchSource {
   virtual std::optional<Batch> next(const Poll& poll) = 0;
 };
 
+// Chooses among those below.
+std::unique_ptr<BatchSource> start_reading(ReadRequest request);
+
+std::unique_ptr<BatchSource> read_warped(ReadRequest request);
 std::unique_ptr<BatchSource> read_unscaled(ReadRequest request);
 std::unique_ptr<BatchSource> read_resampled(ReadRequest request);
 

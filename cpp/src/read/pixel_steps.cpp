@@ -64,6 +64,19 @@ void resample_on_host(const abi::ResampleBlock& block, const abi::ResampleLayout
   }
 }
 
+abi::ResampleLayout layout_between(const Pixels& source, const Pixels& target, bool blends,
+                                   std::uint8_t fill) {
+  // Picking works on bytes, and so for any type.
+  const SampleType type = blends ? target.type : SampleType{};
+  return {std::int64_t(source.row_bytes()),
+          std::int64_t(target.row_bytes()),
+          target.channels * target.type.bytes / type.bytes,
+          type.bytes,
+          type.kind == SampleType::Kind::signed_integer,
+          type.kind == SampleType::Kind::real,
+          fill};
+}
+
 }  // namespace
 
 void check_resamplable(SampleType type) {
@@ -76,16 +89,8 @@ void resample(const Pixels& source, const Pixels& target,
               const std::vector<abi::ResampleBlock>& blocks, std::uint8_t fill, int workers) {
   if (blocks.empty()) return;
   const TraceRange range("cucim: resample");
-  // Picking works on bytes, and so for any type.
-  const SampleType type =
-      blocks.front().across.filter == abi::Filter::nearest ? SampleType{} : target.type;
-  const abi::ResampleLayout layout{std::int64_t(source.row_bytes()),
-                                   std::int64_t(target.row_bytes()),
-                                   target.channels * target.type.bytes / type.bytes,
-                                   type.bytes,
-                                   type.kind == SampleType::Kind::signed_integer,
-                                   type.kind == SampleType::Kind::real,
-                                   fill};
+  const bool blends = blocks.front().across.filter != abi::Filter::nearest;
+  const abi::ResampleLayout layout = layout_between(source, target, blends, fill);
   if (!target.device.is_gpu()) {
     return for_each_in_parallel(blocks.size(), workers, [&](std::size_t i) {
       abi::with_averaging(layout, [&]<class Averaging>(Averaging) {
@@ -98,6 +103,30 @@ void resample(const Pixels& source, const Pixels& target,
   run_on(target.device, [&](gpu::Workspace& workspace) {
     workspace.launch("resample", placing_shape(blocks.size(), tallest),
                      workspace.stage_copy(blocks), layout);
+  });
+}
+
+void warp(const Pixels& source, const Pixels& target, const std::vector<abi::WarpBlock>& blocks,
+          const std::vector<abi::WarpKnot>& knots, bool blends, std::uint8_t fill, int workers) {
+  const TraceRange range("cucim: warp");
+  const abi::ResampleLayout layout = layout_between(source, target, blends, fill);
+  if (!target.device.is_gpu()) {
+    return for_each_in_parallel(blocks.size(), workers, [&](std::size_t i) {
+      // Copies, since a store of bytes might otherwise change anything.
+      abi::with_averaging(layout,
+                          [=, block = blocks[i], first = knots.data()]<class Averaging>(Averaging) {
+                            for (int y = 0; y < block.down.count; ++y) {
+                              for (int x = 0; x < block.across.count; ++x)
+                                abi::warp_pixel<Averaging>(block, first, layout, blends, x, y);
+                            }
+                          });
+    });
+  }
+  const int tallest =
+      std::ranges::max(blocks, {}, [](auto& it) { return it.down.count; }).down.count;
+  run_on(target.device, [&](gpu::Workspace& workspace) {
+    workspace.launch("warp", placing_shape(blocks.size(), tallest), workspace.stage_copy(blocks),
+                     workspace.stage_copy(knots), layout, abi::i32(blends));
   });
 }
 

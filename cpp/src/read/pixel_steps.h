@@ -13,6 +13,9 @@ void check_resamplable(SampleType type);
 void resample(const Pixels& source, const Pixels& target,
               const std::vector<abi::ResampleBlock>& blocks, std::uint8_t fill, int workers);
 
+void warp(const Pixels& source, const Pixels& target, const std::vector<abi::WarpBlock>& blocks,
+          const std::vector<abi::WarpKnot>& knots, bool blends, std::uint8_t fill, int workers);
+
 void recolour(const Pixels& pixels, const std::uint8_t* table, int workers);
 
 }  // namespace cucim

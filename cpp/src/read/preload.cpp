@@ -53,6 +53,7 @@ std::shared_ptr<DeviceCache> preload(std::shared_ptr<const Level> level, gpu::De
   ReadRequest request;
   auto as_stored = std::make_shared<Level>(*level);
   as_stored->grid = {level->grid.image, level->grid.tile};
+  as_stored->warp.reset();
   request.level = std::move(as_stored);
   request.origins = std::move(inventory.corners);
   request.size = {1, 1};

@@ -10,14 +10,18 @@
 
 namespace cucim {
 
+std::unique_ptr<BatchSource> start_reading(ReadRequest request) {
+  if (request.resampling) return read_resampled(std::move(request));
+  return request.level->warp ? read_warped(std::move(request)) : read_unscaled(std::move(request));
+}
+
 Reader::Reader(ReadRequest request)
     : colour_table_(request.colour_table), workers_(request.workers), process_(getpid()) {
   const Level& level = *request.level;
   if (colour_table_ && (level.sample_type() != SampleType{} || level.channels.size() < 3)) {
     throw std::invalid_argument("only the colours of 8-bit RGB can be converted");
   }
-  source_ =
-      request.resampling ? read_resampled(std::move(request)) : read_unscaled(std::move(request));
+  source_ = start_reading(std::move(request));
 }
 
 Reader::~Reader() {

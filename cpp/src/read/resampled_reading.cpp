@@ -1,12 +1,9 @@
-// Regions at another scale. Each is cut into blocks whose source is of a bounded size; the sources
-// are read like any regions, and resampled into their places as they arrive.
+// Regions at another scale.
 
 #include <bit>
-#include <mutex>
-#include <utility>
 
 #include "cucim/limits.h"
-#include "read/batch_source.h"
+#include "read/block_reading.h"
 #include "read/pixel_steps.h"
 #include "support/text.h"
 
@@ -15,7 +12,6 @@ namespace {
 
 constexpr double kSmallestStep = 1.0 / 1024, kLargestStep = 1024;
 constexpr double kSourceSide = 1536;
-constexpr std::size_t kGpuSourceBytes = 48 << 20, kHostSourceBytes = 16 << 20;
 
 // In source pixels, from the centre of a pixel of the result.
 double reach_of(abi::Filter filter, double step) {
@@ -85,11 +81,11 @@ class Cut {
   double step_, reach_;
 };
 
-class ResampledReading final : public BatchSource {
+class ResampledReading final : public BlockReading {
  public:
   explicit ResampledReading(ReadRequest request)
-      : origins_(std::move(request.resampling->origins)),
-        destination_(request, origins_.size()),
+      : BlockReading(request, request.resampling->origins.size()),
+        origins_(std::move(request.resampling->origins)),
         across_(request.size.width, request.resampling->step.x, request.level->size().width,
                 request.resampling->filter),
         down_(request.size.height, request.resampling->step.y, request.level->size().height,
@@ -98,98 +94,35 @@ class ResampledReading final : public BatchSource {
         workers_(request.workers) {
     if (request.resampling->filter != Resampling::Filter::nearest)
       check_resamplable(request.level->sample_type());
-    sources_ = read_unscaled(request_for_sources(std::move(request)));
-  }
-
-  std::optional<Batch> next(const Poll& poll) override {
-    const std::lock_guard lock(mutex_);
-    if (!batch_) {
-      const std::size_t first = blocks_done_ / blocks_in_region();
-      if (first == origins_.size()) return std::nullopt;
-      batch_ = {destination_.batch_at(first), first, {}};
+    request.resampling.reset();
+    request.origins.clear();
+    for (const auto& [region, column, row] : cut_regions({across_.blocks(), down_.blocks()})) {
+      request.origins.push_back({across_.source_start(origins_[region].x, column),
+                                 down_.source_start(origins_[region].y, row)});
     }
-    const std::size_t end = (batch_->first_region + batch_->pixels.count) * blocks_in_region();
-    while (blocks_done_ < end) {
-      if (source_taken_ == source_.pixels.count || !source_.pixels.data) {
-        if (poll && blocks_done_ > 0) poll();
-        source_ = sources_->next(poll).value();
-        source_taken_ = 0;
-      }
-      resample_blocks(
-          std::min<std::size_t>(end - blocks_done_, source_.pixels.count - source_taken_));
-    }
-    return std::exchange(batch_, std::nullopt);
+    request.size = {across_.source_length(), down_.source_length()};
+    read_sources(std::move(request));
   }
 
  private:
-  struct Block {
-    std::size_t region;
-    std::int64_t column, row;
-  };
-
-  std::size_t blocks_in_region() const { return across_.blocks() * down_.blocks(); }
-
-  Block block(std::size_t number) const {
-    const std::int64_t within = number % blocks_in_region();
-    return {number / blocks_in_region(), within % across_.blocks(), within / across_.blocks()};
-  }
-
-  ReadRequest request_for_sources(ReadRequest request) const {
-    constexpr std::size_t kMostBlocks = 1 << 25;
-    if (blocks_in_region() > kMostBlocks / std::max<std::size_t>(origins_.size(), 1)) {
-      throw std::length_error("too much to resample in one read; use fewer or smaller regions");
-    }
-    request.origins.resize(origins_.size() * blocks_in_region());
-    for (std::size_t number = 0; number < request.origins.size(); ++number) {
-      const auto [region, column, row] = block(number);
-      request.origins[number] = {across_.source_start(origins_[region].x, column),
-                                 down_.source_start(origins_[region].y, row)};
-    }
-    request.size = {across_.source_length(), down_.source_length()};
-    const std::size_t budget = request.device.is_gpu() ? kGpuSourceBytes : kHostSourceBytes;
-    request.batch_size = std::clamp<std::size_t>(
-        budget / (request.size.area() * request.level->pixel_bytes()), 1, 1024);
-    request.prefetch = 1;
-    request.buffer = nullptr;
-    return request;
-  }
-
-  void resample_blocks(std::size_t count) {
-    const Pixels &source = source_.pixels, &target = batch_->pixels;
+  void make(const Pixels& source, const Pixels& target,
+            std::span<const Arrival> arrivals) override {
     const std::size_t pixel_bytes = target.channels * target.type.bytes;
     std::vector<abi::ResampleBlock> blocks;
-    for (std::size_t i = 0; i < count; ++i) {
-      const auto [region, column, row] = block(blocks_done_ + i);
-      const std::size_t place = region - batch_->first_region;
-      if (const auto failure = source_.failures.find(source_taken_ + i);
-          failure != source_.failures.end()) {
-        batch_->failures.emplace(place, failure->second);
-        continue;
-      }
-      blocks.push_back(
-          {source.data.get() + (source_taken_ + i) * source.image_bytes(),
-           target.data.get() + place * target.image_bytes() +
-               down_.start_of(row) * target.row_bytes() + across_.start_of(column) * pixel_bytes,
-           across_.axis(origins_[region].x, column), down_.axis(origins_[region].y, row)});
+    for (const auto& [block, pixels, region] : arrivals) {
+      const Exact origin = origins_[block.region];
+      blocks.push_back({pixels,
+                        region + down_.start_of(block.row) * target.row_bytes() +
+                            across_.start_of(block.column) * pixel_bytes,
+                        across_.axis(origin.x, block.column), down_.axis(origin.y, block.row)});
     }
     resample(source, target, blocks, fill_, workers_);
-    blocks_done_ += count;
-    source_taken_ += count;
   }
 
-  const std::vector<Resampling::Exact> origins_;
-  const Destination destination_;
+  const std::vector<Exact> origins_;
   const Cut across_, down_;
   const std::uint8_t fill_;
   const int workers_;
-  std::unique_ptr<BatchSource> sources_;
-
-  // Kept between calls, so that one that was interrupted loses nothing.
-  std::mutex mutex_;
-  std::optional<Batch> batch_;
-  Batch source_;
-  std::size_t blocks_done_ = 0;
-  std::int64_t source_taken_ = 0;
 };
 
 }  // namespace

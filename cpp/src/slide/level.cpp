@@ -61,7 +61,8 @@ std::vector<Channel> Level::default_channels() const {
 void Level::check() const {
   const auto fail = [&](const auto&... why) { return FormatError(concat(name, ": ", why...)); };
   if (!is_usable(grid.image)) throw fail("an image cannot be ", grid.image, " pixels");
-  const bool fits = size().width <= grid.image.width && size().height <= grid.image.height;
+  const Size shown = grid.shown();
+  const bool fits = shown.width <= grid.image.width && shown.height <= grid.image.height;
   if (!is_usable(size()) || (!fits && grid.parts.empty())) {
     throw fail(size(), " pixels are said to lie in an image of ", grid.image);
   }

@@ -6,18 +6,21 @@ import operator
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import IO, Any
 
 from cucim import _native
 from cucim._slides.description import Description
 from cucim._slides.formats import open_slide
 from cucim._slides.kinds import Kind
+from cucim._slides.registration_file import Reference, RegistrationFile, is_registration
 from cucim._slides.settings import apply_settings
 from cucim._slides.slide import Slide, pixel_sides
 from cucim._slides.stores.address import Address
 from cucim._slides.stores.opened_file import FileSet
 from cucim._slides.stores.remote import FILE_OBJECT, Server
 from cucim._slides.view import Channels, Pair, View, filter_called, level_for, level_near, scale_for
+from cucim._slides.warping import Warp
 from cucim._warnings import collecting_warnings, warn
 
 Where = str | bytes | os.PathLike[str] | IO[bytes]
@@ -29,6 +32,7 @@ class SlideReader:
     described: Description
     address: Address | None = None  # None for pixels in memory
     server: Server | None = None
+    unwarped: "tuple[SlideReader, Warp] | None" = None  # what a warped slide was made of
 
     @classmethod
     def open(
@@ -53,6 +57,7 @@ class SlideReader:
             again = cls.open_files(
                 FileSet(address.location), address.series, address.mpp, address.kind
             )
+        again = again.warped(address.warp) if address.warp else again
         assert again.address
         address.check_same_slide(again.address)
         described = replace(again.described, path=address.name)
@@ -69,6 +74,8 @@ class SlideReader:
         kind: Kind | None = None,
     ) -> "SlideReader":
         apply_settings()
+        if is_registration(files.location):
+            return cls._open_registered(files, series, mpp).of_kind(kind)
         slide, names = open_slide(files, series)
         if slide.orientation != 1:
             warn(
@@ -80,6 +87,34 @@ class SlideReader:
         address = files.address(series, mpp)
         described = described.with_pixel_size(mpp) if mpp else described
         return cls(slide, described, address, files.server).of_kind(kind)
+
+    @classmethod
+    def open_referred(cls, reference: Reference | None, file: str) -> "SlideReader":
+        """The slide that the registration in `file` was made with."""
+        for place in reference.places(Path(file).absolute().parent) if reference else ():
+            if reference and not is_registration(place):
+                found = cls.open(place, reference.series, reference.mpp, reference.kind)
+                if found.address and found.address.fingerprint == reference.fingerprint:
+                    return found
+        raise ValueError(
+            f"{file} was made with {reference.location if reference else 'pixels in memory'}, "
+            "which is gone or has changed; give the slide to load_registration"
+        )
+
+    @classmethod
+    def _open_registered(
+        cls, files: FileSet, series: int | str | None, mpp: Pair | None
+    ) -> "SlideReader":
+        if series:
+            raise ValueError(f"{files.name} is a registration, which has one series")
+        files.note(files.location)
+        saved = RegistrationFile.read(files.location)
+        moving = cls.open_referred(saved.moving, files.location)
+        grid = saved.warp.grid._replace(pixel_size=mpp) if mpp else saved.warp.grid
+        files.may_read(moving.address)
+        opened = moving.warped(replace(saved.warp, grid=grid))
+        described = replace(opened.described, path=files.name)
+        return replace(opened, described=described, address=files.address(series, mpp))
 
     @classmethod
     def of_region(cls, pixels: _native.Pixels, described: Description) -> "SlideReader":
@@ -114,6 +149,11 @@ class SlideReader:
         """As if it had been opened with `kind`."""
         if kind is None:
             return self
+        if self.unwarped:  # since labels are not blended
+            again = self.unwarped[0].of_kind(kind).warped(self.unwarped[1])
+            described = replace(again.described, path=self.described.path)
+            address = self.address and replace(self.address, kind=kind)
+            return replace(again, described=described, address=address)
         if not self.address:  # a region's description is not its slide's
             kind.check_fits(len(self.described.stored_channel_names), self.described.path)
             return replace(self, described=replace(self.described, kind=kind, is_kind_certain=True))
@@ -131,9 +171,17 @@ class SlideReader:
             self, slide=slide, described=described.with_pixel_size(mpp) if mpp else described
         )
 
+    def warped(self, warp: Warp) -> "SlideReader":
+        """This slide on another's grid."""
+        shown = self.showing(warp.applied_to(self.slide, self.described))
+        address = self.address and replace(self.address, warp=warp)
+        return replace(shown, address=address, unwarped=(self, warp))
+
     def showing(self, other: Slide) -> "SlideReader":
         """Another image of the same files."""
-        return replace(self, slide=other, described=other.describe(self.described.path))
+        return replace(
+            self, slide=other, described=other.describe(self.described.path), unwarped=None
+        )
 
     def plane_indices(self, keywords: Mapping[str, int]) -> dict[str, int]:
         """The Z and T that `keywords` name. A flat slide ignores them, as in cuCIM."""

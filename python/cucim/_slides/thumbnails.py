@@ -92,7 +92,7 @@ def _distinct_blocks(
 ) -> tuple[NDArray[Any], NDArray[Any]]:
     """The blocks to read, and which of them each block equals. Blank ones are all alike."""
     every = np.arange(counts.prod())
-    if level.is_mosaic:
+    if level.is_mosaic or level.is_warped:
         return every, every
     across, down = -(-np.array(level.stored_size) // level.decoded_size)
     try:

@@ -15,10 +15,6 @@ namespace cucim {
 
 // Regions at another scale than the level's.
 struct Resampling {
-  struct Exact {
-    double x, y;
-  };
-
   // `area` is the mean of the pixels that are covered. It reads nothing beyond a region, and holds
   // all of a region's source at once.
   enum class Filter { triangle, area, nearest, lanczos };

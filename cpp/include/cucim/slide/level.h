@@ -8,6 +8,7 @@
 #include "cucim/codec/encoding.h"
 #include "cucim/geometry.h"
 #include "cucim/slide/tile_store.h"
+#include "cucim/slide/warp.h"
 
 namespace cucim {
 
@@ -62,8 +63,9 @@ struct Level {
   std::uint8_t fill = 0;  // every byte outside the image, and of tiles that are left out
   std::vector<Plane> planes;
   std::vector<Channel> channels;
+  std::optional<Warp> warp = std::nullopt;
 
-  Size size() const { return grid.shown(); }
+  Size size() const { return warp ? warp->size : grid.shown(); }
   SampleType sample_type() const { return planes.front().encoding.decoded_type(); }
   int pixel_bytes() const { return int(channels.size()) * sample_type().bytes; }
 

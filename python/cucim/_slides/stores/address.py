@@ -48,6 +48,7 @@ class Address:
     parts: tuple[str, ...] = field(default=(), repr=False)  # further files with pixels, to sample
     is_versioned: bool = True  # whether `files` and `remote_version` would show any change
     kind: Kind | None = None  # in place of the file's
+    warp: Any = field(default=None, repr=False)  # the `Warp` through which the files are seen
 
     @cached_property
     def fingerprint(self) -> str:
@@ -59,6 +60,7 @@ class Address:
         if self.location == FILE_OBJECT:
             return ""
         digest = hashlib.sha256(self.remote_version.encode())
+        digest.update(self.warp.digest.encode() if self.warp else b"")
         for file in self.files:
             if not file.is_current():
                 return ""

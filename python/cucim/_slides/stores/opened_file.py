@@ -118,6 +118,14 @@ class FileSet:
         self.parts += paths
         self.is_versioned = False
 
+    def may_read(self, other: Address | None) -> None:
+        """The files of another slide are this one's too."""
+        if other and not is_url(other.location):
+            self.states += other.files
+            self.others += other.others
+            self.parts += other.parts
+            self.is_versioned &= other.is_versioned
+
     def address(self, series: int | str | None, mpp: tuple[float, float] | None) -> Address:
         return Address(
             self.location,
