@@ -9,6 +9,7 @@ from skimage.data import immunohistochemistry
 from skimage.segmentation import find_boundaries
 from skimage.transform import downscale_local_mean
 
+from cucim.clara import write_pyramid
 from cucim.pathology import tissue_mask
 from cucim.pathology._regions.tissue import network
 from support.pathology import write_slide
@@ -136,6 +137,16 @@ def test_fluorescence_in_any_channel_over_any_background(tmp_path, seed, dtype):
     mask = tissue_mask(tmp_path / "a.ome.tif")
     assert mask[truth].mean() > 0.995
     assert mask[~truth].mean() < 0.03
+
+
+@pytest.mark.parametrize("names", [None, ["DAPI"]])
+def test_one_bright_channel_of_8_bits_is_no_bright_field(tmp_path, names):
+    pixels = np.full((300, 300), 4, np.uint8)
+    pixels[50:200, 50:250] = np.random.default_rng(0).uniform(120, 255, (150, 200))
+    write_pyramid(tmp_path / "a.ome.tif", pixels, channel_names=names)
+    mask = tissue_mask(tmp_path / "a.ome.tif")
+    assert mask[50:200, 50:250].all()
+    assert mask.mean() < 0.36
 
 
 @pytest.mark.parametrize("form", ["grey", "16 bits"])

@@ -25,11 +25,11 @@ def blocks_of(plane: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
 
 def as_bright_field(pixels: NDArray[Any], described: Description) -> NDArray[np.uint8] | None:
     """As 8-bit RGB; or None for fluorescence, and for numbers of any other kind."""
-    count = pixels.shape[-1]
+    count = len(described.stored_channel_names)
     is_unexplained = described.kind is Kind.NUMBERS and count in (1, 3)
-    if not (described.kind is Kind.RGB or described.is_grey_as_rgba or is_unexplained):
+    if not (described.kind is Kind.RGB or is_unexplained):
         return None
-    colours = pixels[..., :3]
+    colours = pixels[..., : min(count, 3)]
     if pixels.dtype == np.uint8 and count > 1:
         return None if _is_dark(colours[::2, ::2]) else _with_glass_for_fill(colours)
     # Nothing says what white is. Glass is even, and brighter than most of what lies on it.
