@@ -19,6 +19,7 @@ from cucim._cli.models import models
 from cucim._cli.predict import predict
 from cucim._cli.qc import qc
 from cucim._cli.read import read, thumbnail
+from cucim._cli.register import register
 from cucim._text import printable
 
 
@@ -68,6 +69,7 @@ class _Group(click.Group):
         predict,
         qc,
         read,
+        register,
         thumbnail,
     ],
     context_settings={"help_option_names": ["-h", "--help"]},

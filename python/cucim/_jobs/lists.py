@@ -26,8 +26,11 @@ _SLIDE_HEADINGS = (*_PATH_HEADINGS, *_NAME_HEADINGS)
 _FOLDER_HEADINGS = ("folder", "directory", "dir", "dirname")
 _MPP_HEADINGS = ("overridempp", "mpp")
 _MASK_HEADINGS = ("maskpath", "mask")
+_MOVING_HEADINGS = ("moving", "movingslide", "movingpath", "movingimage")
+_FIXED_HEADINGS = ("fixed", "fixedslide", "fixedpath", "fixedimage")
 
 
+_Headings = tuple[str, ...]
 _Locate = Callable[[str], str]
 
 
@@ -62,14 +65,28 @@ def absolute(path: str, folder: Path = Path()) -> str:
     return path if is_url(path) else os.path.abspath(folder / os.path.expanduser(path))
 
 
-def read_list(path: Path) -> list[Listed]:
+def read_pairs(path: Path) -> list[Listed]:
+    """Each moving slide, with its fixed one as the mask."""
+    is_list = path.suffix.lower() in LIST_SUFFIXES
+    pairs = read_list(path, _MOVING_HEADINGS, _FIXED_HEADINGS) if is_list else []
+    if not pairs or any(it.mask in ("", *BUILT_IN_MASKS) for it in pairs):
+        raise ValueError(
+            "give a fixed slide and the moving ones, or a CSV list in which every row has both, "
+            "in columns headed 'fixed' and 'moving'"
+        )
+    return pairs
+
+
+def read_list(
+    path: Path, slides: _Headings = _SLIDE_HEADINGS, masks: _Headings = _MASK_HEADINGS
+) -> list[Listed]:
     try:
-        return _read_list(path)
+        return _read_list(path, slides, masks)
     except ValueError as error:  # which may quote a cell
         raise ValueError(without_secrets(str(error))) from None
 
 
-def _read_list(path: Path) -> list[Listed]:
+def _read_list(path: Path, slides: _Headings, masks: _Headings) -> list[Listed]:
     if path.stat().st_size > _MOST_BYTES:
         raise ValueError(f"{path} is larger than the limit of {_MOST_BYTES >> 20} MiB for a list")
     text = path.read_text("utf-8-sig", "surrogateescape")
@@ -87,13 +104,14 @@ def _read_list(path: Path) -> list[Listed]:
         return found, len(table.header.cells)
 
     # The right separator is the one that gives paths of files.
-    headed = [table for rows in readings if (table := _by_heading(rows, locate))]
+    headed = [table for rows in readings if (table := _by_heading(rows, locate, slides))]
     guessed = [_by_look(rows, locate) for rows in readings]
     tables = headed or [table for columns in guessed for table in columns]
     if not tables or (not headed and max(map(len, guessed)) > 1):
-        raise ValueError(f"{path}: cannot tell which column has the slides; head it 'slide'")
+        heading = "slide" if slides is _SLIDE_HEADINGS else slides[0]
+        raise ValueError(f"{path}: cannot tell which column has the slides; head it {heading!r}")
     header, rows, column = max(tables, key=fitness)
-    mask_column, listed = header.column_of(_MASK_HEADINGS), []
+    mask_column, listed = header.column_of(masks), []
     if header.cell(column) and is_slide_folder(locate(header.cell(column))):
         raise ValueError(
             f"{path}: {header.cell(column)!r} may be a heading or the slide of that name; "
@@ -154,11 +172,11 @@ def _rows(text: str, separator: str) -> list[_Row]:
     return [row for row in rows if any(cell.strip(_SEPARATORS) for cell in row.cells)]
 
 
-def _by_heading(rows: list[_Row], locate: _Locate) -> _Table | None:
+def _by_heading(rows: list[_Row], locate: _Locate, headings: _Headings) -> _Table | None:
     for number, row in enumerate(rows):
         if any(map(has_slide_suffix, row.cells)):
             break
-        if (column := row.column_of(_SLIDE_HEADINGS)) is not None:
+        if (column := row.column_of(headings)) is not None:
             return _Table(row, rows[number + 1 :], column)
         if any(_names_slides(cell, locate) for cell in row.cells):
             break

@@ -8,6 +8,9 @@ from ._objects.outlines import labels_to_polygons
 from ._regions.annotations import Annotations, read_annotations
 from ._regions.grid import patch_grid
 from ._regions.tissue import tissue_mask
+from ._registration import load_registration, register
+from ._registration.aligning import RegistrationError
+from ._registration.registration import Registration
 from ._tasks.cells import cells
 from ._tasks.embedding import embed
 from ._tasks.extraction import extract
@@ -20,6 +23,8 @@ __all__ = [
     "Annotations",
     "Objects",
     "PatchDataset",
+    "Registration",
+    "RegistrationError",
     "StainNormalizer",
     "cells",
     "embed",
@@ -28,6 +33,7 @@ __all__ = [
     "heat_map",
     "heat_map_overlay",
     "labels_to_polygons",
+    "load_registration",
     "map_slide",
     "measure_objects",
     "patch_grid",
@@ -35,6 +41,7 @@ __all__ = [
     "prediction_overlay",
     "quality",
     "read_annotations",
+    "register",
     "save_scores",
     "tissue_mask",
 ]

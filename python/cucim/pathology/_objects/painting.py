@@ -32,7 +32,7 @@ class Sides(NamedTuple):
         across, down = np.diff(x), np.diff(y)
         down[rings[1:-1] - 1] = 0  # from the end of one ring to the start of the next
         if (across * down).any():
-            raise ValueError("simplified outlines cannot be saved as labels, or measured")
+            raise ValueError("simplified or warped outlines cannot be saved as labels, or measured")
         (sides,) = down.nonzero()
         return cls(owners[sides], x[sides], y[[sides, sides + 1]])
 

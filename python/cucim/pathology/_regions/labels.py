@@ -120,13 +120,17 @@ def label_picture(
             f"a mask must be annotations, or a 2-D picture of one channel, and this has shape "
             f"{tuple(shape)}"
         )
+    check_spans(shape, extent, slide_name)
+    return picture
+
+
+def check_spans(shape: Any, extent: Any, slide_name: str) -> None:
     (rows, columns), (width, height) = shape, map(int, extent)
     if abs(rows * width - columns * height) > width + height + 0.02 * rows * width:
         raise ValueError(
             f"a mask of {rows} rows and {columns} columns does not span {slide_name}, "
             f"which has {height} and {width}"
         )
-    return picture
 
 
 def label_view(labels: SlideReader, scale: Pair, gpu: int | None) -> View:

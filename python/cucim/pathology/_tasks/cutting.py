@@ -4,19 +4,24 @@ import hashlib
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from cucim._files import atomic_path
 from cucim._jobs.inputs import Entry, find_slides
+from cucim._jobs.names import file_name
 from cucim._jobs.task import Assignment, Result
 from cucim._slides.display import displayable
 from cucim._slides.reader import SlideReader
+from cucim._slides.registration_file import SUFFIX, Reference, RegistrationFile, is_registration
 from cucim._slides.slide import pixel_sides
 from cucim._slides.view import Channels
 from cucim.pathology._batches.runs import Run, read_runs
 from cucim.pathology._display.picture import draw_picture
+from cucim.pathology._door import CuImage, as_slide
 from cucim.pathology._regions.channels import channel_list, channel_order
 from cucim.pathology._regions.frames import Sampling
 from cucim.pathology._regions.grid import Grid
@@ -28,6 +33,7 @@ from cucim.pathology._regions.tiler import TiledImage
 from cucim.pathology._regions.tissue.overview import thumbnail_of
 
 Named = str | os.PathLike[str]
+Slides = Iterable[Named | CuImage] | Named | CuImage
 
 _PICTURE_SIDE = 1024
 
@@ -46,9 +52,12 @@ class Selection:
         if self.override_mpp is not None:
             pixel_sides(self.override_mpp)
 
-    def entries(self, slides: Iterable[Named] | Named) -> list[Entry]:
-        listed = [slides] if isinstance(slides, str | os.PathLike) else slides
-        paths = (os.fspath(it) for it in listed)
+    def entries(self, slides: Slides, output: Named) -> list[Entry]:
+        listed = [slides] if isinstance(slides, str | os.PathLike | CuImage) else slides
+        paths = (
+            _path_of(it, Path(output)) if isinstance(it, CuImage) else os.fspath(it)
+            for it in listed
+        )
         return self.mask.assigned(
             find_slides(paths, self.mask.name, self.series, self.override_mpp, self.kind)
         )
@@ -63,6 +72,27 @@ class Selection:
     def survey(self, entry: Entry, slide: SlideReader, gpu: int | None) -> "Survey":
         small = thumbnail_of(slide, _PICTURE_SIDE, gpu, self.skips_damage)
         return Survey(self.mask_of(entry, slide, gpu), displayable(small, slide.described))
+
+
+def _path_of(image: CuImage, output: Path) -> str:
+    """A job's records name files, so a warped slide is given one among the job's results."""
+    slide = as_slide(image)
+    if slide.address and is_registration(slide.address.location):
+        return slide.address.location
+    folder = (
+        output.absolute()
+        / "registrations"
+        / (slide.address.fingerprint[:16] if slide.address else "")
+    )
+    if not (slide.unwarped and (moving := Reference.of(slide.unwarped[0].address, folder))):
+        raise TypeError("a job takes the paths of slides, or slides that were warped from files")
+    path = folder / (file_name(Entry(moving.location, "").stem) + SUFFIX)
+    if not path.exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        size = slide.unwarped[0].described.level_sizes[0]
+        with atomic_path(path) as draft:
+            RegistrationFile(slide.unwarped[1], None, moving, size).write(draft)
+    return str(path)
 
 
 @dataclass(frozen=True)

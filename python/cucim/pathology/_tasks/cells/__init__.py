@@ -11,11 +11,11 @@ from cucim.pathology._models.model import Model
 from cucim.pathology._regions.channels import channel_list
 from cucim.pathology._regions.frames import Sampling
 from cucim.pathology._regions.mask_choice import MaskChoice
-from cucim.pathology._tasks.cutting import Named, Selection
+from cucim.pathology._tasks.cutting import Named, Selection, Slides
 
 
 def cells(
-    slides: Iterable[Named] | Named,
+    slides: Slides,
     output: Named,
     model: Named | Callable[..., Any] | None = None,
     *,
@@ -107,6 +107,9 @@ def cells(
         ([properties] if isinstance(properties, str) else list(properties)) or None,
         list(class_names) if class_names else None,
     )
-    entries, sampling = selection.entries(slides), Sampling(mpp, slide_mpp, mpp_tolerance, resample)
+    entries, sampling = (
+        selection.entries(slides, output),
+        Sampling(mpp, slide_mpp, mpp_tolerance, resample),
+    )
     task = Cells(selection, sampling, detecting, None if model is None else Model(model))
     return run_task(task, entries, Path(output), running)

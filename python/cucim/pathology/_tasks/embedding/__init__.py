@@ -12,12 +12,12 @@ from cucim.pathology._regions.channels import channel_list
 from cucim.pathology._regions.frames import Sampling
 from cucim.pathology._regions.mask_choice import MaskChoice
 from cucim.pathology._regions.patches import Patching
-from cucim.pathology._tasks.cutting import Named, Selection
+from cucim.pathology._tasks.cutting import Named, Selection, Slides
 from cucim.pathology._tasks.surveys import EarlySurveys
 
 
 def embed(
-    slides: Iterable[Named] | Named,
+    slides: Slides,
     output: Named,
     model: Named | Callable[..., Any],
     size: int | None = None,
@@ -98,7 +98,7 @@ def embed(
     running, surveys = Running(device, workers, scheduler, progress), EarlySurveys()
     choice = MaskChoice.of(mask, mask_classes, mask_origin, keep_pen, max_blur)
     selection = Selection(choice, series, override_mpp, skip_damaged, kind)
-    entries = selection.entries(slides)
+    entries = selection.entries(slides, output)
     with surveys.being_made(selection, entries, Path(output), running):
         from cucim.pathology._batches.tensors import torch
         from cucim.pathology._models.encoder import Encoder

@@ -10,14 +10,14 @@ from cucim.pathology._regions.channels import channel_list
 from cucim.pathology._regions.frames import Sampling
 from cucim.pathology._regions.mask_choice import MaskChoice
 from cucim.pathology._regions.patches import Patching
-from cucim.pathology._tasks.cutting import Named, Selection
+from cucim.pathology._tasks.cutting import Named, Selection, Slides
 
 from .task import Extraction
 from .writers import Packing
 
 
 def extract(
-    slides: Iterable[Named] | Named,
+    slides: Slides,
     output: Named,
     size: int = 256,
     *,
@@ -100,4 +100,4 @@ def extract(
         Patching(size, sampling, overlap, min_tissue, pad, channel_list(channels)),
         Packing(format, shard_size if format == "webdataset" else None, jpeg_quality),
     )
-    return run_task(task, task.selection.entries(slides), Path(output), running)
+    return run_task(task, task.selection.entries(slides, output), Path(output), running)

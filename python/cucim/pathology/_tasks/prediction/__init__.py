@@ -11,13 +11,13 @@ from cucim.pathology._models.model import Model, is_exported
 from cucim.pathology._regions.channels import channel_list
 from cucim.pathology._regions.frames import Sampling
 from cucim.pathology._regions.mask_choice import MaskChoice
-from cucim.pathology._tasks.cutting import Named, Selection
+from cucim.pathology._tasks.cutting import Named, Selection, Slides
 
 _USUAL_TILE, _MARGINS_IN_TILE = 1024, 16
 
 
 def predict(
-    slides: Iterable[Named] | Named,
+    slides: Slides,
     output: Named,
     model: Named | Callable[..., Any],
     *,
@@ -105,7 +105,7 @@ def predict(
         raise ValueError(f"batch_size must be at least 1, not {batch_size}")
     choice = MaskChoice.of(mask, mask_classes, mask_origin, keep_pen, max_blur)
     selection = Selection(choice, series, override_mpp, skip_damaged, kind)
-    entries, loaded = selection.entries(slides), Model(model, weights, trust_code)
+    entries, loaded = selection.entries(slides, output), Model(model, weights, trust_code)
     fixed_batch, *_, side = (
         input_shape(loaded.network) if is_exported(loaded.network) else [None] * 2
     )

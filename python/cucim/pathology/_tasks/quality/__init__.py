@@ -1,17 +1,16 @@
 """Quality control for a cohort."""
 
-from collections.abc import Iterable
 from pathlib import Path
 
 from cucim._jobs import Outcome, Running, run_task
 from cucim.pathology._regions.mask_choice import MaskChoice
-from cucim.pathology._tasks.cutting import Named, Selection
+from cucim.pathology._tasks.cutting import Named, Selection, Slides
 
 from .task import Quality
 
 
 def quality(
-    slides: Iterable[Named] | Named,
+    slides: Slides,
     output: Named,
     *,
     max_blur: float = 1.5,
@@ -53,4 +52,4 @@ def quality(
         MaskChoice.of("tissue", max_blur=max_blur), series, override_mpp, True, kind
     )
     task = Quality(selection, slide_mpp)
-    return run_task(task, selection.entries(slides), Path(output), running)
+    return run_task(task, selection.entries(slides, output), Path(output), running)
