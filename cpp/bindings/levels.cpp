@@ -17,9 +17,12 @@ using namespace py::literals;
 constexpr std::string_view kKindLetters = "iuf";  // in the order of SampleType::Kind
 
 Plane make_plane(std::shared_ptr<TileStore> tiles, const std::string& typestr, int samples,
-                 std::uint16_t compression, Colour colour, Size chroma_block) {
+                 std::uint16_t compression, Colour colour, Size chroma_block, bool is_bgr,
+                 bool has_low_bytes_first) {
   const SampleType type = sample_type_of(typestr);
   Plane plane{{}, std::move(tiles)};
+  plane.encoding.is_bgr = is_bgr;
+  plane.encoding.has_low_bytes_first = has_low_bytes_first;
   plane.encoding.compression = Compression(compression);
   plane.encoding.colour = colour;
   plane.encoding.samples = samples;
@@ -42,10 +45,17 @@ std::shared_ptr<Level> make_level(std::string name, Size size, Size tile, std::u
   return finished(std::move(level));
 }
 
+bool is_placed_alike(const Grid& one, const Grid& other) {
+  const Placement *const first = one.placement.get(), *const second = other.placement.get();
+  if (first == second || !first || !second) return first == second;
+  return first->parts() == second->parts() && first->shifts() == second->shifts();
+}
+
 std::shared_ptr<Level> join_channels(const std::vector<std::shared_ptr<Level>>& parts) {
   Level level = *parts.at(0);
   for (const auto& part : std::span(parts).subspan(1)) {
-    if (part->grid.image != level.grid.image || part->grid.tile != level.grid.tile) {
+    if (part->grid.image != level.grid.image || part->grid.tile != level.grid.tile ||
+        !is_placed_alike(part->grid, level.grid)) {
       throw FormatError(level.name + ": the channels differ in size or in tiling");
     }
     level.planes.insert(level.planes.end(), part->planes.begin(), part->planes.end());
@@ -72,9 +82,10 @@ std::shared_ptr<Level> on_canvas(const std::vector<std::pair<Level, Size>>& imag
   return std::make_shared<Level>(mosaic(placed, canvas));
 }
 
+using Reals = py::array_t<double, py::array::c_style | py::array::forcecast>;
+
 // `positions` has shape (rows, columns, 2).
-std::shared_ptr<Mesh> make_mesh(
-    const py::array_t<double, py::array::c_style | py::array::forcecast>& positions) {
+std::shared_ptr<Mesh> make_mesh(const Reals& positions) {
   const auto* first = reinterpret_cast<const Exact*>(positions.data());
   return std::make_shared<Mesh>(Size{positions.shape(1), positions.shape(0)},
                                 std::vector(first, first + positions.size() / 2));
@@ -89,6 +100,22 @@ std::shared_ptr<Level> warped(Level level, Size size, std::shared_ptr<Mesh> mesh
     throw std::invalid_argument("a warp's scales must be positive");
   }
   level.warp = {size, std::move(mesh), spacing, downsample, step, blends};
+  return finished(std::move(level));
+}
+
+// `pieces` has a row for each, with the fields of a TilePiece.
+std::shared_ptr<Level> place_pieces(const Level& level, const Reals& pieces, Size canvas) {
+  const std::span rows(reinterpret_cast<const TilePiece*>(pieces.data()),
+                       pieces.nbytes() / sizeof(TilePiece));
+  return std::make_shared<Level>(placed(level, rows, canvas));
+}
+
+std::shared_ptr<Level> with_tile_sizes(Level level, std::vector<Size> sizes) {
+  for (const Size size : sizes) {
+    if (Rect::of(size).empty() || Rect::of(size).overlap(Rect::of(level.grid.tile)).size() != size)
+      throw FormatError(level.name + ": a tile does not fit its cell");
+  }
+  level.grid.tile_sizes = std::make_shared<std::vector<Size>>(std::move(sizes));
   return finished(std::move(level));
 }
 
@@ -158,7 +185,8 @@ void bind_levels(py::module_& module) {
       .finalize();
   py::class_<Plane>(module, "Plane")
       .def(py::init(&make_plane), "tiles"_a, "typestr"_a, "samples"_a, "compression"_a = 1,
-           "colour"_a = Colour::as_stored, "chroma_block"_a = Size{1, 1});
+           "colour"_a = Colour::as_stored, "chroma_block"_a = Size{1, 1}, "is_bgr"_a = false,
+           "has_low_bytes_first"_a = false);
 
   py::class_<Mesh, std::shared_ptr<Mesh>>(module, "Mesh").def(py::init(&make_mesh));
   py::class_<Level, std::shared_ptr<Level>>(module, "Level")
@@ -169,11 +197,13 @@ void bind_levels(py::module_& module) {
       .def_static("on_canvas", on_canvas)
       .def("warped", warped)
       .def_property_readonly("is_warped", [](const Level& self) { return bool(self.warp); })
+      .def("placed", place_pieces)
+      .def("with_tile_sizes", with_tile_sizes)
       .def("tile_kinds", tile_kinds)
       .def("gaps_in", gaps_in)
       .def_readonly("fill", &Level::fill)
       .def_property_readonly("is_mosaic",
-                             [](const Level& self) { return !self.grid.parts.empty(); })
+                             [](const Level& self) { return bool(self.grid.placement); })
       .def_property_readonly("stored_size", [](const Level& self) { return self.grid.image; })
       .def_property_readonly("decoded_size", [](const Level& self) { return self.grid.tile; })
       .def_property_readonly("size", &Level::size)

@@ -110,6 +110,30 @@ std::shared_ptr<Source> callback_source(std::string name, std::uint64_t size, st
   return std::make_shared<CallbackSource>(std::move(name), size, std::move(identity), read, remote);
 }
 
+// Local files as one source. File n starts at byte n * kJoinedPitch.
+constexpr std::uint64_t kJoinedPitch = std::uint64_t{1} << 40;
+
+class JoinedFiles final : public Source {
+ public:
+  explicit JoinedFiles(std::vector<std::shared_ptr<Source>> files) : files_(std::move(files)) {
+    for (const auto& file : files_) identity_ += file->identity() + '|';
+  }
+
+  std::string name() const override { return files_.at(0)->name(); }
+  std::uint64_t size() const override { return files_.size() * kJoinedPitch; }
+  std::string identity() const override { return identity_; }
+  void read(std::uint64_t offset, MutableBytes out) const override {
+    files_.at(offset / kJoinedPitch)->read(offset % kJoinedPitch, out);
+  }
+  void read_scattered(std::uint64_t offset, std::span<const MutableBytes> outs) const override {
+    files_.at(offset / kJoinedPitch)->read_scattered(offset % kJoinedPitch, outs);
+  }
+
+ private:
+  std::vector<std::shared_ptr<Source>> files_;
+  std::string identity_;
+};
+
 // As much of the range as there is.
 py::bytes read_source(const Source& source, std::uint64_t offset, std::uint64_t count) {
   std::string bytes(std::min(count, source.size() - std::min(offset, source.size())), '\0');
@@ -129,6 +153,10 @@ void bind_sources(py::module_& module) {
   module.def("refer_to_file", refer_to_file);
   module.def("callback_source", callback_source, "name"_a, "size"_a, "identity"_a, "read"_a,
              "remote"_a = py::none());
+  module.attr("joined_pitch") = kJoinedPitch;
+  module.def("joined_files", [](std::vector<std::shared_ptr<Source>> files) {
+    return std::shared_ptr<Source>(new JoinedFiles(std::move(files)));
+  });
   module.def("raster_limit", limits::raster_bytes);
   module.def("tile_limit", limits::tile_bytes);
 }

@@ -8,6 +8,7 @@ version: str
 git_commit: str
 codec_numbers: dict[str, int]
 most_encoded_pixels: int
+joined_pitch: int
 
 class FetchError(RuntimeError):
     """Bytes did not come, though they may be sound."""
@@ -34,6 +35,8 @@ class Plane:
         compression: int = 1,
         colour: Colour = ...,
         chroma_block: tuple[int, int] = (1, 1),
+        is_bgr: bool = False,
+        has_low_bytes_first: bool = False,
     ) -> None: ...
 
 class Mesh:
@@ -62,6 +65,10 @@ class Level:
     @staticmethod
     def join_channels(parts: Sequence[Level]) -> Level: ...
     def with_channels(self, stored: Sequence[int]) -> Level: ...
+    # A row has the tile, x and y in it, width, height, and x and y on the canvas.
+    # The first is on top.
+    def placed(self, pieces: NDArray[Any], canvas: tuple[int, int]) -> Level: ...
+    def with_tile_sizes(self, sizes: Sequence[tuple[int, int]]) -> Level: ...
     def cropped(self, size: tuple[int, int]) -> Level: ...
     @staticmethod
     def on_canvas(
@@ -180,6 +187,7 @@ class Machine:
     device_names: list[str]
 
 def open_file(path: bytes) -> Source: ...
+def joined_files(files: Sequence[Source]) -> Source: ...
 def refer_to_file(path: bytes) -> Source | None: ...
 def callback_source(
     name: str, size: int, identity: str, read: Callable[[int, int], bytes], remote: object = None

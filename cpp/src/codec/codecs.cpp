@@ -74,7 +74,8 @@ Decoded run_codec(const Encoding& encoding, const TileExtent& extent, Bytes stre
 }
 
 std::size_t least_stored_bytes(const Encoding& encoding, const TileExtent& extent) {
-  if (encoding.array_chunk) return encoding.stream_bytes(extent.stored);
+  if (encoding.array_chunk || encoding.has_low_bytes_first)
+    return encoding.stream_bytes(extent.stored);
   const Size block = encoding.chroma_block;
   if (block.area() > 1) {
     return divide_up(extent.stored.width, block.width) *

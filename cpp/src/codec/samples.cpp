@@ -115,6 +115,15 @@ MutableBytes unpack(const Encoding& encoding, const TileExtent& extent, MutableB
     expand_chroma(encoding.chroma_block, extent, tile, spare);
     return spare;
   }
+  if (encoding.has_low_bytes_first) {
+    const std::size_t count = extent.stored.area() * encoding.samples;
+    for_needed_rows<std::uint16_t>(extent, encoding.samples, spare, [&](auto row, std::int64_t y) {
+      const std::uint8_t* const low = &tile[y * row.size()];
+      for (std::size_t i = 0; i < row.size(); ++i)
+        row[i] = std::uint16_t(low[i] | low[count + i] << 8);
+    });
+    return spare;
+  }
   const bool is_packed = encoding.bits != 8 * encoding.sample_bytes();
   const bool is_regrouped = encoding.predictor == Predictor::floating_point;
   const MutableBytes out = is_packed || is_regrouped ? spare : tile;

@@ -50,7 +50,7 @@ StoredTiles::StoredTiles(Level level) : level_(std::move(level)) {
                    "the image does not store JPEG or JPEG 2000 tiles that we read ourselves");
   require_for_copy(!level_.striped, "the image is in strips");
   require_for_copy(!level_.warp, "the image is warped");
-  require_for_copy(level_.grid.parts.empty(), "the image is made of several scans");
+  require_for_copy(!level_.grid.placement, "the image is made of several scans");
   require_for_copy((encoding.colour == Colour::as_stored || encoding.colour == Colour::ycbcr) &&
                        encoding.bits % 8 == 0 && !encoding.lowest_bit_first,
                    "their samples need converting");

@@ -21,6 +21,7 @@ using u64 = std::uint64_t;
 #include "jpeg/encoding_abi.cuh"
 #include "jpeg2000/abi.cuh"
 #include "lossless/abi.cuh"
+#include "pixels/blend.cuh"
 #include "pixels/filter_taps.cuh"
 #include "pixels/warp_taps.cuh"
 #undef __device__

@@ -91,7 +91,8 @@ Chunk::~Chunk() {
 
 TileExtent Chunk::extent_of(const TileUse& tile) const {
   const Grid& grid = job_->level().grid;
-  return {grid.tile, grid.valid_part(tile.index), tile.needed, store().is_known_sound(tile.index)};
+  return {grid.stored_size(tile.index), grid.valid_part(tile.index), tile.needed,
+          store().is_known_sound(tile.index)};
 }
 
 std::size_t Chunk::byte_count(const TileUse& tile) const {

@@ -54,16 +54,35 @@ void cut_region(const Grid& grid, std::span<const Part> parts, Rect rest, Rect r
   pieces.push_back(piece_of(TileUse::kOutside, {rest.x, rest.y}, rest, region, number));
 }
 
+// The same for any number of parts: an area with many is halved until each half has few.
+void cut_mosaic(const Grid& grid, Rect area, Rect region, std::uint32_t number,
+                std::vector<Piece>& pieces) {
+  constexpr std::size_t kMostParts = 32;
+  std::vector<Part> parts;
+  for (const std::uint32_t part : grid.placement->touching(area)) {
+    parts.push_back(grid.placement->parts()[part]);
+    if (parts.size() > kMostParts || parts.back().shown().overlap(area) == area) break;
+  }
+  if (parts.size() <= kMostParts) return cut_region(grid, parts, area, region, number, pieces);
+  Rect first = area, second = area;
+  if (area.width > area.height) {
+    first.width /= 2, second.x += first.width, second.width -= first.width;
+  } else {
+    first.height /= 2, second.y += first.height, second.height -= first.height;
+  }
+  for (const Rect half : {first, second}) cut_mosaic(grid, half, region, number, pieces);
+}
+
 }  // namespace
 
 Plan plan_reads(const Grid& grid, std::span<const Point> origins, Size size) {
   const Part whole{Rect::of(grid.image), {}};
-  const auto parts = grid.parts.empty() ? std::span(&whole, 1) : std::span(grid.parts);
   std::vector<Piece> pieces;
   for (std::uint32_t number = 0; number < origins.size(); ++number) {
     const auto [x, y] = origins[number];
     const Rect region{x, y, size.width, size.height};
-    cut_region(grid, parts, region, region, number, pieces);
+    grid.placement ? cut_mosaic(grid, region, region, number, pieces)
+                   : cut_region(grid, {&whole, 1}, region, region, number, pieces);
   }
   std::ranges::sort(pieces, {}, &Piece::tile);
 

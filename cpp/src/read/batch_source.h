@@ -16,6 +16,7 @@ std::unique_ptr<BatchSource> start_reading(ReadRequest request);
 
 std::unique_ptr<BatchSource> read_warped(ReadRequest request);
 std::unique_ptr<BatchSource> read_unscaled(ReadRequest request);
+std::unique_ptr<BatchSource> read_blended(ReadRequest request);
 std::unique_ptr<BatchSource> read_resampled(ReadRequest request);
 
 // Where the batches of a request go: into fresh memory, or into the caller's buffer.

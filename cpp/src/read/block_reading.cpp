@@ -6,13 +6,15 @@ namespace cucim {
 namespace {
 
 constexpr std::size_t kGpuSourceBytes = 48 << 20, kHostSourceBytes = 16 << 20;
-constexpr std::size_t kMostBlocksInRead = 1 << 25;
+constexpr std::size_t kMostSourcesInRead = 1 << 25;
 
 }  // namespace
 
-std::vector<BlockReading::Block> BlockReading::cut_regions(Size blocks) {
+std::vector<BlockReading::Block> BlockReading::cut_regions(Size blocks, int sources_in_block) {
   blocks_ = blocks;
-  if (std::size_t(blocks.area()) > kMostBlocksInRead / std::max<std::size_t>(region_count_, 1)) {
+  sources_in_block_ = sources_in_block;
+  if (std::size_t(blocks.area()) >
+      kMostSourcesInRead / sources_in_block / std::max<std::size_t>(region_count_, 1)) {
     throw std::length_error("too much to resample in one read; use fewer or smaller regions");
   }
   std::vector<Block> all(region_count_ * blocks.area());
@@ -22,8 +24,8 @@ std::vector<BlockReading::Block> BlockReading::cut_regions(Size blocks) {
 
 void BlockReading::read_sources(ReadRequest request) {
   const std::size_t budget = request.device.is_gpu() ? kGpuSourceBytes : kHostSourceBytes;
-  request.batch_size = std::clamp<std::size_t>(
-      budget / (request.size.area() * request.level->pixel_bytes()), 1, 1024);
+  const std::size_t bytes = sources_in_block_ * request.size.area() * request.level->pixel_bytes();
+  request.batch_size = sources_in_block_ * std::clamp<std::size_t>(budget / bytes, 1, 1024);
   request.prefetch = 1;
   request.buffer = nullptr;
   sources_ = start_reading(std::move(request));
@@ -43,7 +45,8 @@ std::optional<Batch> BlockReading::next(const Poll& poll) {
       source_ = sources_->next(poll).value();
       source_taken_ = 0;
     }
-    take(std::min<std::size_t>(end - blocks_done_, source_.pixels.count - source_taken_));
+    const std::size_t ready = (source_.pixels.count - source_taken_) / sources_in_block_;
+    take(std::min(end - blocks_done_, ready));
   }
   return std::exchange(batch_, std::nullopt);
 }
@@ -59,17 +62,18 @@ void BlockReading::take(std::size_t count) {
   for (std::size_t i = 0; i < count; ++i) {
     const Block arrived = block(blocks_done_ + i);
     const std::size_t place = arrived.region - batch_->first_region;
-    if (const auto failure = source_.failures.find(source_taken_ + i);
-        failure != source_.failures.end()) {
+    const std::size_t first = source_taken_ + i * sources_in_block_;
+    if (const auto failure = source_.failures.lower_bound(first);
+        failure != source_.failures.end() && failure->first < first + sources_in_block_) {
       batch_->failures.emplace(place, failure->second);
       continue;
     }
-    arrivals.push_back({arrived, source.data.get() + (source_taken_ + i) * source.image_bytes(),
+    arrivals.push_back({arrived, source.data.get() + first * source.image_bytes(),
                         target.data.get() + place * target.image_bytes()});
   }
   if (!arrivals.empty()) make(source, target, arrivals);
   blocks_done_ += count;
-  source_taken_ += count;
+  source_taken_ += count * sources_in_block_;
 }
 
 }  // namespace cucim

@@ -77,6 +77,31 @@ abi::ResampleLayout layout_between(const Pixels& source, const Pixels& target, b
           fill};
 }
 
+// Row by row and piece by piece, so that no pixel looks through all the pieces.
+void blend_on_host(const abi::BlendBlock& block, std::span<const abi::BlendPiece> pieces,
+                   const abi::BlendLayout& layout) {
+  std::vector<abi::BlendedPixel> row(block.width);
+  for (int first = 0; first < layout.channels; first += abi::kBlendChannels) {
+    const int channels = layout.channels - first;
+    for (int y = 0; y < block.height; ++y) {
+      std::ranges::fill(row, abi::BlendedPixel{});
+      for (const auto& [across, down, layer] : pieces) {
+        const abi::BlendTaps rows(down, y);
+        if (rows.empty() || y < block.top || y >= block.bottom) continue;
+        const std::uint8_t* const source =
+            block.source + layer * layout.source_image_bytes + y * layout.source_row_bytes + first;
+        const int end =
+            int(std::min<std::int64_t>(block.right, std::int64_t(across.at) + across.length + 1));
+        for (int x = std::max(block.left, across.at); x < end; ++x)
+          row[x].add({across, x}, rows, source + x * layout.channels, layout, channels);
+      }
+      std::uint8_t* const target = block.target + y * layout.target_row_bytes + first;
+      for (int x = 0; x < block.width; ++x)
+        row[x].write(target + x * layout.channels, layout.fill, channels);
+    }
+  }
+}
+
 }  // namespace
 
 void check_resamplable(SampleType type) {
@@ -127,6 +152,27 @@ void warp(const Pixels& source, const Pixels& target, const std::vector<abi::War
   run_on(target.device, [&](gpu::Workspace& workspace) {
     workspace.launch("warp", placing_shape(blocks.size(), tallest), workspace.stage_copy(blocks),
                      workspace.stage_copy(knots), layout, abi::i32(blends));
+  });
+}
+
+void blend(const Pixels& source, const Pixels& target, const std::vector<abi::BlendBlock>& blocks,
+           const std::vector<abi::BlendPiece>& pieces, std::uint8_t fill, int workers) {
+  if (blocks.empty()) return;
+  const TraceRange range("cucim: blend");
+  const abi::BlendLayout layout{std::int64_t(source.row_bytes()),
+                                std::int64_t(source.image_bytes()),
+                                std::int64_t(target.row_bytes()), target.channels, fill};
+  if (!target.device.is_gpu()) {
+    return for_each_in_parallel(blocks.size(), workers, [&](std::size_t i) {
+      blend_on_host(blocks[i],
+                    std::span(pieces).subspan(blocks[i].first_piece, blocks[i].piece_count),
+                    layout);
+    });
+  }
+  const int tallest = std::ranges::max(blocks, {}, &abi::BlendBlock::height).height;
+  run_on(target.device, [&](gpu::Workspace& workspace) {
+    workspace.launch("blend", placing_shape(blocks.size(), tallest), workspace.stage_copy(blocks),
+                     pieces.empty() ? nullptr : workspace.stage_copy(pieces), layout);
   });
 }
 

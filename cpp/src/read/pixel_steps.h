@@ -16,6 +16,9 @@ void resample(const Pixels& source, const Pixels& target,
 void warp(const Pixels& source, const Pixels& target, const std::vector<abi::WarpBlock>& blocks,
           const std::vector<abi::WarpKnot>& knots, bool blends, std::uint8_t fill, int workers);
 
+void blend(const Pixels& source, const Pixels& target, const std::vector<abi::BlendBlock>& blocks,
+           const std::vector<abi::BlendPiece>& pieces, std::uint8_t fill, int workers);
+
 void recolour(const Pixels& pixels, const std::uint8_t* table, int workers);
 
 }  // namespace cucim

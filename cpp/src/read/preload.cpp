@@ -52,7 +52,8 @@ std::shared_ptr<DeviceCache> preload(std::shared_ptr<const Level> level, gpu::De
   // Reading one pixel of each tile brings it in.
   ReadRequest request;
   auto as_stored = std::make_shared<Level>(*level);
-  as_stored->grid = {level->grid.image, level->grid.tile};
+  as_stored->grid.crop = std::nullopt;
+  as_stored->grid.placement = nullptr;
   as_stored->warp.reset();
   request.level = std::move(as_stored);
   request.origins = std::move(inventory.corners);

@@ -20,33 +20,29 @@ double reach_of(abi::Filter filter, double step) {
   return std::max(step, 1.0) * (filter == abi::Filter::lanczos ? 3 : 1);
 }
 
-// How one axis of a region is cut.
-class Cut {
+std::int64_t longest_block(std::int64_t length, double step, Resampling::Filter filter) {
+  if (!(step >= kSmallestStep && step <= kLargestStep)) {
+    throw std::invalid_argument(concat("pixels cannot be resampled by ", step,
+                                       "; the limits are 1/", kLargestStep, " and ", kLargestStep));
+  }
+  if (abi::Filter(filter) == abi::Filter::area) return length;
+  return std::int64_t(std::ceil(kSourceSide / std::max(step, 1.0)));
+}
+
+// The blocks along one axis of a region, with their sources.
+class Cut : public Blocks {
  public:
   Cut(std::int64_t length, double step, std::int64_t image_length, Resampling::Filter filter)
-      : length_(length),
+      : Blocks(length, longest_block(length, step, filter)),
         image_length_(image_length),
         filter_(abi::Filter(filter)),
         step_(step),
-        reach_(reach_of(filter_, step)) {
-    if (!(step >= kSmallestStep && step <= kLargestStep)) {
-      throw std::invalid_argument(concat("pixels cannot be resampled by ", step,
-                                         "; the limits are 1/", kLargestStep, " and ",
-                                         kLargestStep));
-    }
-    const auto most_pixels = std::int64_t(std::ceil(kSourceSide / std::max(step, 1.0)));
-    blocks_ = is_area() ? 1 : divide_up(length, most_pixels);
-    block_length_ = divide_up(length, blocks_);
-    blocks_ = divide_up(length, block_length_);
-  }
-
-  std::int64_t blocks() const { return blocks_; }
-  std::int64_t start_of(std::int64_t block) const { return block * block_length_; }
+        reach_(reach_of(filter_, step)) {}
 
   // From the centre of the first pixel to that of the last, the filter's reach, and rounding.
   std::int64_t source_length() const {
-    if (is_area()) return std::max<std::int64_t>(1, std::llround(length_ * step_));
-    return std::int64_t((block_length_ - 1) * step_ + 2 * reach_) + 3;
+    if (is_area()) return std::max<std::int64_t>(1, std::llround(length_of(0) * step_));
+    return std::int64_t((length_of(0) - 1) * step_ + 2 * reach_) + 3;
   }
 
   std::int64_t source_start(double origin, std::int64_t block) const {
@@ -68,7 +64,7 @@ class Cut {
             (std::int64_t{1} << 60) / fixed(reach_),
             in_source(0),
             in_source(image_length_),
-            int(std::min(block_length_, length_ - start_of(block))),
+            int(length_of(block)),
             int(std::bit_width(std::uint64_t(fixed(reach_)))) - abi::kWeightBits,
             filter_};
   }
@@ -76,7 +72,7 @@ class Cut {
  private:
   bool is_area() const { return filter_ == abi::Filter::area; }
 
-  std::int64_t length_, image_length_, blocks_, block_length_;
+  std::int64_t image_length_;
   abi::Filter filter_;
   double step_, reach_;
 };
@@ -96,7 +92,7 @@ class ResampledReading final : public BlockReading {
       check_resamplable(request.level->sample_type());
     request.resampling.reset();
     request.origins.clear();
-    for (const auto& [region, column, row] : cut_regions({across_.blocks(), down_.blocks()})) {
+    for (const auto& [region, column, row] : cut_regions({across_.count(), down_.count()})) {
       request.origins.push_back({across_.source_start(origins_[region].x, column),
                                  down_.source_start(origins_[region].y, row)});
     }

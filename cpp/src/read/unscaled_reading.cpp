@@ -131,6 +131,8 @@ class UnscaledReading final : public BatchSource {
 
 std::unique_ptr<BatchSource> read_unscaled(ReadRequest request) {
   check_origins(request.origins);
+  const Placement* const placement = request.level->grid.placement.get();
+  if (placement && placement->is_blended()) return read_blended(std::move(request));
   auto reading = std::make_unique<UnscaledReading>(std::move(request));
   reading->start();
   return reading;

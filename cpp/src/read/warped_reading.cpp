@@ -17,10 +17,10 @@ struct Stretch {
   std::int64_t first_knot, knots;
 
   Stretch(std::int64_t origin, std::int64_t length, std::int64_t block) {
-    const std::int64_t side = divide_up(length, divide_up(length, kWarpedBlockSide));
-    offset = block * side;
+    const Blocks blocks(length, kWarpedBlockSide);
+    offset = blocks.start_of(block);
     first = origin + offset;
-    count = std::min(side, length - offset);
+    count = blocks.length_of(block);
     first_knot = first & -abi::kWarpCell;
     knots = (first + count - 1 - first_knot) / abi::kWarpCell + 2;
   }

@@ -30,6 +30,7 @@ std::string fault_of(const Encoding& encoding) {
       (encoding.samples != 1 || bits > 16 || encoding.palette.size() != std::size_t{3} << bits)) {
     return "the palette does not match the samples";
   }
+  if (encoding.has_low_bytes_first && bits != 16) return "only 16 bits can be parted into bytes";
   const bool is_converted_by_codec = encoding.compression == Compression::jpeg && bits == 12;
   if (encoding.colour == Colour::ycbcr &&
       (encoding.samples != 3 || (bits != 8 && !is_converted_by_codec))) {
@@ -47,7 +48,8 @@ std::vector<Channel> Level::stored_channels() const {
   std::vector<Channel> stored;
   for (int plane = 0; plane < int(planes.size()) && stored.size() <= limits::kChannels; ++plane) {
     const int samples = std::min(planes[plane].encoding.decoded_samples(), limits::kChannels);
-    for (int sample = 0; sample < samples; ++sample) stored.push_back({plane, sample});
+    for (int sample = 0; sample < samples; ++sample)
+      stored.push_back({plane, planes[plane].encoding.is_bgr && sample < 3 ? 2 - sample : sample});
   }
   return stored;
 }
@@ -63,13 +65,15 @@ void Level::check() const {
   if (!is_usable(grid.image)) throw fail("an image cannot be ", grid.image, " pixels");
   const Size shown = grid.shown();
   const bool fits = shown.width <= grid.image.width && shown.height <= grid.image.height;
-  if (!is_usable(size()) || (!fits && grid.parts.empty())) {
+  if (!is_usable(size()) || (!fits && !grid.placement)) {
     throw fail(size(), " pixels are said to lie in an image of ", grid.image);
   }
   if (!is_usable(grid.tile)) throw fail("a tile cannot be ", grid.tile, " pixels");
   if (std::uint64_t(grid.count()) > limits::kTilesInLevel) {
     throw fail(grid.count(), " tiles; the limit is ", limits::kTilesInLevel);
   }
+  if (grid.tile_sizes && std::int64_t(grid.tile_sizes->size()) != grid.count())
+    throw fail("not every tile has a size");
   for (const Plane& plane : planes) {
     if (const std::string fault = fault_of(plane.encoding); !fault.empty()) throw fail(fault);
     if (plane.encoding.decoded_type() != sample_type()) throw fail("the channels differ in type");

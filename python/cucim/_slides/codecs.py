@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 
 from cucim._native import Decoded, codec_numbers
 
+BMP = int.from_bytes(b"BM", "little")  # TIFF has no number for it
+
 _JPEG = 7
 _JPEG_2000 = frozenset({33003, 33004, 33005, 34712})
 _LERC = 34887
@@ -27,6 +29,10 @@ def decode(compression: int, stream: bytes, most_bytes: int) -> tuple[Decoded, N
     if compression in _NOT_IN_TIFF:
         stored = decompress_chunk(_NOT_IN_TIFF[compression], stream, most_bytes)
         return Decoded.STORED_BYTES, np.frombuffer(stored, np.uint8)
+    if compression == BMP:
+        from imagecodecs import bmp_decode
+
+        return Decoded.RGB, np.atleast_3d(decode_picture(bmp_decode, stream, most_bytes))
     if compression in _UNSUPPORTED or compression not in TIFF.DECOMPRESSORS:
         return Decoded.DECLINED, np.empty(0)
     if compression == _JPEG:

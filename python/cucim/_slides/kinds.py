@@ -8,7 +8,8 @@ from typing import NamedTuple
 Colour = tuple[int, int, int]
 
 PRIMARIES = ((255, 0, 0), (0, 255, 0), (0, 0, 255))
-_SAYS_NOTHING = re.compile(r"(c|ch|channel)?[\d :_]*", re.IGNORECASE)
+# C405 is a laser's, and not the 405th.
+_SAYS_NOTHING = re.compile(r"(c|ch|channel)?[ :_]*\d{0,2}([ :_]+\d+)*|\d+", re.IGNORECASE)
 _SAYS_COLOUR = re.compile(
     r"[rgba]|red|green|blue|alpha|.*(bright.?field|h ?& ?e\b|rgb).*", re.IGNORECASE
 )

@@ -63,7 +63,7 @@ class Slide:
     # The vendor's fields in full, by OpenSlide's keys, where `sections` has fewer or other forms.
     all_fields: Callable[[], Mapping[str, str]] = dict
     sections: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
-    is_read_by_openslide: bool = False
+    is_known_to_openslide: bool = False  # which alone can tell what in it is partly transparent
     orientation: int = 1  # TIFF's, which is not applied
     frame: Frame = field(default_factory=Frame)
     indexed: "Callable[[], Slide] | None" = None  # for a palette's colours, the numbers behind them

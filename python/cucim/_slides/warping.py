@@ -68,7 +68,7 @@ class Warp:
             raw_metadata="",
             all_fields=dict,
             sections={},
-            is_read_by_openslide=False,
+            is_known_to_openslide=False,
             orientation=1,
             frame=Frame(),
             label_images={},

@@ -7,6 +7,7 @@ import io
 import operator
 import os
 from collections.abc import Callable, Iterator, Mapping
+from importlib.util import find_spec
 from types import MappingProxyType
 from typing import Any, Self
 
@@ -187,7 +188,7 @@ class _Opened:
                 f"{described.path}: only the first of its channels is shown; CuImage reads them all"
             )
         self.peer = None
-        if reader.slide.is_read_by_openslide:  # which alone knows what is transparent
+        if reader.slide.is_known_to_openslide and not files.server and find_spec("openslide"):
             import openslide
 
             self.peer = openslide.OpenSlide(os.fsencode(files.location))

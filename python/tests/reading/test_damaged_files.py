@@ -18,6 +18,7 @@ from pydicom import uid
 
 from cucim import CuImage
 from support.zarr_stores import write_ome_zarr
+from synthetic_scanners import czi_bytes, write_bif, write_mrxs, write_vsi
 from synthetic_slides import jpeg_page, tissue
 from synthetic_vendors import (
     save_dicom,
@@ -69,7 +70,26 @@ WRITERS = {
         PixelData=PLANES[0, 0].tobytes(),
     ),
     "zarr": write_zipped_zarr,
+    "bif": lambda it: write_bif(
+        it, tissue(128, 128), np.array([[(0, 0), (5, 0)], [(0, 4), (6, 4)]])
+    ),
+    "czi": lambda it: it.write_bytes(
+        czi_bytes(
+            [{"pixels": PLANES[0, c, ..., None], "C": c, "compression": 6} for c in range(2)],
+            label=tissue(4, 4),
+        )
+    ),
 }
+# Slides of several files: the name to open, a writer, and each file to damage.
+SETS = {
+    "slide.mrxs": (write_mrxs, ["slide/Index.dat", "slide/Slidedat.ini", "slide/Data0001.dat"]),
+    "slide.vsi": (
+        lambda it: write_vsi(it, {"a": PLANES[..., None]}, compression=3),
+        ["slide.vsi", "_slide_/stack10001/frame_t.ets"],
+    ),
+}
+CASES = {name: ("slide", write, "slide") for name, write in WRITERS.items()}
+CASES |= {part: (name, write, part) for name, (write, parts) in SETS.items() for part in parts}
 
 
 def read(path):
@@ -82,22 +102,23 @@ def read(path):
             message = str(error)
         else:
             return None if any(path.name in str(it.message) for it in said) else got
-    assert path.name in message or "CUCIM_MAX" in message
+    assert str(path.parent) in message or "CUCIM_MAX" in message
     return None
 
 
-@pytest.fixture(scope="module", params=WRITERS)
+@pytest.fixture(scope="module", params=CASES)
 def sound(request, tmp_path_factory):
-    path = tmp_path_factory.mktemp("damage") / "slide"
-    WRITERS[request.param](path)
-    return path.with_name("damaged"), path.read_bytes(), np.array(CuImage(path).read_region())
+    """The slide's path and pixels, and the file to damage with its bytes."""
+    (name, write, part), folder = CASES[request.param], tmp_path_factory.mktemp("damage")
+    write(path := folder / name)
+    return path, np.array(CuImage(path).read_region()), folder / part, (folder / part).read_bytes()
 
 
 @settings(max_examples=40)
 @given(share=st.floats(0, 1))
 def test_a_file_cut_short_gives_right_pixels_or_an_error(sound, share):
-    path, stored, expected = sound
-    path.write_bytes(stored[: int(share * len(stored))])
+    path, expected, part, stored = sound
+    part.write_bytes(stored[: int(share * len(stored))])
     if (got := read(path)) is not None:
         np.testing.assert_array_equal(got, expected)
 
@@ -105,7 +126,7 @@ def test_a_file_cut_short_gives_right_pixels_or_an_error(sound, share):
 @settings(max_examples=120)
 @given(seed=st.integers(0, 2**32))
 def test_overwritten_bytes_give_pixels_or_a_clear_error(sound, seed, low_limit):
-    path, stored, expected = sound
+    path, expected, part, stored = sound
     rng, damaged = np.random.default_rng(seed), bytearray(stored)
     # Headers are at the ends.
     start = int(
@@ -115,7 +136,7 @@ def test_overwritten_bytes_give_pixels_or_a_clear_error(sound, seed, low_limit):
     damaged[start : start + length] = rng.choice(
         [bytes(length), b"\xff" * length, b"9" * length, rng.bytes(length)]
     ).ljust(length, b"\0")
-    path.write_bytes(damaged)
+    part.write_bytes(damaged)
     got = read(path)
     if got is not None and stored.startswith(b"\x1f\x8b"):
         np.testing.assert_array_equal(got, expected)

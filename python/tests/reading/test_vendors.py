@@ -8,7 +8,7 @@ import pytest
 import tifffile
 
 from cucim import CuImage
-from cucim._slides.formats import openslide_bridge
+from cucim._slides.formats import openslide_bridge, ventana
 from support.reading import assert_reads_as, counting, pixels
 from synthetic_slides import decode_jpeg, encode_jpeg, jpeg_page, tissue, write_tiff
 from synthetic_vendors import write_leica, write_ndpi, write_philips, write_qptiff, write_ventana
@@ -219,7 +219,6 @@ def test_leica_fluorescence(tmp_path, device):
 
 @pytest.mark.parametrize("direction", ["RIGHT", "LEFT"])
 def test_ventana(tmp_path, device, direction):
-    """OpenSlide reads the first, and refuses the second."""
     expected = write_ventana(path := tmp_path / "a", direction)
     slide = CuImage(path)
     assert (slide.mpp, slide.magnification, slide.associated_images) == (0.25, 40, {"macro"})
@@ -230,12 +229,13 @@ def test_ventana(tmp_path, device, direction):
 
 def test_ventana_tiles_that_cannot_be_placed_with_certainty(tmp_path):
     write_ventana(tmp_path / "a", "LEFT", overlap=12)
-    with pytest.raises(ValueError, match="its tiles overlap"):
+    with pytest.raises(ValueError, match="its tiles overlap at LEFT joints"):
         CuImage(tmp_path / "a")
 
 
-def test_a_damaged_tile_does_not_spoil_openslides_handle(tmp_path):
+def test_a_damaged_tile_does_not_spoil_openslides_handle(tmp_path, monkeypatch):
     scan = write_ventana(path := tmp_path / "a")
+    monkeypatch.setattr(ventana, "open_slide", openslide_bridge.open_slide)
     stored = path.read_bytes()
     last = stored.rindex(b"\xff\xd8\xff")
     path.write_bytes(stored[:last] + bytes(50) + stored[last + 50 :])
@@ -247,9 +247,9 @@ def test_a_damaged_tile_does_not_spoil_openslides_handle(tmp_path):
 
 def test_without_openslide_the_error_names_the_extra(tmp_path, monkeypatch):
     monkeypatch.setattr(openslide_bridge, "find_spec", lambda name: None)
-    write_ventana(tmp_path / "a.bif")
-    (tmp_path / "a.mrxs").write_bytes(encode_jpeg(tissue(8, 8)))
-    for name in ("a.bif", "a.mrxs"):
+    write_ventana(tmp_path / "a.bif", overlap=60)
+    (tmp_path / "a.vms").write_bytes(encode_jpeg(tissue(8, 8)))
+    for name in ("a.bif", "a.vms"):
         with pytest.raises(ValueError, match=r"\[openslide\]"):
             CuImage(tmp_path / name)
 

@@ -61,6 +61,8 @@ struct Encoding {
   std::vector<std::uint8_t> jpeg_tables;
   std::vector<std::uint8_t> palette;  // RGB triples, one for each of the 2^bits indices
   std::optional<ArrayChunk> array_chunk;
+  bool is_bgr = false;  // the first three samples are in the reverse order of their channels
+  bool has_low_bytes_first = false;  // all those of a tile's 16-bit samples, and then the high ones
   bool operator==(const Encoding&) const = default;
 
   // A stored sample, widened to the next size that arrays have.

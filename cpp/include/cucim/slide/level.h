@@ -7,26 +7,21 @@
 
 #include "cucim/codec/encoding.h"
 #include "cucim/geometry.h"
+#include "cucim/slide/placement.h"
 #include "cucim/slide/tile_store.h"
 #include "cucim/slide/warp.h"
 
 namespace cucim {
-
-// A rectangle of the stored image, and where it is shown.
-struct Part {
-  Rect stored;
-  Point at;
-
-  Rect shown() const { return {at.x, at.y, stored.width, stored.height}; }
-};
 
 // An image cut into equal tiles. Strips are tiles as wide as the image.
 struct Grid {
   Size image, tile;
   std::optional<Size> crop = std::nullopt;  // where the stored image is padded beyond the real one
 
-  // If there are any, they alone are shown, on a canvas as large as `crop`. The first is on top.
-  std::vector<Part> parts = {};
+  // If there is one, its parts alone are shown, on a canvas as large as `crop`.
+  std::shared_ptr<const Placement> placement = nullptr;
+  // Of each tile, where they differ. Each lies in the corner of its cell.
+  std::shared_ptr<const std::vector<Size>> tile_sizes = nullptr;
 
   Size shown() const { return crop.value_or(image); }
 
@@ -34,8 +29,11 @@ struct Grid {
   std::int64_t down() const { return divide_up(image.height, tile.height); }
   std::int64_t count() const { return across() * down(); }
 
+  Size stored_size(std::int64_t index) const { return tile_sizes ? (*tile_sizes)[index] : tile; }
+
   // The part of a tile that lies inside the image.
   Size valid_part(std::int64_t index) const {
+    if (tile_sizes) return stored_size(index);
     return {std::min(tile.width, image.width - index % across() * tile.width),
             std::min(tile.height, image.height - index / across() * tile.height)};
   }
@@ -84,5 +82,13 @@ struct PlacedLevel {
 
 // Images on one canvas. Throws FormatError unless their tiles are of one size and encoding.
 Level mosaic(const std::vector<PlacedLevel>& images, Size canvas);
+
+// A rectangle of one tile, and where it is shown. Both corners may lie between pixels.
+struct TilePiece {
+  double tile, x_in_tile, y_in_tile, width, height, x, y;
+};
+
+// The level as pieces of its tiles on a canvas, the first on top. Throws FormatError.
+Level placed(Level level, std::span<const TilePiece> pieces, Size canvas);
 
 }  // namespace cucim

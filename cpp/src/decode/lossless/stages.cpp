@@ -30,8 +30,7 @@ class LosslessStages {
         workspace_(batch.workspace),
         encoding_(batch.chunk.encoding()),
         tile_size_(batch.chunk.job().level().grid.tile),
-        samples_(encoding_.samples_in_slice()),
-        row_bytes_(tile_size_.width * samples_ * encoding_.sample_bytes()) {
+        samples_(encoding_.samples_in_slice()) {
     for (EncodedTile& tile : batch.tiles) {
       try {
         add(tile);
@@ -62,7 +61,7 @@ class LosslessStages {
             : std::make_shared<const StreamPlan>(plan_stream(encoding_, extent, tile.bytes.host));
     const std::uint8_t* const stream =
         tile.is_from_cache() ? tile.resident->memory.get() : tile.bytes.device;
-    std::uint8_t* bytes = workspace_.scratch<std::uint8_t>(encoding_.stream_bytes(tile_size_));
+    std::uint8_t* bytes = workspace_.scratch<std::uint8_t>(encoding_.stream_bytes(extent.stored));
     for (const PiecePlan& piece : plan->pieces) add(piece, stream, bytes, tile.refusal);
     if (plan->shuffling.kind != abi::Shuffle::none) {
       std::uint8_t* const spare = workspace_.scratch<std::uint8_t>(plan->shuffled_bytes);
@@ -71,7 +70,7 @@ class LosslessStages {
     }
     std::uint8_t* const cached = tile.is_from_cache() ? nullptr : keep(tile, plan, extent.valid);
     const Rect needed = cached ? Rect::of(extent.valid) : extent.needed;
-    const abi::SampleSource rows = add_rows(bytes, needed);
+    const abi::SampleSource rows = add_rows(bytes, extent.stored, needed);
     const Job& job = batch_.chunk.job();
     for (const Copy& copy : batch_.chunk.copies_of(*tile.use)) {
       abi::SampleSource part = rows;
@@ -121,22 +120,23 @@ class LosslessStages {
   }
 
   // Returns where the needed rows will be once they are pixels.
-  abi::SampleSource add_rows(std::uint8_t* bytes, Rect needed) {
+  abi::SampleSource add_rows(std::uint8_t* bytes, Size stored, Rect needed) {
+    const std::int64_t row_bytes = stored.width * samples_ * encoding_.sample_bytes();
     const int sample_bytes = encoding_.sample_bytes(), slices = encoding_.samples / samples_;
-    const int slice_bytes = int(encoding_.slice_bytes(tile_size_));
-    std::uint8_t* first = bytes + encoding_.first_slice() * slice_bytes + needed.y * row_bytes_;
+    const int slice_bytes = int(encoding_.slice_bytes(stored));
+    std::uint8_t* first = bytes + encoding_.first_slice() * slice_bytes + needed.y * row_bytes;
     for (int i = 0; i < slices; ++i)
       rows_.push_back({first + i * slice_bytes, abi::u32(needed.height)});
     if (encoding_.predictor == Predictor::floating_point) {
-      const auto size = abi::u32(needed.height * row_bytes_);
+      const auto size = abi::u32(needed.height * row_bytes);
       std::uint8_t* const spare = workspace_.scratch<std::uint8_t>(size);
       predictor_shuffles_.push_back(
           {std::exchange(first, spare),
            spare,
            size,
-           {abi::Shuffle::bytes_from_last, abi::u32(row_bytes_), abi::u32(sample_bytes)}});
+           {abi::Shuffle::bytes_from_last, abi::u32(row_bytes), abi::u32(sample_bytes)}});
     }
-    return {first, row_bytes_, samples_ * sample_bytes, slices > 1 ? slice_bytes : sample_bytes};
+    return {first, row_bytes, samples_ * sample_bytes, slices > 1 ? slice_bytes : sample_bytes};
   }
 
   void expand(int method) {
@@ -192,7 +192,6 @@ class LosslessStages {
   const Encoding& encoding_;
   const Size tile_size_;
   const int samples_;  // in a stored row, for each pixel
-  const std::int64_t row_bytes_;
 
   std::array<std::vector<abi::Piece>, kMethodCount> pieces_;
   std::vector<abi::ShuffledBytes> blosc_shuffles_, predictor_shuffles_;

@@ -141,6 +141,10 @@ StreamPlan plan_stream(const Encoding& encoding, const TileExtent& extent, Bytes
   } else {
     plan.pieces.push_back(plan_single_piece(encoding.compression, stream, size));
   }
+  if (encoding.has_low_bytes_first) {
+    plan.shuffling = {abi::Shuffle::bytes, abi::u32(size.most), 2};
+    plan.shuffled_bytes = size.most;
+  }
   for (const PiecePlan& piece : plan.pieces) require(piece.source_bytes > 0);
   return plan;
 }

@@ -11,9 +11,11 @@ from dataclasses import replace
 from cucim import _native
 from cucim._slides.formats import (
     aperio,
+    czi,
     dicom,
     generic_tiff,
     leica,
+    mirax,
     ndpi,
     nifti,
     ome,
@@ -22,6 +24,7 @@ from cucim._slides.formats import (
     philips,
     qptiff,
     ventana,
+    vsi,
 )
 from cucim._slides.slide import Scenes, Slide
 from cucim._slides.stores.opened_file import FileSet, OpenedFile
@@ -33,6 +36,7 @@ _TIFF_FORMATS = (
     dicom,
     ome,
     ome_zarr,
+    vsi,
     ndpi,
     philips,
     qptiff,
@@ -42,7 +46,7 @@ _TIFF_FORMATS = (
     aperio,
     generic_tiff,
 )
-_OTHER_FORMATS = (dicom, nifti, ome_zarr, openslide_bridge)
+_OTHER_FORMATS = (dicom, nifti, ome_zarr, czi, mirax, openslide_bridge)
 _MOST_NAMES_SHOWN = 8
 
 

@@ -36,13 +36,14 @@ def _check_is_no_preview(file: OpenedFile) -> None:
     """An Olympus VSI is a TIFF of small previews, and the scan lies in a folder beside it."""
     first = file.directories[0]
     stem, suffix = os.path.splitext(os.path.basename(file.path.partition("?")[0]))
-    is_vsi = suffix.lower() == ".vsi" or file.source.read(8, 4) == b"\x18\0IS"
+    is_vsi = suffix.lower() == ".vsi"
     if not (is_vsi or _OLYMPUS_TAG in first):
         return
     if is_vsi or (not file.is_remote and os.path.isdir(file.sibling_path(f"_{stem}_"))):
         raise ValueError(
-            f"{file.name}: an Olympus VSI holds only previews, and its scan, in the folder "
-            f"_{stem}_, cannot be read; convert it to OME-TIFF, for example with Bio-Formats"
+            f"{file.name}: an Olympus VSI holds only previews, and this one does not describe "
+            f"its scan in the folder _{stem}_; convert it to OME-TIFF, for example with "
+            "Bio-Formats"
         )
     if Tag.TILE_WIDTH not in first:
         warn(f"{file.name} is from Olympus; if it is a VSI, this is its preview and not the scan")

@@ -1,5 +1,6 @@
 """Levels whose pixels another library makes."""
 
+import io
 import math
 from collections.abc import Callable
 from typing import Any
@@ -28,6 +29,19 @@ def library_plane(
         identity, lambda number: tile_bytes, lambda number: make(number).astype(dtype).tobytes()
     )
     return _native.Plane(tiles, dtype.str, samples, colour=colour)
+
+
+def level_of_picture(name: str, source: _native.Source, offset: int, length: int) -> _native.Level:
+    """A small picture in a file format of its own, such as a label."""
+    from PIL import Image
+
+    try:
+        with Image.open(
+            io.BytesIO(source.read(offset, length)), formats=["JPEG", "PNG", "BMP"]
+        ) as picture:
+            return _native.Pixels(np.array(picture.convert("RGB"))[np.newaxis]).as_level(name)
+    except (Image.DecompressionBombError, OSError) as error:
+        raise ValueError(f"{name}: it cannot be decoded: {error}") from None
 
 
 def volume_stack(

@@ -1,8 +1,10 @@
-"""Whatever else OpenSlide opens: MRXS, Ventana and more. It decodes them, on the CPU."""
+"""Whatever else OpenSlide opens, with the rarer forms of MRXS and Ventana. It decodes them."""
 
 import functools
 import os
 import re
+from collections.abc import Mapping
+from dataclasses import replace
 from importlib.util import find_spec
 from typing import Any
 
@@ -29,7 +31,7 @@ _TIFF_SIGNS = {
 
 def hint() -> str:
     """What to add to the error for a file that nothing recognised."""
-    return "" if find_spec("openslide") else f"; for MRXS and other vendors' formats, {_EXTRA}"
+    return "" if find_spec("openslide") else f"; for other vendors' formats, {_EXTRA}"
 
 
 def _tiff_vendor(file: OpenedFile) -> str | None:
@@ -103,6 +105,25 @@ def _note_companions(file: OpenedFile, vendor: str) -> None:
         file.may_read_sibling(it)
 
 
+def as_openslide_has_it(slide: Slide, fields: Mapping[str, object]) -> Slide:
+    """With the section "openslide", in which programs look for the scanned part of the glass."""
+    known = {"vendor": slide.format, "level-count": len(slide.levels), **fields}
+    known |= {f"mpp-{axis.lower()}": slide.spacings[axis].step for axis in "XY" if slide.spacings}
+    known |= {"objective-power": f"{slide.magnification:g}"} if slide.magnification else {}
+    section = {key: str(it) for key, it in known.items()}
+    return replace(
+        slide, sections={**slide.sections, "openslide": section}, is_known_to_openslide=True
+    )
+
+
+def open_instead(file: OpenedFile, doubt: ValueError) -> Slide:
+    """For a file that our own parser has given up on."""
+    try:
+        return open_slide(file)
+    except ValueError as error:
+        raise ValueError(f"{doubt}; {str(error).removeprefix(f'{file.name}: ')}") from None
+
+
 def open_slide(file: OpenedFile) -> Slide:
     vendor = (_native.TiffFile.recognises(file.source) and _tiff_vendor(file)) or "these"
     if file.is_remote:
@@ -169,5 +190,5 @@ def open_slide(file: OpenedFile) -> Slide:
         icc_profile=icc_profile,
         raw_metadata=properties.get("openslide.comment", ""),
         sections=sections,
-        is_read_by_openslide=True,
+        is_known_to_openslide=True,
     )

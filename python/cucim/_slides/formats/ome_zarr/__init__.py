@@ -1,18 +1,16 @@
 """OME-Zarr 0.1 to 0.6, from a folder, a zip file or a URL."""
 
-import contextlib
 import functools
 import itertools
 import math
 import os
 import re
-import zipfile
-import zlib
 from collections.abc import Iterator
 from typing import Any
 from xml.etree.ElementTree import Element
 
 from cucim._native import FetchError, Level
+from cucim._slides.formats.blame import blaming
 from cucim._slides.formats.ome import magnification_of, side_image_name
 from cucim._slides.formats.ome_zarr.groups import MARKS, MOST_IMAGES, Group
 from cucim._slides.formats.ome_zarr.image import Image
@@ -21,16 +19,7 @@ from cucim._slides.slide import Scenes, Slide
 from cucim._slides.stores.folders import Folder, LocalFolder, RemoteFolder, ZipFolder
 from cucim._slides.stores.opened_file import FileSet, OpenedFile
 
-
-@contextlib.contextmanager
-def _blaming(name: str) -> Iterator[None]:
-    """JSON may hold anything anywhere."""
-    try:
-        yield
-    except (ArithmeticError, AttributeError, LookupError, TypeError) as error:
-        raise ValueError(f"{name}: its OME-Zarr metadata cannot be used: {error!r}") from error
-    except (OSError, RuntimeError, ValueError, zipfile.BadZipFile, zlib.error) as error:
-        raise ValueError(str(error) if name in str(error) else f"{name}: {error}") from error
+_blaming = functools.partial(blaming, format="OME-Zarr")
 
 
 def recognises(file: OpenedFile) -> bool:

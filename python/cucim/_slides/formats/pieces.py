@@ -1,0 +1,38 @@
+"""Levels of images that lie anywhere on a canvas, instead of in a grid."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cucim._native import Level, Plane
+from cucim._slides.description import Size
+
+
+def unplaced_images(name: str, sizes: NDArray[Any], fill: int, planes: Sequence[Plane]) -> Level:
+    """A level whose tile n has the (width, height) `sizes[n]`, for `with_pieces` to place."""
+    width, height = largest = sizes.max(axis=0).tolist()
+    level = Level(name, (width, height * len(sizes)), (width, height), fill, planes)
+    return level if (sizes == largest).all() else level.with_tile_sizes(sizes.tolist())
+
+
+def with_pieces(
+    level: Level, canvas: Size, tiles: Any, corners: Any, sizes: Any, places: Any
+) -> Level:
+    """Piece n is cut from `tiles[n]` at `corners[n]`, and covers those before it at `places[n]`.
+
+    Corners and places are (x, y), and may lie between pixels.
+    """
+    pairs = (np.broadcast_to(it, (len(tiles), 2)) for it in (corners, sizes, places))
+    return level.placed(np.column_stack([tiles, *pairs])[::-1], canvas)
+
+
+def bounds_of(places: NDArray[Any], size: Any, canvas: Size) -> dict[str, int]:
+    """The box around pieces of one size, up to the canvas's far edges, under OpenSlide's keys."""
+    low, high = np.floor(places.min(axis=0)), np.ceil(places.max(axis=0) + size)
+    high = np.minimum(high, canvas)
+    if not low.any() and (high == canvas).all():
+        return {}
+    keys = (f"bounds-{it}" for it in ("x", "y", "width", "height"))
+    return dict(zip(keys, map(int, [*low, *(high - low)]), strict=True))
