@@ -37,8 +37,9 @@ def test_folder_to_heat_map():
     assert names["loss"] < 0.1
     assert names["heat"][100, [50, 340]] == pytest.approx(names["attention"][:2, 0].tolist())
     assert np.isnan(names["heat"][100, 900])
-    assert imagecodecs.imread("heat.jpg").shape == (256, 960, 3)
-    assert len(read_annotations("attention.geojson")) == len(names["locations"])
+    height, width, _ = imagecodecs.imread("heat.jpg").shape
+    assert height == 256 and width > 960  # with its colour bar
+    assert len(read_annotations("attention.geojson")) == len(names["attention"])
 
 
 def test_training():

@@ -30,7 +30,7 @@ from .layouts import FOLDERS, Batch, write_features
 
 _BATCHES_QUEUED = 8  # on the GPU, which so has work while other threads hold the GIL
 _PATCHES_CHECKED = 32  # of each of the first two batches
-# Compiling takes some 4 seconds, and saves a tenth or a fifth of the time.
+# Compiling takes 3 seconds, or 10 the first time, and saves up to a fifth of the time.
 _LEAST_WORK_TO_COMPILE = 3e13  # patches times weights
 
 _TURNS: dict[int | None, threading.Lock] = {}  # held by the slide whose turn it is on a device
