@@ -43,7 +43,7 @@ def _parse_plane(
 
 
 @click.command(context_settings={"show_default": True})
-@click.argument("src_file", type=SLIDE, metavar="SLIDES")
+@click.argument("src_file", metavar="SLIDES")
 @click.argument(
     "dest_folder", type=click.Path(file_okay=False, path_type=Path), default=".", metavar="[FOLDER]"
 )
@@ -145,9 +145,8 @@ def convert(context: click.Context, /, src_file: str, dest_folder: Path, **optio
         compression = options["compression"] if "compression" in given else "auto"
         _convert_many(src_file, dest_folder, options | {"compression": compression})
     elif dest_folder.is_dir():
-        _convert_one(
-            src_file, dest_folder / options["output_filename"], options, "compression" in given
-        )
+        path = dest_folder / options["output_filename"]
+        _convert_one(SLIDE.convert(src_file, None, context), path, options, "compression" in given)
     else:
         raise click.UsageError(f"the folder {dest_folder} does not exist")
 

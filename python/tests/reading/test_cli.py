@@ -51,6 +51,7 @@ def test_thumbnail(svs, tmp_path):
     ("arguments", "status", "message"),
     [
         ("info missing.svs", 2, "does not exist"),
+        ("convert missing.svs", 2, "does not exist"),
         ("info page.svs", 1, "page.svs: not a"),
         ("read good.tif", 2, "--output"),
         ("read good.tif -o out.jpg", 2, ".png"),
