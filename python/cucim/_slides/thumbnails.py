@@ -40,6 +40,8 @@ def _in_memory(view: View, size: Size) -> View:
     level_bytes = math.prod(level.size) * level.channel_count * np.dtype(level.typestr).itemsize
     wanted = math.ceil(math.sqrt(level_bytes / _MOST_BYTES_AT_ONCE))
     factor = min(wanted, max(level.size) // max(size), _BLOCK_SIDE // 2)
+    if factor < 2 and view.gpu is not None and all(level.tile_size):
+        return view  # a GPU decodes a few tiles twice sooner than it hands them to the host
     if factor < 2:
         pixels, step = view.reader(_CORNER, level.size).next(), np.ones(2)
     else:

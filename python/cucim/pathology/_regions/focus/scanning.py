@@ -20,7 +20,7 @@ from cucim.pathology._regions.slides import Locations, extent_of
 from .differences import LAGS, SQUARE, differences_on_gpu, differences_on_host
 
 _BLOCK_SIDE = 1024  # at most, in level-0 pixels
-_BATCH_BYTES_ON_HOST, _BATCH_BYTES_ON_GPU = 48 << 20, 192 << 20
+_BATCH_BYTES_ON_HOST, _BATCH_BYTES_ON_GPU = 48 << 20, 128 << 20
 _TILES_AT_ONCE = 256
 
 

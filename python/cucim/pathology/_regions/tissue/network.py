@@ -24,8 +24,9 @@ Weights = dict[str, NDArray[np.float32]]
 Layer = Callable[[str, Any, int, int], Any]
 """Applies the convolution of a name to an array, given its side and how many channels it makes."""
 
-_SMALLEST_SIDE = 192  # nearly that of the pictures that it was trained on
-_BAND = 1 << 17  # numbers that are laid out at once, so that they stay in the cache
+_SMALLEST_SIDE = 128  # so that the deepest layer has something around each pixel
+_FEWEST_PIXELS_FOR_THREADS = 1 << 16
+_BAND = 1 << 18  # numbers that are laid out at once, so that they stay in the cache
 # BLAS gives a larger one to its threads, which is ten times slower on a busy machine.
 _LARGEST_PRODUCT = 1 << 18
 
@@ -40,7 +41,8 @@ def tissue_and_ink(picture: NDArray[np.uint8]) -> NDArray[np.float32]:
     margins = [(0, max(-side % step, _SMALLEST_SIDE - side)) for side in (height, width)]
     padded = np.pad(picture, [*margins, (0, 0)], "symmetric")[None].astype(np.float32)
     layers = [functools.partial(_convolve, it) for it in _networks()]
-    with ThreadPoolExecutor(len(layers)) as pool:
+    is_large = height * width >= _FEWEST_PIXELS_FOR_THREADS
+    with ThreadPoolExecutor(len(layers) if is_large else 1) as pool:
         opinions = pool.map(functools.partial(log_odds, features(padded, np)), layers)
     return np.asarray(sum(it[0, :height, :width] for it in opinions) / len(layers))
 
