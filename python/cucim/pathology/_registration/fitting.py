@@ -16,7 +16,7 @@ SIMILAR = "similar"  # the model that is rigid but for a scale, where the pixel 
 _TOLERANCES = 8, 4, 2, 1.5, 1.5  # in the windows' pixels, round by round
 _LEAST_AREA = 0.25
 _SMOOTHING, _LEAST_SMOOTHING = WINDOW / 6, 0.6  # in the windows' pixels; in steps of their lattice
-_WEIGHT_OF_STAYING = 1.5
+_WEIGHT_OF_STAYING = 0.7
 
 
 def affine_between(
@@ -61,14 +61,22 @@ def with_better_affine(transform: Transform, matches: Matches, model: str) -> Tr
 def with_better_field(transform: Transform, matches: Matches) -> Transform:
     sigma = max(_LEAST_SMOOTHING, _SMOOTHING * matches.scale / matches.step)
 
+    xx, xy, _, yy = matches.sharpness.reshape(-1, 4).T.reshape(4, *matches.weights.shape)
+    x, y = np.moveaxis(matches.shifts, -1, 0)
+    terms = np.stack([xx, xy, yy, xx * x + xy * y, xy * x + yy * y])
+
     def smoothed(weights: NDArray[Any], sigma: float) -> Points:
-        both = np.dstack([matches.shifts * weights[..., None], weights])
-        sums = ndimage.gaussian_filter(both, sigma, mode="constant", axes=(0, 1))
-        return np.asarray(sums[..., :2] / (sums[..., 2:] + _WEIGHT_OF_STAYING))
+        """The shift that best suits the windows around each spot, by least squares."""
+        a, b, c, u, v = ndimage.gaussian_filter(
+            terms * weights, sigma, mode="constant", axes=(1, 2)
+        )
+        a, c = a + _WEIGHT_OF_STAYING, c + _WEIGHT_OF_STAYING
+        return np.dstack([c * u - b * v, a * v - b * u]) / (a * c - b * b)[..., None]
 
     weights = matches.weights
     for tolerance in _TOLERANCES:
-        misses = np.linalg.norm(matches.shifts - smoothed(weights, 2 * sigma), axis=-1)
+        across, down = np.moveaxis(matches.shifts - smoothed(weights, 2 * sigma), -1, 0)
+        misses = np.sqrt(np.abs(xx * across**2 + 2 * xy * across * down + yy * down**2))
         weights = matches.weights * _trust(misses / matches.scale, 1.5 * tolerance)
     nodes = transform.nodes()
     shifts = between_nodes(smoothed(weights, sigma), nodes / matches.step)

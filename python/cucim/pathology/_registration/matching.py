@@ -9,6 +9,7 @@ from scipy import fft, ndimage
 
 from cucim._slides.transform import Points, Transform
 
+from .peaks import Peaks, peaks_of
 from .pictures import Picture, Plane
 from .threads import in_threads
 
@@ -18,7 +19,7 @@ _CLOSEST_WINDOWS = 8
 _WINDOWS_AT_ONCE, _UNRELATED_PAIRS = 160, 160
 _FINEST_DETAIL = 0.14  # in cycles a pixel
 _LEAST_COVER = 0.1  # of a window by tissue
-_AGREEING_SHIFT, _PEAK_RADIUS = 4.5, 3.5
+_AGREEING_SHIFT = 4.5
 
 
 class Matches(NamedTuple):
@@ -29,6 +30,7 @@ class Matches(NamedTuple):
     scale: float  # of the windows' pixels
     shifts: Points  # to where the moving picture, as it is laid now, shows the same
     weights: NDArray[np.float64]  # how far each is better than chance; 0 if it was not tried
+    sharpness: NDArray[np.float64]  # 2 by 2: in which directions the shift is to be believed
     agrees: NDArray[
         np.float32
     ]  # 1 if it has one clear match, and that is near; NaN if it was not tried
@@ -48,14 +50,6 @@ class Matches(NamedTuple):
             for length, count in zip(extent, np.ceil(2 * extent / self.step), strict=True)
         )
         return shares[np.ix_(rows, columns)]
-
-
-class _Peaks(NamedTuple):
-    """Of the correlation of each pair of windows."""
-
-    shifts: Points
-    heights: Plane
-    leads: Plane  # over the best elsewhere. Any two edges match well, but all along their length
 
 
 class Windows:
@@ -90,15 +84,16 @@ class Windows:
             np.zeros(shape),
             np.full(shape, np.nan, "f4"),
         )
+        sharpness = np.zeros((*shape, 2, 2))
         if overlaps.any():
             ours, theirs = self._spectra[overlaps], self._spectra_of(moving, transform, overlaps)
             found, chance = _peaks(ours, theirs, reach), _peaks(*_unrelated(ours, theirs), reach)
             usual, rare = np.quantile(chance.heights, (0.5, 0.95))
-            shifts[is_tried] = found.shifts * self.scale
+            shifts[is_tried], sharpness[is_tried] = found.shifts * self.scale, found.sharpness
             weights[is_tried] = ((found.heights - usual) / (rare - usual + 1e-6)).clip(0, 3) ** 2
             is_distinct = found.leads > np.quantile(chance.leads, 0.9)
             agrees[is_tried] = is_distinct & (np.hypot(*found.shifts.T) < _AGREEING_SHIFT)
-        return Matches(self._centres, self._step, self.scale, shifts, weights, agrees)
+        return Matches(self._centres, self._step, self.scale, shifts, weights, sharpness, agrees)
 
     def _spectra_of(self, picture: Picture, transform: Transform, chosen: NDArray[np.bool_]) -> Any:
         if not chosen.any():
@@ -141,28 +136,6 @@ def _unrelated(ours: Any, theirs: Any) -> tuple[Any, Any]:
     return ours[first], theirs[second].conj()
 
 
-def _peaks(ours: Any, theirs: Any, reach: int) -> _Peaks:
-    lags = np.arange(-reach - 1, reach + 2)
-
-    def of_part(part: slice) -> tuple[Points, Plane, Plane]:
-        rows = fft.ifft(ours[part].conj() * theirs[part], axis=1)[:, lags]
-        likeness = fft.irfft(rows, axis=2)[..., lags]
-        each, inner = np.arange(len(rows)), likeness[:, 1:-1, 1:-1]
-        y, x = np.add(np.unravel_index(inner.reshape(len(rows), -1).argmax(1), inner.shape[1:]), 1)
-        heights, shifts = likeness[each, y, x], []
-        for at, (down, across) in (x, (0, 1)), (y, (1, 0)):
-            before, after = (
-                likeness[each, y - down, x - across],
-                likeness[each, y + down, x + across],
-            )
-            vertex = (after - before) / np.maximum(2 * (2 * heights - before - after), 1e-9)
-            shifts.append(lags[at] + vertex.clip(-0.5, 0.5))
-        tall, wide = (np.square(lags - lags[it, None], dtype=np.float32) for it in (y, x))
-        is_elsewhere = tall[:, :, None] + wide[:, None] > _PEAK_RADIUS**2
-        return (
-            np.stack(shifts, -1),
-            heights,
-            heights - np.where(is_elsewhere, likeness, -1).max((1, 2)),
-        )
-
-    return _Peaks(*map(np.concatenate, zip(*in_threads(of_part, _parts(len(ours))), strict=True)))
+def _peaks(ours: Any, theirs: Any, reach: int) -> Peaks:
+    parts = in_threads(lambda it: peaks_of(ours[it], theirs[it], reach), _parts(len(ours)))
+    return Peaks(*map(np.concatenate, zip(*parts, strict=True)))
