@@ -11,10 +11,10 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from cucim._slides.point_map import PointMap
 from cucim._slides.stores.address import Address
 from cucim._slides.stores.remote import FILE_OBJECT
 from cucim._slides.stores.urls import is_url, without_secrets
-from cucim._slides.transform import Transform
 from cucim._slides.warping import PixelGrid, Warp
 
 SUFFIX, FORMAT_VERSION = ".npz", 1
@@ -100,7 +100,7 @@ class RegistrationFile:
         if header["format_version"] != FORMAT_VERSION:
             raise ValueError(f"its format is version {header['format_version']}; upgrade anyCIM")
         affine, offsets = np.array(header["affine"], float), arrays["offsets"].astype(np.float32)
-        transform = Transform(affine.reshape(2, 3), offsets, float(header["spacing"]))
+        transform = PointMap(affine.reshape(2, 3), offsets, float(header["spacing"]))
         is_grid = offsets.ndim == 3 and min(offsets.shape) == offsets.shape[2] == 2
         with np.errstate(all="ignore"):
             if not (is_grid and transform.spacing > 0 and transform.least_area() > 0):

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from cucim import _native
 from cucim._slides.description import Description, Size
 from cucim._slides.kinds import Kind
+from cucim._slides.point_map import PointMap
 from cucim._slides.slide import Frame, Slide, pixel_spacings
-from cucim._slides.transform import Transform
 from cucim._slides.view import Pair, level_for
 
 _SMALLEST_AVERAGED_STEP = 1.25  # up to here, blending four pixels aliases little
@@ -30,7 +30,7 @@ class PixelGrid(NamedTuple):
 @dataclass(frozen=True)
 class Warp:
     grid: PixelGrid
-    transform: Transform  # from that grid to the slide
+    transform: PointMap  # from that grid to the slide
 
     @property
     def digest(self) -> str:

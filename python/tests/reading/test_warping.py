@@ -5,8 +5,8 @@ import pytest
 from scipy import ndimage
 
 from cucim._slides.exchange import to_numpy
+from cucim._slides.point_map import PointMap
 from cucim._slides.reader import SlideReader
-from cucim._slides.transform import Transform
 from cucim._slides.warping import PixelGrid, Warp
 from cucim.clara import write_pyramid
 
@@ -17,9 +17,9 @@ def bent(rng, scale):
     cos, sin = np.cos(angle := rng.uniform(0, 7)), np.sin(angle)
     linear = scale * np.array([[cos, -sin], [sin, cos]]) * (rng.choice([-1, 1]), 1)
     shift = np.array([200, 170]) - linear @ SIZE / 2
-    straight = Transform.of_affine(np.column_stack([linear, shift]), SIZE, 40)
+    straight = PointMap.of_affine(np.column_stack([linear, shift]), SIZE, 40)
     offsets = 4 * scale * np.sin(straight.nodes()[..., ::-1] / 90 + rng.uniform(0, 7))
-    return Transform(straight.affine, offsets.astype("f4"), straight.spacing)
+    return PointMap(straight.affine, offsets.astype("f4"), straight.spacing)
 
 
 def read(slide, gpu, corners=((0, 0),), size=SIZE, level=0):
@@ -86,9 +86,9 @@ def test_labels_are_never_blended(tmp_path, scale):
 @pytest.mark.parametrize("seed", range(5))
 def test_a_field_that_nearly_folds_is_undone(seed):
     rng = np.random.default_rng(seed)
-    straight = Transform.of_affine(np.eye(2, 3), (1000, 800), 50)
+    straight = PointMap.of_affine(np.eye(2, 3), (1000, 800), 50)
     offsets = ndimage.gaussian_filter(rng.normal(size=straight.offsets.shape), (2, 2, 0)) * 400
-    while (transform := Transform(straight.affine, offsets.astype("f4"), 20)).least_area() < 0.25:
+    while (transform := PointMap(straight.affine, offsets.astype("f4"), 20)).least_area() < 0.25:
         offsets *= 0.95
     points = rng.uniform(-100, 1100, (3000, 2))
     np.testing.assert_allclose(transform.inverse(transform(points)), points, atol=0.01)

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from cucim._slides.devices import Device, best_gpu
+from cucim._slides.point_map import Points
 from cucim._slides.reader import SlideReader
 from cucim._slides.registration_file import RegistrationFile
-from cucim._slides.transform import Points
 from cucim._slides.warping import PixelGrid, Warp
 from cucim.pathology._door import SlideLike, as_slide
 from cucim.pathology._regions.slides import on_host

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cucim._slides.transform import Points, Transform, between_nodes
+from cucim._slides.point_map import PointMap, Points, between_nodes
 from cucim._warnings import warn
 
 from .fitting import SIMILAR, affine_between, with_better_affine, with_better_field
-from .matching import WINDOW, Matches, Windows
-from .pictures import Picture, Section
-from .search import Box, box_of, likely_poses, tissue_in
+from .matching import WINDOW, FixedWindows, Matches
+from .pictures import Section, SignalReader
+from .search import Bounds, box_of, likely_poses, tissue_in
 from .threads import in_threads
 
 _MODELS = "rigid", "affine", "elastic"
@@ -34,13 +34,13 @@ class RegistrationError(RuntimeError):
 
 
 class Alignment(NamedTuple):
-    transform: Transform
+    transform: PointMap
     score: float
     agreement: NDArray[np.float32]
 
 
 class _Pose(NamedTuple):
-    transform: Transform
+    transform: PointMap
     score: float
     is_good: bool
 
@@ -49,17 +49,17 @@ class _Pose(NamedTuple):
 class _Aligning:
     """Of the overviews, in their own pixels."""
 
-    fixed: Picture
-    moving: Picture
+    fixed: SignalReader
+    moving: SignalReader
     tissue: NDArray[np.bool_]
-    boxes: tuple[Box, Box]
+    boxes: tuple[Bounds, Bounds]
     model: str
 
     def searched(self, ratio: float) -> _Pose:
         windows = self.windows(_SPANS[0], ratio, _FEWEST_WINDOWS)
 
-        def tried(affine: NDArray[Any]) -> tuple[float, Transform]:
-            transform = self._fitted(Transform.of_affine(affine, self.fixed.extent), windows)
+        def tried(affine: NDArray[Any]) -> tuple[float, PointMap]:
+            transform = self._fitted(PointMap.of_affine(affine, self.fixed.extent), windows)
             return windows.matched(self.moving, transform, _NEAR).weights.sum(), transform
 
         poses = in_threads(tried, likely_poses(self.fixed, self.moving, self.boxes, ratio))
@@ -67,7 +67,7 @@ class _Aligning:
 
     def judged(self, affine: NDArray[Any]) -> _Pose:
         """It is judged as an affine map, which cannot bend to fit what agrees by chance."""
-        transform = Transform.of_affine(affine, self.fixed.extent, _CELLS)
+        transform = PointMap.of_affine(affine, self.fixed.extent, _CELLS)
         for span in _SPANS[:2]:
             windows = self.windows(span, transform.scale, _FEW_WINDOWS)
             transform = self._fitted(transform, windows)
@@ -79,11 +79,11 @@ class _Aligning:
         needed = max(_LEAST_SCORE, _LUCK / math.sqrt(separate))
         return _Pose(transform, matches.score, bool(area >= least and matches.score >= needed))
 
-    def windows(self, span: int, ratio: float, most: int) -> Windows:
+    def windows(self, span: int, ratio: float, most: int) -> FixedWindows:
         scale = min(self.boxes[0].side, self.boxes[1].side / ratio) / span
-        return Windows(self.fixed, self.tissue, max(scale, 1, 1 / ratio), most)
+        return FixedWindows(self.fixed, self.tissue, max(scale, 1, 1 / ratio), most)
 
-    def _fitted(self, transform: Transform, windows: Windows) -> Transform:
+    def _fitted(self, transform: PointMap, windows: FixedWindows) -> PointMap:
         for reach in _FAR, _NEAR:
             matches = windows.matched(self.moving, transform, reach)
             transform = with_better_affine(transform, matches, self.model)
@@ -108,7 +108,7 @@ def align(
         transform, score, is_good = aligning.judged(_through(*small, model))
         if not is_good:
             warn(f"{moving.name} hardly agrees with {fixed.name}, so only the landmarks are used")
-            given = Transform.of_affine(_through(*landmarks, model), fixed.full.extent)
+            given = PointMap.of_affine(_through(*landmarks, model), fixed.full.extent)
             return Alignment(given, score, np.full((1, 1), np.nan, np.float32))
     else:
         transform, score, _ = _first_good(aligning, _ratios(fixed, moving, boxes), fixed, moving)
@@ -128,8 +128,12 @@ def align(
 
 
 def _improved(
-    transform: Transform, windows: Windows, moving: Picture, model: str, least_score: float = 0
-) -> tuple[Transform, Matches]:
+    transform: PointMap,
+    windows: FixedWindows,
+    moving: SignalReader,
+    model: str,
+    least_score: float = 0,
+) -> tuple[PointMap, Matches]:
     """Twice, since a window sees less than the whole of its shift."""
     for _ in range(2):
         if (matches := windows.matched(moving, transform, _NEAR)).score < least_score:
@@ -141,13 +145,13 @@ def _improved(
     return transform, matches
 
 
-def _box(section: Section) -> Box:
+def _box(section: Section) -> Bounds:
     if not (box := box_of(section.overview)):
         raise RegistrationError(f"{section.name} shows no tissue to register by")
     return box
 
 
-def _ratios(fixed: Section, moving: Section, boxes: tuple[Box, Box]) -> Iterator[float]:
+def _ratios(fixed: Section, moving: Section, boxes: tuple[Bounds, Bounds]) -> Iterator[float]:
     """Of the overviews' pixel sizes, the likeliest first. A file's own word may be wrong."""
     sizes = [it.full.slide.described.pixel_size for it in (fixed, moving)]
     at_level_0 = (
@@ -186,13 +190,13 @@ def _through(sources: Points, targets: Points, model: str) -> NDArray[np.float64
 
 
 def _refined(
-    transform: Transform,
-    fixed: Picture,
-    moving: Picture,
+    transform: PointMap,
+    fixed: SignalReader,
+    moving: SignalReader,
     tissue: NDArray[np.bool_],
     scale: float,
     model: str,
-) -> tuple[Transform, float]:
+) -> tuple[PointMap, float]:
     """At finer scales than `scale` for as long as the two agree, and the last at which they did.
 
     Serial sections soon stop agreeing. The same section agrees down to its cells.
@@ -200,7 +204,7 @@ def _refined(
     finest = max(1, 1 / transform.scale)
     steps = math.ceil(math.log(scale / finest / _FINE_ENOUGH, _LARGEST_STEP))
     for finer in np.geomspace(scale, finest, max(steps, 0) + 1)[1:].tolist():
-        windows = Windows(fixed, tissue, finer, _MOST_WINDOWS)
+        windows = FixedWindows(fixed, tissue, finer, _MOST_WINDOWS)
         transform, matches = _improved(transform, windows, moving, model, _LEAST_SCORE_TO_REFINE)
         if matches.score < _LEAST_SCORE_TO_REFINE:
             break
@@ -208,11 +212,11 @@ def _refined(
     return transform, scale
 
 
-def _at_level_0(transform: Transform, fixed: Section, moving: Section, model: str) -> Transform:
+def _at_level_0(transform: PointMap, fixed: Section, moving: Section, model: str) -> PointMap:
     extent, cells = fixed.full.extent, _CELLS if fixed.reduction.max() == 1 else _MOST_CELLS
     affine = moving.reduction[:, None] * transform.affine / [*fixed.reduction, 1]
     if model != "elastic":
-        return Transform.of_affine(affine, extent)
-    full = Transform.of_affine(affine, extent, cells)
+        return PointMap.of_affine(affine, extent)
+    full = PointMap.of_affine(affine, extent, cells)
     offsets = between_nodes(transform.offsets, full.nodes() / fixed.reduction / transform.spacing)
     return replace(full, offsets=(offsets * moving.reduction).astype(np.float32))

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import shapely
 
+from cucim._slides.point_map import Points
 from cucim._slides.reader import SlideReader
-from cucim._slides.transform import Points
 from cucim.pathology._regions.annotations import Annotations, placed_on
 from cucim.pathology._regions.slides import on_host
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from cucim._slides.transform import Points, Transform, between_nodes
+from cucim._slides.point_map import PointMap, Points, between_nodes
 
 from .matching import WINDOW, Matches
 
@@ -41,7 +41,7 @@ def affine_between(
     return np.column_stack([linear, end - linear @ origin])
 
 
-def with_better_affine(transform: Transform, matches: Matches, model: str) -> Transform:
+def with_better_affine(transform: PointMap, matches: Matches, model: str) -> PointMap:
     is_used = matches.weights > 0
     if is_used.sum() < 4:
         return transform
@@ -58,7 +58,7 @@ def with_better_affine(transform: Transform, matches: Matches, model: str) -> Tr
     return better
 
 
-def with_better_field(transform: Transform, matches: Matches) -> Transform:
+def with_better_field(transform: PointMap, matches: Matches) -> PointMap:
     sigma = max(_LEAST_SMOOTHING, _SMOOTHING * matches.scale / matches.step)
 
     xx, xy, _, yy = matches.sharpness.reshape(-1, 4).T.reshape(4, *matches.weights.shape)

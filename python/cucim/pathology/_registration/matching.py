@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import fft, ndimage
 
-from cucim._slides.transform import Points, Transform
+from cucim._slides.point_map import PointMap, Points
 
 from .peaks import Peaks, peaks_of
-from .pictures import Picture, Plane
+from .pictures import Plane, SignalReader
 from .threads import in_threads
 
 WINDOW = 48
@@ -52,10 +52,12 @@ class Matches(NamedTuple):
         return shares[np.ix_(rows, columns)]
 
 
-class Windows:
+class FixedWindows:
     """Of the fixed picture, over its tissue, whose mask spans it."""
 
-    def __init__(self, fixed: Picture, tissue: NDArray[np.bool_], scale: float, most: int) -> None:
+    def __init__(
+        self, fixed: SignalReader, tissue: NDArray[np.bool_], scale: float, most: int
+    ) -> None:
         self._extent, self.scale = fixed.extent, scale
         pixels = self._extent / scale
         stride = int(max(_CLOSEST_WINDOWS, np.sqrt(tissue.mean() * pixels.prod() / most)))
@@ -70,10 +72,10 @@ class Windows:
             cover[y.clip(0, len(cover) - 1), x.clip(0, cover.shape[1] - 1)] > _LEAST_COVER
         )
         self._corners = centres[self._is_used] - WINDOW // 2
-        same = Transform.of_affine(np.eye(2, 3), self._extent)
+        same = PointMap.of_affine(np.eye(2, 3), self._extent)
         self._spectra = self._spectra_of(fixed, same, np.ones(len(self._corners), bool))
 
-    def matched(self, moving: Picture, transform: Transform, reach: int) -> Matches:
+    def matched(self, moving: SignalReader, transform: PointMap, reach: int) -> Matches:
         """`reach` is the farthest shift, in the windows' pixels."""
         there = transform(self._centres[self._is_used])
         overlaps = np.asarray(((there >= 0) & (there <= moving.extent)).all(-1))
@@ -95,7 +97,9 @@ class Windows:
             agrees[is_tried] = is_distinct & (np.hypot(*found.shifts.T) < _AGREEING_SHIFT)
         return Matches(self._centres, self._step, self.scale, shifts, weights, sharpness, agrees)
 
-    def _spectra_of(self, picture: Picture, transform: Transform, chosen: NDArray[np.bool_]) -> Any:
+    def _spectra_of(
+        self, picture: SignalReader, transform: PointMap, chosen: NDArray[np.bool_]
+    ) -> Any:
         if not chosen.any():
             return np.empty((0, WINDOW, WINDOW // 2 + 1), np.complex64)
         seen = picture.seen_through(transform, self._extent, self.scale)

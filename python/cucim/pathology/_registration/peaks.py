@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import fft
 
-from cucim._slides.transform import Points
+from cucim._slides.point_map import Points
 
 _RADIUS, _SLOPE_STEP = 3.5, 2  # of a peak; and how far from it its fall is taken
 

@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from cucim._native import Pixels
 from cucim._slides.exchange import to_numpy
+from cucim._slides.point_map import PointMap, Points
 from cucim._slides.reader import SlideReader
 from cucim._slides.slide import Slide
-from cucim._slides.transform import Points, Transform
 from cucim._slides.view import channel_index
 from cucim._slides.warping import PixelGrid, Warp
 from cucim.pathology._regions.channels import nuclear_channel
@@ -79,7 +79,7 @@ class Signal:
 
 
 @dataclass(frozen=True)
-class Picture:
+class SignalReader:
     """Windows of a signal, at any scale and through any transform."""
 
     slide: SlideReader
@@ -102,13 +102,13 @@ class Picture:
     def extent(self) -> NDArray[np.int64]:
         return extent_of(self.slide)
 
-    def seen_through(self, transform: Transform, extent: Any, scale: float) -> "Picture":
+    def seen_through(self, transform: PointMap, extent: Any, scale: float) -> "SignalReader":
         """With one level, whose pixels are `scale` of those of the transform's own `extent`."""
         width, height = np.ceil(np.divide(extent, scale)).astype(int).tolist()
         warped = self.slide.warped(
             Warp(PixelGrid([(width, height)], [scale], None, None), transform)
         )
-        return Picture(warped, self.signal, self.gpu)
+        return SignalReader(warped, self.signal, self.gpu)
 
     def pixels(self, corners: Points, size: tuple[int, int]) -> NDArray[Any]:
         """At whole pixels of its first level. A window with a damaged tile is blank."""
@@ -132,8 +132,8 @@ class Picture:
 class Section:
     """One of the two slides."""
 
-    full: Picture
-    overview: Picture
+    full: SignalReader
+    overview: SignalReader
     thumbnail: NDArray[Any]
 
     @classmethod
@@ -142,8 +142,8 @@ class Section:
         if min(pixels.shape[:2]) < _SMALLEST_SIDE:
             raise ValueError(f"{slide.described.path} is too small or too narrow to register")
         signal = Signal.of(slide, pixels, channel)
-        overview = Picture.of_plane(signal(pixels[..., list(signal.channels)]))
-        return cls(Picture(slide, signal, gpu), overview, pixels)
+        overview = SignalReader.of_plane(signal(pixels[..., list(signal.channels)]))
+        return cls(SignalReader(slide, signal, gpu), overview, pixels)
 
     @property
     def name(self) -> str:

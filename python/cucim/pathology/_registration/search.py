@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import fft, ndimage
 
-from cucim._slides.transform import Transform
+from cucim._slides.point_map import PointMap
 
-from .pictures import GLASS, Picture, Plane
+from .pictures import GLASS, Plane, SignalReader
 from .threads import in_threads
 
 _SIDE, _LARGEST_SIDE = 80, 256  # of the tissue, in the pixels that are searched
@@ -18,7 +18,7 @@ _POSES, _STEPS_BETWEEN_POSES = 6, 3
 _FAINTEST = 0.03  # of the signal, below which there is no tissue
 
 
-class Box(NamedTuple):
+class Bounds(NamedTuple):
     """Around the tissue of a picture."""
 
     corner: NDArray[np.float64]
@@ -30,12 +30,12 @@ class Box(NamedTuple):
         return float(self.size.prod() ** 0.5)
 
 
-def shrunk(picture: Picture, corner: Any, size: Any, scale: float) -> Plane:
-    shift = Transform.of_affine(np.column_stack([np.eye(2), corner]), size)
+def shrunk(picture: SignalReader, corner: Any, size: Any, scale: float) -> Plane:
+    shift = PointMap.of_affine(np.column_stack([np.eye(2), corner]), size)
     return picture.seen_through(shift, size, scale).whole()
 
 
-def tissue_in(picture: Picture) -> tuple[NDArray[np.bool_], float]:
+def tissue_in(picture: SignalReader) -> tuple[NDArray[np.bool_], float]:
     """A rough mask, and the size of its pixels."""
     scale = max(1.0, picture.extent.max() / _LARGEST_SIDE)
     signal = shrunk(picture, (0, 0), picture.extent, scale) - GLASS
@@ -43,7 +43,7 @@ def tissue_in(picture: Picture) -> tuple[NDArray[np.bool_], float]:
     return ndimage.binary_opening(ndimage.maximum_filter(is_tissue, 2), iterations=2), scale
 
 
-def box_of(picture: Picture) -> Box | None:
+def box_of(picture: SignalReader) -> Bounds | None:
     is_tissue, scale = tissue_in(picture)
     if not is_tissue.any():
         return None
@@ -51,11 +51,11 @@ def box_of(picture: Picture) -> Box | None:
     margin = (np.ptp(points, axis=0).max() + scale) / 20
     first = np.maximum(points.min(0) - margin, 0)
     last = np.minimum(points.max(0) + scale + margin, picture.extent)
-    return Box(first, last - first, len(points) * scale**2)
+    return Bounds(first, last - first, len(points) * scale**2)
 
 
 def likely_poses(
-    fixed: Picture, moving: Picture, boxes: tuple[Box, Box], ratio: float
+    fixed: SignalReader, moving: SignalReader, boxes: tuple[Bounds, Bounds], ratio: float
 ) -> list[NDArray[np.float64]]:
     """Affine maps from fixed to moving, which has `ratio` pixels in one of the fixed's."""
     if boxes[1].side / ratio > 1.2 * boxes[0].side:  # the smaller is the one that is turned

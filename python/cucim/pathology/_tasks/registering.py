@@ -16,8 +16,8 @@ from cucim._jobs.lists import absolute, read_pairs
 from cucim._jobs.names import file_name
 from cucim._jobs.task import Assignment, Result, Task
 from cucim._slides.devices import best_gpu
+from cucim._slides.point_map import PointMap
 from cucim._slides.reader import SlideReader
-from cucim._slides.transform import Transform
 from cucim._writing import write
 from cucim._writing.containers import CONTAINERS
 from cucim._writing.guard import refuse_to_replace
@@ -130,17 +130,17 @@ def _entries(slides: Sequence[str]) -> list[Entry]:
     return list(fixed_of.values())
 
 
-def _overlays(fixed: Section, moving: Section, transform: Transform) -> bytes:
+def _overlays(fixed: Section, moving: Section, transform: PointMap) -> bytes:
     """Before, the two are only at one scale with their middles together."""
     extent = fixed.full.extent
     shift = (moving.full.extent - transform.scale * extent) / 2
-    before = Transform.of_affine(np.column_stack([transform.scale * np.eye(2), shift]), extent)
+    before = PointMap.of_affine(np.column_stack([transform.scale * np.eye(2), shift]), extent)
     scale = max(1, extent.max() / _PICTURE_SIDE)
 
-    def shown(section: Section, laid: Transform) -> Any:
+    def shown(section: Section, laid: PointMap) -> Any:
         offsets = (laid.offsets / section.reduction).astype(np.float32)
         small = replace(laid, affine=laid.affine / section.reduction[:, None], offsets=offsets)
         return section.overview.seen_through(small, extent, scale).whole() - GLASS
 
-    same = Transform.of_affine(np.eye(2, 3), extent)
+    same = PointMap.of_affine(np.eye(2, 3), extent)
     return draw_overlays(shown(fixed, same), shown(moving, before), shown(moving, transform))

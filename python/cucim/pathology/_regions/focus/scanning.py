@@ -24,7 +24,7 @@ _BATCH_BYTES_ON_HOST, _BATCH_BYTES_ON_GPU = 48 << 20, 128 << 20
 _TILES_AT_ONCE = 256
 
 
-class Scan(NamedTuple):
+class Scanned(NamedTuple):
     differences: NDArray[np.float32]  # (down, across, lags); NaN in squares that were not seen
     damaged: NDArray[np.int64]  # tiles, as level-0 (left, top, right, bottom)
 
@@ -37,7 +37,7 @@ def scan(
     gpu: int | None,
     threads: int = 0,
     show: Callable[[int, int], None] = lambda done, total: None,
-) -> Scan:
+) -> Scanned:
     """Of the blocks that `mask`, which spans the slide, touches."""
     view, extent, square = slide.view({}, gpu), extent_of(slide), SQUARE * bin
     across = max(1, min(_BLOCK_SIDE // square, -(-extent.max() // square)))
@@ -68,7 +68,7 @@ def scan(
     joined = found.swapaxes(1, 2).reshape(len(found) * across, -1, len(LAGS))
     whole_across, whole_down = extent // square
     joined[whole_down:] = joined[:, whole_across:] = np.nan  # they reach over the slide's edge
-    return Scan(joined, _damaged_tiles(slide.view({}, None), corners[failed], side))
+    return Scanned(joined, _damaged_tiles(slide.view({}, None), corners[failed], side))
 
 
 def _damaged_tiles(view: View, blocks: Locations, side: int) -> NDArray[np.int64]:

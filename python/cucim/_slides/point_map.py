@@ -14,7 +14,7 @@ _MOST_ROUNDS, _CLOSE_ENOUGH = 40, 1e-4  # in the source's pixels
 
 
 @dataclass(frozen=True, eq=False)
-class Transform:
+class PointMap:
     """An affine map plus offsets, which are given on a square grid and bilinear between."""
 
     affine: NDArray[np.float64]  # (2, 3)
