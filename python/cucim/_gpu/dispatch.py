@@ -74,7 +74,7 @@ def dispatch(
             leading = itertools.takewhile(lambda name: name in images and name in given, positional)
             args = [kept.pop(name) for name in leading]
             result = (host or scikit_image_twin(on_gpu))(*args, **kept)
-            if keeps_double or not is_single() or given.get("out") is not None:
+            if keeps_double or not is_single(on_gpu=False) or given.get("out") is not None:
                 return result
             if single_like:
                 return narrowed(result) if _gives_single(given.get(single_like)) else result

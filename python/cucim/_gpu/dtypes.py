@@ -13,12 +13,12 @@ FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 SMALL_INTEGERS = "?bBhH"  # the codes of the types whose every value float32 holds
 
 
-def float_type(*dtypes: np.dtype | type) -> np.dtype:
+def float_type(*dtypes: np.dtype | type, on_gpu: bool = True) -> np.dtype:
     """The type in which images of these types are computed, under the user's `float_precision`.
 
     That can change, so whatever is cached must have the result in its key.
     """
-    return _float_type("efF" + SMALL_INTEGERS if is_single() else "efF", *dtypes)
+    return _float_type("efF" + SMALL_INTEGERS if is_single(on_gpu) else "efF", *dtypes)
 
 
 def reference_float_type(*dtypes: np.dtype | type) -> np.dtype:

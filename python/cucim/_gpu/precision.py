@@ -8,7 +8,7 @@ from typing import Self
 
 from cucim._settings import using_settings
 
-_NAMES = "double", "single"
+_NAMES = "auto", "double", "single"
 
 
 class _Choice(threading.local):
@@ -22,10 +22,11 @@ _of_the_process = types.SimpleNamespace(name=None)
 class float_precision:
     """Choose the float type of images of booleans and of 8- and 16-bit integers.
 
-    With "double", the default, they give float64, as in scikit-image. With "single" they give
-    float32, as in cuCIM, which takes half the memory and is much faster on consumer GPUs. The
-    choice holds from this call on or, in a `with` statement, until the end of the block. It
-    overrides the variable `CUCIM_FLOAT` and the key `float` of the settings file.
+    With "double" they give float64, as in scikit-image. With "single" they give float32, as in
+    cuCIM, which takes half the memory and is much faster on consumer GPUs. The default is "auto":
+    single for an image on the GPU, and double for a NumPy image. The choice holds from this call on
+    or, in a `with` statement, until the end of the block. It overrides the variable `CUCIM_FLOAT`
+    and the key `float` of the settings file.
 
     A choice in the main thread holds for every thread that has not made its own, so make it while
     no other thread is processing an image. Spawned processes see only the variable and the file.
@@ -49,8 +50,10 @@ class float_precision:
         _exchange(self._previous)
 
 
-def is_single() -> bool:
-    return (_of_this_thread.name or _of_the_process.name or _configured()) == "single"
+def is_single(on_gpu: bool = True) -> bool:
+    """Whether results have cuCIM's types, and not scikit-image's."""
+    name = _of_this_thread.name or _of_the_process.name or _configured()
+    return on_gpu if name == "auto" else name == "single"
 
 
 def _exchange(name: str | None) -> str | None:
@@ -65,10 +68,10 @@ def _configured() -> str:
     if variable := os.environ.get("CUCIM_FLOAT"):
         return _checked(variable, "CUCIM_FLOAT")
     with using_settings() as settings:
-        return _checked(settings.get("float", "double"), "float")
+        return _checked(settings.get("float", "auto"), "float")
 
 
 def _checked(name: object, title: str) -> str:
     if not isinstance(name, str) or name.strip().lower() not in _NAMES:
-        raise ValueError(f"{title} must be 'single' or 'double', not {name!r}")
+        raise ValueError(f"{title} must be 'auto', 'single' or 'double', not {name!r}")
     return name.strip().lower()

@@ -18,8 +18,10 @@ from cucim.skimage import (
     img_as_float,
     measure,
     morphology,
+    registration,
     util,
 )
+from cucim.skimage.restoration.uft import ir2tf
 from support.cases import TABLED, assert_matches, blobs, load_every_table, noise
 from support.doubles import run_python
 
@@ -35,8 +37,10 @@ KEEP_DOUBLE = """
     threshold_li threshold_mean variation_of_information
 """
 
-# One takes no picture, one gives a list on the host, and one gives bytes.
-LEFT_OUT = "structure_tensor_eigenvalues", "inertia_tensor_eigvals", "reconstruction"
+# One takes no picture, one gives a list on the host, and the types of the rest are tested below.
+LEFT_OUT = """
+    structure_tensor_eigenvalues inertia_tensor_eigvals reconstruction label phase_cross_correlation
+"""
 
 load_every_table()
 
@@ -71,7 +75,7 @@ def _first_cases():
     """For each function, the first of its cases that can be run on bytes."""
     for function, cases in TABLED.items():
         changed = (_of_bytes(one) for one in cases.values() if "out" not in one.kwargs)
-        if function.__name__ not in LEFT_OUT and (one := next(filter(None, changed), None)):
+        if function.__name__ not in LEFT_OUT.split() and (one := next(filter(None, changed), None)):
             yield one
 
 
@@ -84,7 +88,10 @@ def test_bytes_give_single_precision_on_both_sides(one):
     usual = one.call(cp.asarray)  # also so that a plan cached for double precision would show
     with float_precision("single"):
         result, on_host = one.call(cp.asarray), _floats(one.call(np.array))
+    with float_precision("auto"):
+        by_default = [[it.dtype for it in _floats(one.call(to))] for to in (cp.asarray, np.array)]
     on_gpu = _floats(result)
+    assert by_default == [[it.dtype for it in side] for side in (on_gpu, in_double)]
     if not on_gpu:
         assert_matches(to_host(result), to_host(usual), on_gpu=False, single=True)
     for ours, theirs, expected in zip(on_gpu or on_host, on_host, in_double, strict=True):
@@ -132,6 +139,24 @@ def test_types_that_are_not_the_images_float_type(xp):
         assert filters.gaussian(image, out=xp.empty(image.shape)).dtype == "float64"
 
 
+def test_by_default_each_side_has_its_own_librarys_types():
+    labels = noise((9, 8), "uint8") % 3
+    blur = filters.LPIFilter2D(lambda rows, columns: 1 / (1 + rows**2 + columns**2))
+    calls = [measure.label, img_as_float, measure.moments_coords, blur]
+    calls += [
+        lambda it: exposure.rescale_intensity(it, out_range=(0, 1)),
+        lambda it: ir2tf(it, (9, 9)).real,
+    ]
+    with float_precision("auto"):
+        types = [[it(to(labels)[:, :2]).dtype for it in calls] for to in (cp.asarray, np.array)]
+        np.testing.assert_array_equal(
+            measure.label(cp.asarray(labels)).get(), measure.label(labels)
+        )
+        moved = cp.asarray(labels), cp.asarray(np.roll(labels, 2, 1))
+        assert registration.phase_cross_correlation(*moved)[0] == (0, -2)
+    assert types == [["i4", *["f4"] * 5], ["i8", *["f8"] * 5]]
+
+
 def _type_of_bytes():
     return img_as_float(np.zeros(1, "u1")).dtype.name
 
@@ -162,8 +187,12 @@ def test_threads_follow_the_main_one_until_they_choose():
         ("{}", "SINGLE", "float32"),
         ('{"Float": "single"} // as cuCIM', "", "float32"),
         ('{"float": "single"}', "double", "float64"),
-        ("{}", "32", "CUCIM_FLOAT must be 'single' or 'double', not '32'"),
-        ('{"float": 32}', "", "cucim.json cannot be used: float must be 'single' or 'double'"),
+        ("{}", "32", "CUCIM_FLOAT must be 'auto', 'single' or 'double', not '32'"),
+        (
+            '{"float": 32}',
+            "",
+            "cucim.json cannot be used: float must be 'auto', 'single' or 'double'",
+        ),
     ],
 )
 def test_the_variable_and_the_settings_file(tmp_path, settings, variable, outcome):

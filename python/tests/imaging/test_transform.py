@@ -165,6 +165,26 @@ def test_estimates_take_gpu_arrays(kind):
     assert_matches(ours(cp.asarray(MOVED)), theirs(MOVED))
 
 
+@covers(t.ThinPlateSplineTransform)
+def test_a_thin_plate_spline_warps_on_the_gpu():
+    ours = t.ThinPlateSplineTransform.from_estimate(cp.asarray(POINTS), cp.asarray(MOVED))
+    theirs = reference.ThinPlateSplineTransform.from_estimate(POINTS, MOVED)
+    assert_matches(ours(cp.asarray(POINTS)), theirs(POINTS))
+    image = noise((23, 31))
+    for transform in ours, theirs:
+        assert_matches(t.warp(cp.asarray(image), transform), reference.warp(image, theirs))
+    with pytest.raises(ValueError, match="undefined"):
+        t.ThinPlateSplineTransform()(cp.asarray(POINTS))
+
+
+def test_a_cubic_warp_stays_in_the_range_that_all_channels_share():
+    """cuCIM does not clip by default, so its channels are independent, and they overshoot."""
+    image = cp.asarray((noise((16, 16, 2)) > 0.5) * [1.0, 0.5])
+    clipped, free = (t.warp_polar(image, channel_axis=2, order=3, clip=it) for it in (None, False))
+    assert (clipped.min(), clipped.max()) == (0, 1) and free.min() < 0
+    assert_matches(free[..., 1], t.warp_polar(image[..., 1], order=3, clip=False).get())
+
+
 def test_sums_and_inverses_still_take_gpu_arrays():
     chain = (t.AffineTransform(shear=0.2) + t.SimilarityTransform(scale=2)).inverse
     expected = (

@@ -57,7 +57,7 @@ def host_histogram(image: Array, nbins: int = 256) -> tuple[np.ndarray, np.ndarr
 
 def _distribution_on_host(image: np.ndarray, **options: Any) -> tuple[np.ndarray, np.ndarray]:
     shares, centers = skimage.exposure.cumulative_distribution(image, **options)
-    return shares.astype(FLOAT64) if is_single() else shares, centers
+    return shares.astype(FLOAT64) if is_single(on_gpu=False) else shares, centers
 
 
 @dispatch("image", host=_distribution_on_host, keeps_double=True)

@@ -21,7 +21,7 @@ OPERATIONS = Operations(__file__, "intensity.cu", exact=True)
 def _rescale_on_host(image: Array, **ranges: Any) -> Array:
     result = scikit_image_twin(rescale_intensity)(image, **ranges)
     is_pair = not isinstance(ranges.get("out_range", "dtype"), str | type)
-    return result.astype(float_type(image.dtype), copy=False) if is_pair else result
+    return result.astype(float_type(image.dtype, on_gpu=False), copy=False) if is_pair else result
 
 
 @dispatch("image", host=_rescale_on_host, keeps_double=True)

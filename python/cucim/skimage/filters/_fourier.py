@@ -75,7 +75,8 @@ class LPIFilter2D:
     def _filter(self, data: Array, shape: Callable[[Array], Array], undoes_delay: bool) -> Array:
         """Apply `shape(transfer function)`, padded so that nothing wraps around."""
         data = require_2d(to_gpu(data) if is_on_gpu(data) else np.asarray(data))
-        xp, data = array_module(data), data.astype(float_type(data.dtype), copy=False)
+        real = float_type(data.dtype, on_gpu=is_on_gpu(data))
+        xp, data = array_module(data), data.astype(real, copy=False)
         padded = [2 * size - 1 for size in data.shape]
         result = xp.fft.ifftn(
             xp.fft.fftn(data, padded, (0, 1)) * shape(self._transfer(data, padded))

@@ -4,6 +4,7 @@ from cucim._gpu import label as family
 from cucim._gpu.arrays import Array
 from cucim._gpu.dispatch import dispatch
 from cucim._gpu.pointwise import cast
+from cucim._gpu.precision import is_single
 
 
 @dispatch("label_image")
@@ -15,8 +16,9 @@ def label(
 ) -> Array | tuple[Array, int]:
     """Number the connected areas of equal value from 1, in raster order. The background gets 0.
 
-    Neighbours differ along at most `connectivity` axes, by default any number. Labels are int32
-    for a boolean image and int64 for any other.
+    Neighbours differ along at most `connectivity` axes, by default any number. Labels are int32,
+    as in cuCIM. With scikit-image's types (see `float_precision`), they are int64 unless the image
+    is boolean.
     """
     ndim = label_image.ndim
     connectivity = ndim if connectivity is None else connectivity
@@ -28,7 +30,8 @@ def label(
         background = int(background or 0)
         if label_image.dtype.kind not in "iu" or not _fits(background, label_image.dtype):
             label_image = cast(label_image, np.int64)
-        labels, count = family.label(label_image, connectivity, background, np.int64)
+        dtype = np.int32 if is_single() else np.int64
+        labels, count = family.label(label_image, connectivity, background, dtype)
     return (labels, int(count)) if return_num else labels
 
 

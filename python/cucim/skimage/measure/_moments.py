@@ -80,7 +80,8 @@ def moments_coords_central(coords: Any, center: Any = None, order: int = 3) -> A
     """The moments of points about `center`, by default their mean."""
     if not any(map(is_on_gpu, coords if isinstance(coords, tuple) else [coords])):
         moments = scikit_image_twin(moments_coords_central)(coords, to_host(center), order)
-        return moments.astype(float_type(np.asarray(coords).dtype)) if is_single() else moments
+        is_narrowed = is_single(on_gpu=False)
+        return moments.astype(float_type(np.asarray(coords).dtype)) if is_narrowed else moments
     points = cp.stack([*map(to_gpu, coords)], -1) if isinstance(coords, tuple) else to_gpu(coords)
     if points.ndim != 2 or points.size == 0:
         raise ValueError(

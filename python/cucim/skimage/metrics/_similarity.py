@@ -27,7 +27,7 @@ _TRUNCATE = 3.5
 
 def _on_host(im1: Array, im2: Array, **options: Any) -> Any:
     result = scikit_image_twin(structural_similarity)(im1, im2, **options)
-    if not is_single() or float_type(im1.dtype) != FLOAT32:
+    if not is_single(on_gpu=False) or float_type(im1.dtype) != FLOAT32:
         return result
     mean, *maps = result if isinstance(result, tuple) else (result,)
     mean = mean if options.get("channel_axis") is None else narrowed(mean)

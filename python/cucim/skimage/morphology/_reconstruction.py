@@ -23,7 +23,8 @@ _SOURCE = Source(__file__, "extrema.cu")
 
 def _reconstruct_on_host(seed: np.ndarray, mask: np.ndarray, **options: Any) -> np.ndarray:
     result = skimage.morphology.reconstruction(seed, mask, **options)
-    return result.astype(np.result_type(seed, mask), copy=False) if is_single() else result
+    common = np.result_type(seed, mask)
+    return result.astype(common, copy=False) if is_single(on_gpu=False) else result
 
 
 @takes_footprint_shapes
@@ -41,9 +42,9 @@ def reconstruction(
 ) -> Array:
     """Dilate `seed` under `mask`, or erode it above `mask`, until nothing changes.
 
-    `offset` is the footprint's centre. The result is a float image or, as in cuCIM under
-    `float_precision("single")`, of the images' common type. `reconstruct_on_cpu` has no effect:
-    every footprint runs where the image is.
+    `offset` is the footprint's centre. The result has the images' common type, as in cuCIM; with
+    scikit-image's types (see `float_precision`) it is a float image. `reconstruct_on_cpu` has no
+    effect: every footprint runs where the image is.
     """
     if seed.shape != mask.shape:
         raise AssertionError(f"the seed has shape {seed.shape}, and the mask {mask.shape}")

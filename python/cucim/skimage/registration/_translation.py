@@ -9,6 +9,7 @@ import numpy as np
 from cucim._gpu.arrays import Array, cp
 from cucim._gpu.dispatch import dispatch
 from cucim._gpu.dtypes import float_type
+from cucim._gpu.precision import is_single
 from cucim.skimage._shared.checks import require_one_shape
 from cucim.skimage._shared.fourier import Convolver
 from cucim.skimage._shared.sample_types import as_float
@@ -26,12 +27,13 @@ def phase_cross_correlation(
     moving_mask: Array | None = None,
     overlap_ratio: float = 0.3,
     normalization: str | None = "phase",
-) -> tuple[Array, float, float]:
+) -> tuple[Array | tuple[float, ...], float, float]:
     """The shift that registers the moving image, to 1 / `upsample_factor` of a pixel; the error
     that is left; and the difference in phase.
 
     `disambiguate` chooses among shifts that differ by the image's size. With masks of the valid
-    pixels, the shift is whole, and the other two results are NaN.
+    pixels, the shift is whole, and the other two results are NaN. Without masks, the shift of
+    images on the GPU is a tuple, as in cuCIM, or under `float_precision("double")` an array.
     """
     if reference_mask is not None or moving_mask is not None:
         masks = [reference_mask if moving_mask is None else moving_mask] * 2
@@ -64,7 +66,12 @@ def phase_cross_correlation(
         images = images if space.lower() == "real" else [cp.fft.ifftn(one) for one in spectra]
         shift = _unwrapped(images[0], images[1], shift)
     error = math.sqrt(abs(1 - abs(peak) ** 2 / energy)) if energy else np.nan
-    return cp.asarray(shift), real.type(error), real.type(np.angle(peak))
+    numbers = tuple(shift.astype(int if upsample_factor == 1 else float).tolist())
+    return (
+        numbers if is_single() else cp.asarray(shift),
+        real.type(error),
+        real.type(np.angle(peak)),
+    )
 
 
 def _peak(correlation: Array) -> tuple[np.ndarray, complex]:

@@ -70,7 +70,8 @@ def rolling_ball(
     if factor == 1:
         return roll(image).astype(image.dtype, copy=False)
     small_shape = [max(round(size / factor), 1) for size in image.shape]
-    small = resize(image.astype(float_type(image.dtype)), small_shape, 1, anti_aliasing=True)
+    real = float_type(image.dtype, on_gpu=is_on_gpu(image))
+    small = resize(image.astype(real), small_shape, 1, anti_aliasing=True)
     background = resize(roll(small), image.shape, 1)
     return (background if image.dtype.kind == "f" else background.round()).astype(image.dtype)
 

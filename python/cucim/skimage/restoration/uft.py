@@ -83,7 +83,7 @@ def ir2tf(
 ) -> Array:
     """The transfer function, for images of `shape`, of an impulse response about its middle."""
     xp, axes = array_module(imp_resp), tuple(range(-(dim or imp_resp.ndim), 0))
-    response = xp.zeros(shape, float_type(imp_resp.dtype))
+    response = xp.zeros(shape, float_type(imp_resp.dtype, on_gpu=xp is not np))
     response[tuple(map(slice, imp_resp.shape))] = imp_resp
     centred = xp.roll(response, [-(imp_resp.shape[axis] // 2) for axis in axes], axes)
     return (xp.fft.rfftn if is_real else xp.fft.fftn)(centred, None, axes)

@@ -7,11 +7,11 @@ from ._geometric import (
     PolynomialTransform,
     ProjectiveTransform,
     SimilarityTransform,
+    ThinPlateSplineTransform,
     estimate_transform,
     matrix_transform,
 )
 from ._host_only import (
-    ThinPlateSplineTransform,
     frt2,
     hough_circle,
     hough_circle_peaks,

@@ -11,7 +11,7 @@ from cucim._gpu.arrays import Array, cp, is_on_gpu, to_gpu, to_host
 from cucim._gpu.dispatch import dispatch
 from cucim._gpu.pointwise import Channels, Operations
 
-_OPERATIONS = Operations(__file__, "triangles.cu")
+_OPERATIONS = Operations(__file__, "point_maps.cu")
 
 
 def homography_of(mapping: Any) -> np.ndarray | None:
@@ -58,11 +58,23 @@ def _map_by_triangles(transform: Any, points: Array) -> Array:
     return operation.map(Channels(points), dtype=np.float64, channels=2)
 
 
+def _map_by_spline(transform: Any, points: Array) -> Array:
+    if (weights := transform._spline_mappings) is None:
+        raise ValueError("the transform is undefined: make it with from_estimate")
+    if points.ndim != 2 or points.shape[1] != 2:
+        raise ValueError(f"points must have shape (N, 2), not {points.shape}")
+    anchors = np.vstack([transform.src, np.zeros((3, 2))])  # the affine terms have none
+    table = to_gpu(np.hstack([anchors, weights]))
+    operation = _OPERATIONS("MapBySpline", fields=(table, len(transform.src)))
+    return operation.map(Channels(points), dtype=np.float64, channels=2)
+
+
 _ON_GPU = {
     host.ProjectiveTransform: _project,
     host.FundamentalMatrixTransform: _homogeneous_product,
     host.PolynomialTransform: _evaluate_polynomial,
     host.PiecewiseAffineTransform: _map_by_triangles,
+    host.ThinPlateSplineTransform: _map_by_spline,
 }
 
 
@@ -78,17 +90,13 @@ def _unless_implied(dimensionality: int | None, matrix: Array | None) -> int | N
     return None if matrix is not None and dimensionality == 2 else dimensionality
 
 
-class _TakesGpuArrays:
+class _MapsGpuPoints:
     """Points are mapped where they live. Estimates, from a few points, are made on the host."""
 
     def __call__(self, coords: Array) -> Array:
         if is_on_gpu(coords):
             return taking_gpu_arrays(self)(to_gpu(coords))
         return super().__call__(coords)  # type: ignore[misc]
-
-    def residuals(self, src: Array, dst: Array) -> Array:
-        found = _from_gpu(super().residuals, src, dst)  # type: ignore[misc]
-        return to_gpu(found) if is_on_gpu(src) else found
 
     @classmethod
     def from_estimate(cls, *args: Any, **kwargs: Any) -> Any:
@@ -98,6 +106,12 @@ class _TakesGpuArrays:
 
     def estimate(self, *args: Any, **kwargs: Any) -> bool:
         return _from_gpu(super().estimate, *args, **kwargs)  # type: ignore[misc]
+
+
+class _TakesGpuArrays(_MapsGpuPoints):
+    def residuals(self, src: Array, dst: Array) -> Array:
+        found = _from_gpu(super().residuals, src, dst)  # type: ignore[misc]
+        return to_gpu(found) if is_on_gpu(src) else found
 
 
 class _Projective(_TakesGpuArrays):
@@ -206,6 +220,10 @@ class PolynomialTransform(_TakesGpuArrays, host.PolynomialTransform):
 
 class PiecewiseAffineTransform(_TakesGpuArrays, host.PiecewiseAffineTransform):
     """An affine transform for each triangle between control points; -1 outside them."""
+
+
+class ThinPlateSplineTransform(_MapsGpuPoints, host.ThinPlateSplineTransform):
+    """The smoothest map that takes each control point to its target."""
 
 
 _BY_NAME: dict[str, Any] = {

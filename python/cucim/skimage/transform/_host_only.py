@@ -4,7 +4,6 @@ from skimage import transform
 
 from cucim.skimage._shared.host_only import host_only
 
-ThinPlateSplineTransform = host_only(transform.ThinPlateSplineTransform, __name__)
 frt2 = host_only(transform.frt2, __name__)
 hough_circle = host_only(transform.hough_circle, __name__)
 hough_circle_peaks = host_only(transform.hough_circle_peaks, __name__)

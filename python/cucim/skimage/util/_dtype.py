@@ -19,7 +19,8 @@ def dtype_limits(image: Array, clip_negative: bool = False) -> tuple[int, int]:
 def img_as_float(image: Array, force_copy: bool = False) -> Array:
     """The image as floats in [0, 1], or [-1, 1] if it is signed. Floats keep their precision.
 
-    Others give float64, or float32 as `float_precision` says.
+    Small integers give float32 on the GPU and float64 on the host, unless `float_precision` says
+    otherwise.
     """
     dtype = image.dtype if image.dtype.kind == "f" else _real_type(image.dtype)
     return convert(image, dtype, force_copy)

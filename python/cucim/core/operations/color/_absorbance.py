@@ -68,7 +68,7 @@ def absorbance_to_image(
     array([255,  51], dtype=uint8)
     """
     absorbance, dtype = as_array(absorbance), np.dtype(dtype)
-    real = float_type(absorbance.dtype)
+    real = float_type(absorbance.dtype, on_gpu=is_on_gpu(absorbance))
     if is_on_gpu(absorbance):
         return light_of(source_intensity, real, dtype).map(absorbance, dtype=dtype)
     light = np.exp(-absorbance.astype(real)) * _positive(source_intensity)

@@ -43,7 +43,7 @@ def apply(
         window = Footprint.of(flags, window.centre)
     if backend == "histogram" and not has_histogram(image, window):
         raise ValueError("the histogram backend takes uint8 and up to 65,535 footprint pixels")
-    dtype = _entropy_type() if statistic.name == "Entropy" else image.dtype
+    dtype = float_type(np.uint8) if statistic.name == "Entropy" else image.dtype
     dtype = dtype if out is None else out.dtype
     is_morphology = backend == "auto" and mask is None and window.array()[window.centre]
     if is_morphology and statistic.name in ("Minimum", "Maximum"):
@@ -79,12 +79,9 @@ def on_host(
         along = _axis_shifts(image.ndim, [given.get(key, 0) for key in _SHIFTS], shifts)
         given.update(zip(_SHIFTS, along[::-1] if image.ndim == 2 else along, strict=False))
     result = getattr(rank, name)(image, **given)
-    is_new_entropy = name == "entropy" and given.get("out") is None
-    return result.astype(_entropy_type(), copy=False) if is_new_entropy else result
-
-
-def _entropy_type() -> np.dtype:
-    return float_type(np.uint8)
+    if name == "entropy" and given.get("out") is None:
+        return result.astype(float_type(np.uint8, on_gpu=False), copy=False)
+    return result
 
 
 def _samples(image: Array, cast_to_uint8: bool) -> Array:

@@ -1,4 +1,4 @@
-// A piecewise affine map of points, as a pointwise operation.
+// Maps of points that follow control points, as pointwise operations.
 
 #include "pointwise.cuh"
 
@@ -26,5 +26,30 @@ struct MapByTriangles {
                affine[1][0] * x + affine[1][1] * y + affine[1][2]}};
     }
     return {{-1, -1}};
+  }
+};
+
+struct SplineTerm {
+  double anchor[2], weight[2];
+};
+
+struct MapBySpline {
+  const SplineTerm* terms;  // one for each control point, and then those of 1, x and y
+  i64 count;
+
+  template <class T>
+  __device__ Pixel<double, 2> operator()(const Pixel<T, 2>& point) const {
+    constexpr double kFloor = 1e-8;  // under the logarithm, as when the weights were fitted
+    const double affine[3] = {1, double(point[0]), double(point[1])};
+    Pixel<double, 2> moved{{0, 0}};
+    for (i64 which = 0; which < count + 3; ++which) {
+      const SplineTerm& term = terms[which];
+      const double dx = affine[1] - term.anchor[0], dy = affine[2] - term.anchor[1];
+      const double square = dx * dx + dy * dy;
+      const double basis = which < count ? square * log(square + kFloor) : affine[which - count];
+      moved[0] += basis * term.weight[0];
+      moved[1] += basis * term.weight[1];
+    }
+    return moved;
   }
 };
