@@ -18,8 +18,8 @@ ENCODERS = {
 
 def halved(pixels):
     pixels = np.pad(pixels, [(0, len(pixels) % 2), (0, pixels.shape[1] % 2), (0, 0)], "edge")
-    blocks = pixels.reshape(len(pixels) // 2, 2, -1, 2, pixels.shape[2])
-    return blocks.mean((1, 3)).astype(pixels.dtype)
+    total = sum(pixels[y::2, x::2].astype("f4") for y, x in np.ndindex(2, 2))
+    return (total / 4).astype(pixels.dtype)
 
 
 class _Index:

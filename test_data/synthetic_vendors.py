@@ -1,6 +1,7 @@
 """Small files in the styles of scanners other than Aperio's, from their public descriptions."""
 
 import base64
+import re
 import struct
 from pathlib import Path
 
@@ -63,11 +64,7 @@ def write_ndpi(path, planes, coding="444", lists_restarts=True, start=16):
         for focus, picture in planes.items():
             stream = streams[focus] = encode_jpeg(picture, coding, restart_marker_blocks=4)
             scan = len(stream) - len(jpeg_segments(stream)[1]) + 14
-            marks = [
-                n + 2
-                for n in range(scan, len(stream) - 1)
-                if stream[n] == 0xFF and 0xD0 <= stream[n + 1] < 0xD8
-            ]
+            marks = [it.end() for it in re.compile(b"\xff[\xd0-\xd7]").finditer(stream, scan)]
             file.seek(start)
             file.write(stream + struct.pack(f"<II{len(marks) + 1}I", 40000, 1, scan, *marks))
             rational = start + len(stream)

@@ -46,7 +46,10 @@ class ReleasedGil {
 class HeldGil {
  public:
   HeldGil() {
+    const bool is_new_to_python = !PyGILState_GetThisThreadState();
     unless_exiting([&] { state_ = PyGILState_Ensure(); });
+    // Reading threads last, so they keep their state: making one maps memory, with the GIL held.
+    if (is_new_to_python) PyGILState_Ensure();
   }
   HeldGil(const HeldGil&) = delete;
   ~HeldGil() { PyGILState_Release(state_); }

@@ -202,6 +202,7 @@ void bind_levels(py::module_& module) {
       .def("tile_kinds", tile_kinds)
       .def("gaps_in", gaps_in)
       .def_readonly("fill", &Level::fill)
+      .def_readonly("intervals_in_tile", &Level::intervals_in_tile)
       .def_property_readonly("is_mosaic",
                              [](const Level& self) { return bool(self.grid.placement); })
       .def_property_readonly("stored_size", [](const Level& self) { return self.grid.image; })

@@ -3,6 +3,7 @@
 #include <pybind11/numpy.h>
 
 #include <atomic>
+#include <cstring>
 #include <map>
 
 #include "bindings.h"
@@ -31,6 +32,41 @@ class CallbackTiles final : public TileStore {
  private:
   std::string identity_;
   std::shared_ptr<py::object> byte_count_, read_;
+};
+
+// Uncompressed tiles of which Python makes any part: `paint(tile, x, y, width, height)`.
+class PaintedTiles final : public TileStore {
+ public:
+  PaintedTiles(std::string identity, Size tile, std::size_t pixel_bytes, py::function paint)
+      : identity_(std::move(identity)),
+        tile_(tile),
+        pixel_bytes_(pixel_bytes),
+        paint_(share(paint)) {}
+
+  std::string identity() const override { return identity_; }
+  std::uint64_t byte_count(std::int64_t) const override { return tile_.area() * pixel_bytes_; }
+  void read(std::int64_t tile, MutableBytes out) const override {
+    read_part(tile, Rect::of(tile_), out);
+  }
+
+  void read_part(std::int64_t tile, Rect part, MutableBytes out) const override {
+    const HeldGil gil;
+    const py::bytes painted = call_for_tile(*paint_, tile, part.x, part.y, part.width, part.height);
+    const std::string_view rows = painted;
+    const std::size_t row_bytes = part.width * pixel_bytes_;
+    if (rows.size() != part.height * row_bytes)
+      throw ReadError("it is not of the size that the file says");
+    for (std::int64_t y = 0; y < part.height; ++y) {
+      std::memcpy(&out[((part.y + y) * tile_.width + part.x) * pixel_bytes_], &rows[y * row_bytes],
+                  row_bytes);
+    }
+  }
+
+ private:
+  std::string identity_;
+  Size tile_;
+  std::size_t pixel_bytes_;
+  std::shared_ptr<py::object> paint_;
 };
 
 // A store that Python makes at the first read, because that takes long.
@@ -107,6 +143,19 @@ class LocatedTiles final : public TileStore {
     extent.source->read(extent.offset, out);
   }
 
+  void read_many(std::span<const std::int64_t> tiles,
+                 std::span<const MutableBytes> outs) const override {
+    const std::vector<Extent> extents = extents_of(tiles);
+    for (std::size_t first = 0, end = 1; first < extents.size(); first = end++) {
+      while (end < extents.size() && extents[end].source == extents[first].source &&
+             extents[end].offset == extents[end - 1].offset + outs[end - 1].size()) {
+        ++end;
+      }
+      extents[first].source->read_scattered(extents[first].offset,
+                                            outs.subspan(first, end - first));
+    }
+  }
+
   std::vector<Extent> extents_of(std::span<const std::int64_t> tiles) const override {
     std::vector<std::int64_t> unknown;
     std::ranges::copy_if(tiles, std::back_inserter(unknown), [&](auto it) { return !find(it); });
@@ -180,6 +229,11 @@ void bind_tile_stores(py::module_& module) {
       "callback_tiles", [](std::string identity, py::function byte_count, py::function read) {
         return std::shared_ptr<TileStore>(new CallbackTiles(std::move(identity), byte_count, read));
       });
+  module.def("painted_tiles",
+             [](std::string identity, Size tile, std::size_t pixel_bytes, py::function paint) {
+               return std::shared_ptr<TileStore>(
+                   new PaintedTiles(std::move(identity), tile, pixel_bytes, paint));
+             });
   module.def("later_tiles", [](std::string identity, py::function make) {
     return std::shared_ptr<TileStore>(new LaterTiles(std::move(identity), make));
   });

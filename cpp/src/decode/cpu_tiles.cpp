@@ -29,8 +29,8 @@ TileView CpuTiles::decode(const Chunk& chunk, const TileUse& tile, Rect needed) 
   }
 
   const MutableBytes stream = stream_.take(byte_count);
-  chunk.store().read(tile.index, stream);
   extent.needed = cache ? Rect::of(extent.valid) : needed;
+  chunk.store().read_part(tile.index, extent.needed, stream);
   const Bytes pixels = decoder_.decode(chunk.encoding(), extent, stream);
   chunk.store().note_sound(tile.index);
   if (!chunk.store().is_in_memory()) count_tiles(DecoderId::cpu, 1);

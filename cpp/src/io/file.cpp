@@ -1,8 +1,10 @@
 #include <fcntl.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <cerrno>
 #include <system_error>
 #include <vector>
@@ -35,9 +37,10 @@ class File final : public Source {
   std::string identity() const override { return identity_of(status_); }
 
   bool is_still(const struct stat& earlier) const {
-    return status_.st_ino == earlier.st_ino && status_.st_size == earlier.st_size &&
-           status_.st_mtim.tv_sec == earlier.st_mtim.tv_sec &&
-           status_.st_mtim.tv_nsec == earlier.st_mtim.tv_nsec;
+    struct stat now = {};
+    return fstat(descriptor_, &now) == 0 && now.st_nlink > 0 && now.st_ino == earlier.st_ino &&
+           now.st_size == earlier.st_size && now.st_mtim.tv_sec == earlier.st_mtim.tv_sec &&
+           now.st_mtim.tv_nsec == earlier.st_mtim.tv_nsec;
   }
 
   void read(std::uint64_t offset, MutableBytes out) const override {
@@ -86,10 +89,18 @@ std::shared_ptr<File> open_regular_file(const std::string& path) {
   return std::make_shared<File>(path, descriptor, status);
 }
 
+// Descriptors are few, and the program needs most of them for itself.
+bool may_keep_open(int files) {
+  rlimit limit = {};
+  return files <= 512 && getrlimit(RLIMIT_NOFILE, &limit) == 0 &&
+         rlim_t(files) <= limit.rlim_cur / 8;
+}
+
 class FileReference final : public Source {
  public:
   FileReference(std::string path, const struct stat& status)
       : path_(std::move(path)), status_(status) {}
+  ~FileReference() override { files_kept_ -= bool(kept_); }
 
   std::string name() const override { return path_; }
   std::uint64_t size() const override { return status_.st_size; }
@@ -101,10 +112,21 @@ class FileReference final : public Source {
   }
 
  private:
+  // A file that is opened this often, as a shard is, stays open.
+  static constexpr std::uint64_t kOpeningsBeforeKept = 8;
+
   std::shared_ptr<File> reopen() const {
+    if (is_kept_ && kept_->is_still(status_)) return kept_;
     try {
       std::shared_ptr<File> file = open_regular_file(path_);
-      if (file->is_still(status_)) return file;
+      if (file->is_still(status_)) {
+        if (++openings_ == kOpeningsBeforeKept && may_keep_open(files_kept_ + 1)) {
+          ++files_kept_;
+          kept_ = file;
+          is_kept_ = true;
+        }
+        return file;
+      }
     } catch (const FormatError& error) {
       throw FetchError(error.what());
     }
@@ -113,6 +135,10 @@ class FileReference final : public Source {
 
   std::string path_;
   struct stat status_;
+  mutable std::atomic<std::uint64_t> openings_{0};
+  mutable std::shared_ptr<File> kept_;
+  mutable std::atomic<bool> is_kept_{false};
+  static inline std::atomic<int> files_kept_{0};
 };
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include "read/batch_source.h"
 #include "read/chunk_queue.h"
 #include "read/prefetch.h"
+#include "read/thread_pool.h"
 #include "read/work_sizes.h"
 #include "support/text.h"
 #include "support/trace.h"
@@ -49,8 +50,12 @@ class UnscaledReading final : public BatchSource {
       : request_(std::move(request)),
         destination_(request_, request_.origins.size()),
         caches_(caches_of(request_)),
-        decoders_(decoders_for(*request_.level, request_.device, expected_tiles(request_),
-                               request_.jpeg_decoder, bool(caches_.device))),
+        decoders_(decoders_for(
+            *request_.level, request_.device,
+            {request_.origins, expected_tiles(request_),
+             request_.workers ? std::min(request_.workers, usable_cpus()) : usable_cpus(),
+             bool(caches_.device)},
+            request_.jpeg_decoder)),
         prefetch_(request_.level),
         sizes_(request_, destination_, decoders_, prefetch_.is_needed()),
         queue_(std::make_shared<ChunkQueue>(

@@ -1,7 +1,8 @@
 // Hamamatsu NDPI stores a level as one huge JPEG. Its restart intervals can be decoded apart, so
-// each is given a header of its own and becomes a tile.
+// each, or a few narrow ones side by side, is given a header of its own and becomes a tile.
 
 #include <algorithm>
+#include <cstring>
 
 #include "codec/jpeg_header.h"
 #include "cucim/error.h"
@@ -17,10 +18,36 @@ using Stream = std::vector<std::uint8_t>;
 constexpr std::uint64_t kMostHeaderBytes = 64 << 10, kSearchBytes = 1 << 20;
 constexpr std::uint8_t kFirstRestart = 0xD0, kEndOfImage = 0xD9;
 
+constexpr std::int64_t kWidestJoinedTile = 512;
+
+// So many make a tile. All tiles have one size, which lets them be copied.
+std::int64_t intervals_to_join(std::int64_t in_row, std::int64_t width) {
+  std::int64_t count = std::max<std::int64_t>(1, kWidestJoinedTile / width);
+  while (in_row % count != 0) --count;
+  return count;
+}
+
+// Numbers the markers from zero, and ends the image at the last.
+void renumber_restarts(MutableBytes scan, std::int64_t first, std::int64_t count) {
+  const auto fault = [] { return ReadError("it does not end in its restart marker"); };
+  std::uint8_t *at = scan.data(), *const last = &scan.back();
+  for (std::int64_t i = 0; i < count - 1; ++i) {
+    do {
+      at = static_cast<std::uint8_t*>(std::memchr(at, 0xFF, last - at));
+      if (!at) throw fault();
+    } while (*++at == 0 || *at == 0xFF);
+    if (*at != kFirstRestart + (first + i) % 8) throw fault();
+    *at = std::uint8_t(kFirstRestart + i % 8);
+  }
+  const bool is_marker = *last == kFirstRestart + (first + count - 1) % 8 || *last == kEndOfImage;
+  if (at == last || last[-1] != 0xFF || !is_marker) throw fault();
+  *last = kEndOfImage;
+}
+
 class RestartTiles final : public TileStore {
  public:
-  RestartTiles(std::shared_ptr<const TileStore> intervals, Stream header)
-      : intervals_(std::move(intervals)), header_(std::move(header)) {}
+  RestartTiles(std::shared_ptr<const TileStore> intervals, int in_tile, Stream header)
+      : intervals_(std::move(intervals)), in_tile_(in_tile), header_(std::move(header)) {}
 
   std::string identity() const override { return intervals_->identity(); }
 
@@ -31,13 +58,18 @@ class RestartTiles final : public TileStore {
   }
 
   void read(std::int64_t tile, MutableBytes out) const override {
-    std::ranges::copy(header_, out.begin());
-    intervals_->read(tile, out.subspan(header_.size()));
-    const MutableBytes marker = out.last(2);
-    if (marker[0] != 0xFF || (marker[1] != kFirstRestart + tile % 8 && marker[1] != kEndOfImage)) {
-      throw ReadError("it does not end in its restart marker");
+    read_many({&tile, 1}, {&out, 1});
+  }
+
+  void read_many(std::span<const std::int64_t> tiles,
+                 std::span<const MutableBytes> outs) const override {
+    std::vector<MutableBytes> scans;
+    for (const MutableBytes out : outs) scans.push_back(out.subspan(header_.size()));
+    intervals_->read_many(tiles, scans);
+    for (std::size_t i = 0; i < tiles.size(); ++i) {
+      std::ranges::copy(header_, outs[i].begin());
+      renumber_restarts(scans[i], tiles[i] * in_tile_, in_tile_);
     }
-    marker[1] = kEndOfImage;
   }
 
   std::vector<Extent> extents_of(std::span<const std::int64_t> tiles) const override {
@@ -45,11 +77,12 @@ class RestartTiles final : public TileStore {
   }
   std::unique_ptr<Fetcher> make_fetcher() const override { return intervals_->make_fetcher(); }
   std::shared_ptr<const TileStore> rebuilt_over(const Wrap& wrap) const override {
-    return std::make_shared<RestartTiles>(wrap(intervals_), header_);
+    return std::make_shared<RestartTiles>(wrap(intervals_), in_tile_, header_);
   }
 
  private:
   std::shared_ptr<const TileStore> intervals_;
+  int in_tile_;
   Stream header_;
 };
 
@@ -84,7 +117,7 @@ Boundaries search_for_boundaries(const Source& source, std::uint64_t start,
   return found;
 }
 
-// The header of a JPEG that is one interval of the whole.
+// The header of a JPEG that is a part of the whole.
 Stream header_for_tile(const jpeg::Header& whole, Size tile, const Encoding& encoding) {
   Stream out;
   jpeg::write_standalone(whole, {}, out);
@@ -124,23 +157,30 @@ Level describe_by_restart_intervals(const tiff::Directory& directory, const std:
   level.grid.tile = tile;
   level.striped = false;
   level.check();
+  const std::size_t count = level.grid.count();
 
-  const auto list = [=, count = std::size_t(level.grid.count()), scan_offset = header.scan_offset] {
+  // Chroma that is upsampled across a joint would come out otherwise than in other readers.
+  const bool may_join = is_grey || luma.blocks_across == 1;
+  const int joined = may_join ? int(intervals_to_join(level.grid.across(), tile.width)) : 1;
+  level.grid.tile.width *= joined;
+  level.intervals_in_tile = joined;
+
+  const auto list = [=, scan_offset = header.scan_offset] {
     Boundaries at = directory.count(Tag::ndpi_restart_offsets) == count
                         ? listed_boundaries(directory, jpeg_bytes)
                         : Boundaries{0};
     if (at.front() != scan_offset)
       at = search_for_boundaries(*source, start, jpeg_bytes, scan_offset, count);
     ByteRanges ranges;
-    for (std::size_t i = 1; i < at.size(); ++i) {
-      ranges.offsets.push_back(start + at[i - 1]);
-      ranges.counts.push_back(at[i] - at[i - 1]);
+    for (std::size_t i = joined; i < at.size(); i += joined) {
+      ranges.offsets.push_back(start + at[i - joined]);
+      ranges.counts.push_back(at[i] - at[i - joined]);
     }
     return ranges;
   };
   plane.tiles = std::make_shared<RestartTiles>(
-      tiles_in(source, concat(directory.offset(), ".restarts"), list),
-      header_for_tile(header, tile, plane.encoding));
+      tiles_in(source, concat(directory.offset(), ".restarts"), list), joined,
+      header_for_tile(header, level.grid.tile, plane.encoding));
   return level;
 } catch (const FetchError&) {
   throw;

@@ -63,7 +63,7 @@ def _of_levels(levels: list[Level]) -> Iterator[tuple[str, str]]:
         facts = {"width": level.size[0], "height": level.size[1], "downsample": level.downsample}
         if all(tile := level.view.level.tile_size):
             facts |= {
-                "tile-width": tile[0] / level.reduction,
+                "tile-width": tile[0] / level.view.level.intervals_in_tile / level.reduction,
                 "tile-height": tile[1] / level.reduction,
             }
         yield from ((f"openslide.level[{number}].{key}", _number(it)) for key, it in facts.items())

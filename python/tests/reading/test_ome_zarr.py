@@ -356,3 +356,17 @@ def test_a_missing_well_or_label_group_is_passed_over(tmp_path):
     with pytest.warns(UserWarning, match="lacks it") as said:
         assert CuImage(tmp_path).series == ["A/2/0"]
     assert ["'A/1'" in str(said[0].message), "labels/gone" in str(said[1].message)] == [True, True]
+
+
+@pytest.mark.parametrize("is_replaced", [False, True])
+def test_a_shard_that_changes_while_it_is_kept_open(tmp_path, is_replaced):
+    picture = tissue(300, 290)
+    write_pyramid(store := tmp_path / "a.zarr", picture, tile_size=16)
+    slide = CuImage(store)
+    np.testing.assert_array_equal(slide.read_region(), picture)
+    content = (shard := store / "0/c/0/0/0").read_bytes()
+    if is_replaced:
+        shard.unlink()
+    shard.write_bytes(content + b"more")
+    with pytest.raises((OSError, RuntimeError), match="has changed since the slide was opened"):
+        slide.read_region()

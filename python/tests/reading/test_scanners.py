@@ -149,6 +149,17 @@ def test_left_joints_open_if_their_pixels_confirm_them(tmp_path, device, are_lev
         CuImage(tmp_path / "a")
 
 
+def test_joints_for_tiles_that_are_not_there(tmp_path):
+    write_bif(path := tmp_path / "a", scene_of(128, 128), overlaps_of(2, 2, 8, 9))
+    path.write_bytes(
+        path.read_bytes()
+        .replace(b'OriginX="0" OriginY="0"/', b'OriginX="64" OriginY="0"/')
+        .replace(b"<AoiOrigin><AOI0", b"<AoiOrigin><AOI")
+    )
+    with pytest.raises(ValueError, match="tiles that it does not have"):
+        CuImage(path)
+
+
 def by_zeiss(path, scene=None, **plane):
     czi = pytest.importorskip("pylibCZIrw.czi")
     with czi.open_czi(str(path)) as file:

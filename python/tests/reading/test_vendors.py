@@ -51,11 +51,12 @@ def test_xml_that_is_broken_or_expands(tmp_path, xml):
 
 
 @pytest.mark.parametrize("options", [{}, {"lists_restarts": False}, {"start": 5 << 30}])
-def test_ndpi_restart_intervals_are_tiles(tmp_path, device, options):
-    streams = write_ndpi(tmp_path / "a", {0: tissue(45, 128)}, **options)
+@pytest.mark.parametrize(("width", "tile"), [(128, 128), (1150, 384), (608, 32)])
+def test_ndpi_restart_intervals_make_tiles(tmp_path, device, options, width, tile):
+    streams = write_ndpi(tmp_path / "a", {0: tissue(21, width)}, **options)
     slide = CuImage(tmp_path / "a")
     assert (slide.mpp, slide.magnification) == (0.25, 40)
-    assert slide.resolutions["level_tile_sizes"] == ((32, 8),)
+    assert slide.resolutions["level_tile_sizes"] == ((tile, 8),)
     with counting() as used:
         assert_reads_as(slide, decode_jpeg(streams[0]), device, fill=255)
     assert set(used) == {"kernels" if device == "cuda" else "cpu"}
@@ -75,10 +76,11 @@ def test_ndpi_focal_planes(tmp_path):
     np.testing.assert_array_equal(slide.read_region(Z=0), decode_jpeg(streams[-500]))
 
 
-def test_an_ndpi_interval_that_lost_its_marker(tmp_path, device):
+@pytest.mark.parametrize(("marker", "tile"), [(b"\xff\xd1", 0), (b"\xff\xd2", 1)])
+def test_an_ndpi_interval_that_lost_its_marker(tmp_path, device, marker, tile):
     write_ndpi(path := tmp_path / "a", {0: tissue(16, 64)})
-    path.write_bytes(path.read_bytes().replace(b"\xff\xd1", b"\x12\x34", 1))
-    with pytest.raises(RuntimeError, match="tile 1: it does not end in its restart marker"):
+    path.write_bytes(path.read_bytes().replace(marker, b"\x12\x34", 1))
+    with pytest.raises(RuntimeError, match=f"tile {tile}: it does not end in its restart marker"):
         CuImage(path).read_region(device=device)
 
 

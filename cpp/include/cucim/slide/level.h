@@ -62,6 +62,7 @@ struct Level {
   std::vector<Plane> planes;
   std::vector<Channel> channels;
   std::optional<Warp> warp = std::nullopt;
+  int intervals_in_tile = 1;  // of NDPI, which other readers call its tiles
 
   Size size() const { return warp ? warp->size : grid.shown(); }
   SampleType sample_type() const { return planes.front().encoding.decoded_type(); }

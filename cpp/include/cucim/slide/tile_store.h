@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "cucim/geometry.h"
 #include "cucim/io/source.h"
 
 namespace cucim {
@@ -20,6 +21,11 @@ class TileStore {
   // Zero for a tile that the file leaves out. Throws ReadError for one that cannot be there.
   virtual std::uint64_t byte_count(std::int64_t tile) const = 0;
   virtual void read(std::int64_t tile, MutableBytes out) const = 0;
+
+  // The same, where only the `needed` pixels will be looked at.
+  virtual void read_part(std::int64_t tile, Rect /*needed*/, MutableBytes out) const {
+    read(tile, out);
+  }
 
   // The same for several tiles, in the order of their numbers. Neighbours may be read together.
   virtual void read_many(std::span<const std::int64_t> tiles,

@@ -14,6 +14,25 @@ from cucim._slides.slide import Stack
 from cucim._slides.stores.opened_file import OpenedFile
 
 
+def painted_plane(
+    identity: str,
+    tile: Size,
+    samples: int,
+    dtype: np.dtype[Any],
+    paint: Callable[[int, int, int, int, int], NDArray[Any]],
+    colour: _native.Colour = _native.Colour.AS_STORED,
+) -> _native.Plane:
+    """A plane of whose tile number n any part is ``paint(n, x, y, width, height)``."""
+    dtype = dtype.newbyteorder("=")
+    tiles = _native.painted_tiles(
+        identity,
+        tile,
+        samples * dtype.itemsize,
+        lambda *part: paint(*part).astype(dtype, copy=False).tobytes(),
+    )
+    return _native.Plane(tiles, dtype.str, samples, colour=colour)
+
+
 def library_plane(
     identity: str,
     tile: Size,
@@ -23,12 +42,13 @@ def library_plane(
     colour: _native.Colour = _native.Colour.AS_STORED,
 ) -> _native.Plane:
     """A plane whose tile number n is ``make(n)``."""
-    dtype = dtype.newbyteorder("=")
-    tile_bytes = math.prod(tile) * samples * dtype.itemsize
-    tiles = _native.callback_tiles(
-        identity, lambda number: tile_bytes, lambda number: make(number).astype(dtype).tobytes()
-    )
-    return _native.Plane(tiles, dtype.str, samples, colour=colour)
+
+    def paint(number: int, x: int, y: int, width: int, height: int) -> NDArray[Any]:
+        if (whole := make(number)).size != math.prod(tile) * samples:
+            raise ValueError("it is not of the size that the file says")
+        return whole.reshape(*tile[::-1], samples)[y : y + height, x : x + width]
+
+    return painted_plane(identity, tile, samples, dtype, paint, colour)
 
 
 def level_of_picture(name: str, source: _native.Source, offset: int, length: int) -> _native.Level:

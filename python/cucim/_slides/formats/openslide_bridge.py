@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cucim import _native
-from cucim._slides.formats.library_tiles import library_plane
+from cucim._slides.formats.library_tiles import painted_plane
 from cucim._slides.formats.tiff_tags import Tag
 from cucim._slides.kinds import Kind
 from cucim._slides.slide import Slide, pixel_spacings, positive_number
@@ -83,9 +83,9 @@ class _Handle:
 def _on_background(picture: Any, colour: str) -> NDArray[np.uint8]:
     from PIL import Image
 
-    return np.array(Image.alpha_composite(Image.new("RGBA", picture.size, colour), picture))[
-        ..., :3
-    ]
+    if picture.getchannel("A").getextrema()[0] < 255:
+        picture = Image.alpha_composite(Image.new("RGBA", picture.size, colour), picture)
+    return np.frombuffer(picture.tobytes("raw", "RGB"), np.uint8).reshape(*picture.size[::-1], 3)
 
 
 def _note_companions(file: OpenedFile, vendor: str) -> None:
@@ -144,26 +144,28 @@ def open_slide(file: OpenedFile) -> Slide:
     )
     background = "#" + properties.get("openslide.background-color", "FFFFFF")
 
-    def read_tile(level: int, number: int) -> NDArray[np.uint8]:
+    def paint(
+        level: int, number: int, x: int, y: int, width: int, height: int
+    ) -> NDArray[np.uint8]:
+        scale = downsamples[level]
+        if not scale.is_integer() and (width, height) != _TILE:
+            # OpenSlide blends by where a region starts, and a pixel must not depend on the read.
+            return paint(level, number, 0, 0, *_TILE)[y : y + height, x : x + width]
         row, column = divmod(number, -(-sizes[level][0] // _TILE[0]))
-        corner = [
-            round(n * side * downsamples[level])
-            for n, side in zip((column, row), _TILE, strict=True)
-        ]
-        return _on_background(
-            handle.use(lambda it: it.read_region(corner, level, _TILE)), background
-        )
+        corner = round((column * _TILE[0] + x) * scale), round((row * _TILE[1] + y) * scale)
+        picture = handle.use(lambda it: it.read_region(corner, level, (width, height)))
+        return _on_background(picture, background)
 
     def describe(level: int) -> _native.Level:
         identity = f"{file.source.identity}/openslide.{level}"
-        plane = library_plane(
-            identity, _TILE, 3, np.dtype(np.uint8), functools.partial(read_tile, level)
+        plane = painted_plane(
+            identity, _TILE, 3, np.dtype(np.uint8), functools.partial(paint, level)
         )
         return _native.Level(f"{file.name}, level {level}", sizes[level], _TILE, 255, [plane])
 
     def side_image(name: str) -> _native.Level:
         pixels = _on_background(handle.use(lambda it: it.associated_images[name]), background)
-        return _native.Pixels(np.ascontiguousarray(pixels[np.newaxis])).as_level(name)
+        return _native.Pixels(pixels[np.newaxis].copy()).as_level(name)
 
     def icc_profile() -> bytes | None:
         profile = handle.use(lambda it: it.read_region((0, 0), 0, (1, 1))).info.get("icc_profile")

@@ -18,6 +18,7 @@ from cucim._slides.stores.folders import Extent, Folder, in_memory
 
 _ABSENT = 2**64 - 1
 _NEIGHBOURS = 8  # local chunks that are looked up together, so that the GIL is taken less often
+_MATES = 16  # and so many, squared, of a shard
 _MOST_CHANNELS = 4096
 
 
@@ -118,7 +119,9 @@ class Chunks:
         def locate(tiles: list[int]) -> dict[int, tuple[_native.Source, int, int | None] | None]:
             if self.array.shards:
                 found = self._in_shards([self._coordinates(first, tile) for tile in tiles])
-                return {tile: it or self._blank for tile, it in zip(tiles, found, strict=True)}
+                return self._shard_mates(first, tiles[0]) | {
+                    tile: it or self._blank for tile, it in zip(tiles, found, strict=True)
+                }
             places: dict[int, Any] = {tile: self._loose(first, tile) for tile in tiles}
             if len(tiles) == 1 and not self._folder.is_remote:
                 # A neighbour's fault is not this tile's.
@@ -128,6 +131,29 @@ class Chunks:
             return places
 
         return _native.located_tiles(f"{self._identity}/{first}", count, self._folder.root, locate)
+
+    def _shard_mates(self, first: Shape, tile: int) -> dict[int, Any]:
+        """The sound chunks around one in its shard, so that each need not take the GIL."""
+        assert self.array.shards
+        at, lengths = self._coordinates(first, tile), self.array.shards.chunks
+        shard, within = zip(*map(divmod, at, lengths), strict=True)
+        if not (known := self._shards[shard]):
+            return {}
+        (source, start, size), index = known
+        corner = {axis: it - it % _MATES for axis, it in zip(self._axes, within, strict=True)}
+        near = index[
+            tuple(
+                slice(corner[axis], corner[axis] + _MATES) if axis in "YX" else it
+                for axis, it in zip(self._axes, within, strict=True)
+            )
+        ]
+        top, left = (at[n] - within[n] % _MATES for n in map(self._axes.index, "YX"))
+        return {
+            row * self._across + column: (source, start + offset, length)
+            for row, line in enumerate(near.tolist(), top)
+            for column, (offset, length) in enumerate(line[: self._across - left], left)
+            if length and offset + length <= (size or 0)
+        }
 
     def _loose(self, first: Shape, tile: int) -> Extent | None:
         key = self.array.key(self._coordinates(first, tile))

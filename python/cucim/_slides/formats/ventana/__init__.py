@@ -26,6 +26,7 @@ from cucim._slides.stores.opened_file import OpenedFile
 from cucim._warnings import warn
 
 _SIDE_IMAGES = {"Label Image": "macro", "Label_Image": "macro", "Thumbnail": "thumbnail"}
+_LACKS_TILES = "its joints are for tiles that it does not have"
 
 
 def recognises(file: OpenedFile) -> bool:
@@ -37,10 +38,10 @@ def _cut_apart(stored: list[Level], areas: list[Area], places: Pairs) -> list[Le
     cells = np.concatenate([it.first_cell + it.cells() for it in areas])
     order, tile = np.lexsort(cells.T), np.array(stored[0].tile_size)
     cells, places, levels = cells[order], places[order], []
-    if (cells * tile >= stored[0].size).any() or any(
-        it.tile_size != stored[0].tile_size for it in stored
-    ):
-        raise ValueError("its tiles are not those that its joints are for")
+    if (cells * tile >= stored[0].size).any():
+        raise ValueError(_LACKS_TILES)
+    if any(it.tile_size != stored[0].tile_size for it in stored):
+        raise ValueError("its levels have tiles of different sizes")
     for number, level in enumerate(stored):
         joined, across = 2**number, -(-level.size[0] // tile[0])
         holders, within = np.divmod(cells, joined)
@@ -125,4 +126,6 @@ def open_slide(file: OpenedFile) -> Slide:
         with blaming(file.name, "Ventana"):
             return _open(file, sorted(pages, key=size_of, reverse=True))
     except ValueError as doubt:
+        if str(doubt).endswith(_LACKS_TILES):
+            raise  # OpenSlide would open it, and may crash on reading them
         return openslide_bridge.open_instead(file, doubt)
