@@ -183,6 +183,21 @@ def test_the_warped_slide_is_on_the_fixed_grid_and_travels(pair, tmp_path):
     assert (outcome.name, outcome.patches) == ("ihc", 9)
 
 
+def test_a_warped_slide_is_embedded(pair, tmp_path):
+    pytest.importorskip("torch")
+    from cucim.pathology import embed
+
+    def brightness(patches):
+        return patches.mean((2, 3))
+
+    write_pyramid(tmp_path / "written.tif", warped := pair[2].warped, compression="deflate")
+    slides = [warped, tmp_path / "written.tif"]
+    outcomes = embed(slides, tmp_path / "out", brightness, 160, mask=None, device="cpu")
+    with h5py.File(outcomes[0].files[0]) as lazy, h5py.File(outcomes[1].files[0]) as written:
+        assert lazy["features"].shape == (9, 3)
+        np.testing.assert_array_equal(lazy["features"], written["features"])
+
+
 def test_a_saved_registration_knows_its_slide(fixed, pair, tmp_path):
     (folder := tmp_path / "first").mkdir()
     (folder / "ihc.tif").write_bytes(pair[0].read_bytes())
