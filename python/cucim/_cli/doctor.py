@@ -11,6 +11,8 @@ import click
 from cucim import _native
 from cucim._cli.cupy_trials import try_cupy
 from cucim._cli.measure import measure, write_sample_slide
+from cucim._cli.options import SLIDE
+from cucim._cli.other_readers import compare
 from cucim._cli.output import print_table
 from cucim._cli.setup_checks import Setup, find_problems
 from cucim._text import printable
@@ -124,12 +126,43 @@ def _print_report(report: dict[str, Any]) -> None:
         click.echo("\nNone of the known set-up mistakes was found.")
 
 
+def _print_comparison(report: dict[str, Any]) -> None:
+    reader, size, mpp = report["reader"], report["size"], report["mpp"]
+    rows = {
+        "slide": report["slide"],
+        "size": "{} x {}; {} has {} x {}".format(*size["ours"], reader, *size["theirs"]),
+        "mpp": f"{mpp['ours'] or 'unknown'}; {reader} has {mpp['theirs'] or 'none'}",
+    }
+    for it in report["levels"]:
+        rows[f"level {it['level']}"] = (
+            f"values differ by at most {it['largest_difference']:g} on "
+            f"{' and '.join(report['devices'])}; patches that are not blank: {it['patches']}"
+        )
+    print_table(rows)
+    if report["differences"]:
+        click.echo(f"\nWe differ from {reader} in: {', '.join(report['differences'])}.")
+    else:
+        click.echo(f"\nWe agree with {reader}.")
+
+
 @click.command()
+@click.argument("slide", type=SLIDE, required=False)
 @click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
-def doctor(as_json: bool) -> None:
-    """Check the GPUs, the decoders and CuPy for set-up mistakes."""
-    report = _examine()
+def doctor(slide: str | None, as_json: bool) -> None:
+    """Check the GPUs, the decoders and CuPy for set-up mistakes.
+
+    With a SLIDE, compare its size, pixel size and pixels with another installed reader's instead,
+    and exit with 1 if they differ. That reader is pylibCZIrw for CZI, slideio for VSI, and
+    otherwise OpenSlide.
+    """
+    if slide:
+        devices = ["cpu", "cuda"] if _describe_gpu()["devices"] else ["cpu"]
+        report = {"report_version": _REPORT_VERSION, **compare(slide, devices)}
+    else:
+        report = _examine()
     if as_json:
         click.echo(json.dumps(report, indent=2))
     else:
-        _print_report(report)
+        (_print_comparison if slide else _print_report)(report)
+    if report.get("differences"):
+        raise click.exceptions.Exit(1)

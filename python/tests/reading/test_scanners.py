@@ -1,5 +1,6 @@
 """MRXS and BIF against OpenSlide, CZI against pylibCZIrw, and VSI against what was written."""
 
+import json
 import pickle
 import shutil
 
@@ -7,6 +8,7 @@ import imagecodecs
 import numpy as np
 import openslide
 import pytest
+from click.testing import CliRunner
 from hypothesis import example, given
 from hypothesis import strategies as st
 from PIL import Image
@@ -14,6 +16,7 @@ from scipy import ndimage
 
 import cucim.openslide
 from cucim import CuImage
+from cucim._cli import main
 from cucim._slides.formats import openslide_bridge
 from cucim.clara import decoder_counts, write_pyramid
 from support.reading import assert_reads_as, pixels
@@ -273,3 +276,24 @@ def test_a_slide_without_its_folder(tmp_path):
         shutil.rmtree(next(it for it in tmp_path.iterdir() if it.is_dir() and path.stem in it.name))
         with pytest.raises(ValueError, match="copied whole"):
             CuImage(path)
+
+
+def test_the_doctor_compares_a_slide_with_another_reader(tmp_path, monkeypatch):
+    def report(path, exit_code):
+        result = CliRunner().invoke(main, ["doctor", str(path), "--json"])
+        assert result.exit_code == exit_code, result.output
+        return json.loads(result.stdout)
+
+    agreed = report(path := write_mrxs(tmp_path / "a.mrxs"), 0)
+    assert (agreed["reader"], agreed["mpp"]) == ("openslide", {"ours": 0.25, "theirs": 0.25})
+    assert [(it["level"], it["patches"]) for it in agreed["levels"]] == [(0, 1), (1, 1), (2, 1)]
+    read = openslide.OpenSlide.read_region
+    monkeypatch.setattr(
+        openslide.OpenSlide,
+        "read_region",
+        lambda self, at, *rest: read(self, (at[0] + 4, 0), *rest),
+    )
+    assert report(path, 1)["differences"] == ["pixels"]
+    pytest.importorskip("pylibCZIrw")
+    (path := tmp_path / "a.czi").write_bytes(czi_bytes([{"pixels": tissue(300, 280), "X": -9}]))
+    assert report(path, 0)["levels"] == [{"level": 0, "patches": 16, "largest_difference": 0}]

@@ -80,7 +80,7 @@ class _Handle:
             raise RuntimeError(str(error)) from None
 
 
-def _on_background(picture: Any, colour: str) -> NDArray[np.uint8]:
+def on_background(picture: Any, colour: str) -> NDArray[np.uint8]:
     from PIL import Image
 
     if picture.getchannel("A").getextrema()[0] < 255:
@@ -154,7 +154,7 @@ def open_slide(file: OpenedFile) -> Slide:
         row, column = divmod(number, -(-sizes[level][0] // _TILE[0]))
         corner = round((column * _TILE[0] + x) * scale), round((row * _TILE[1] + y) * scale)
         picture = handle.use(lambda it: it.read_region(corner, level, (width, height)))
-        return _on_background(picture, background)
+        return on_background(picture, background)
 
     def describe(level: int) -> _native.Level:
         identity = f"{file.source.identity}/openslide.{level}"
@@ -164,7 +164,7 @@ def open_slide(file: OpenedFile) -> Slide:
         return _native.Level(f"{file.name}, level {level}", sizes[level], _TILE, 255, [plane])
 
     def side_image(name: str) -> _native.Level:
-        pixels = _on_background(handle.use(lambda it: it.associated_images[name]), background)
+        pixels = on_background(handle.use(lambda it: it.associated_images[name]), background)
         return _native.Pixels(pixels[np.newaxis].copy()).as_level(name)
 
     def icc_profile() -> bytes | None:
