@@ -4,6 +4,7 @@
 #include <pybind11/numpy.h>
 
 #include "bindings.h"
+#include "cucim/cache/cache.h"
 #include "cucim/read/reader.h"
 
 namespace cucim::python {
@@ -47,11 +48,16 @@ struct Preloaded {
   std::shared_ptr<DeviceCache> tiles;
 };
 
+struct TileCache {
+  std::shared_ptr<HostCache> tiles;
+};
+
 OwnedReader start_reader(std::shared_ptr<Level> level, const py::array& origins, Size size,
                          gpu::Device device, std::size_t batch_size, int workers, int prefetch,
                          const std::optional<Borrowed>& buffer, std::string jpeg_decoder,
                          std::optional<std::pair<double, double>> step, const Pixels* colour_table,
-                         const Preloaded* preloaded, Resampling::Filter filter) {
+                         const Preloaded* preloaded, Resampling::Filter filter,
+                         const TileCache* cache) {
   ReadRequest request;
   request.level = std::move(level);
   request.size = size;
@@ -67,6 +73,7 @@ OwnedReader start_reader(std::shared_ptr<Level> level, const py::array& origins,
   }
   if (colour_table) request.colour_table = colour_table->data;
   if (preloaded) request.preloaded = preloaded->tiles;
+  if (cache) request.host_cache = cache->tiles;
   if (buffer) {
     const auto& [owner, address, bytes] = *buffer;
     request.buffer = borrow(owner, address);
@@ -145,6 +152,9 @@ void bind_reading(py::module_& module) {
       .def("dlpack", export_dlpack, "shape"_a, "is_versioned"_a)
       .def("dlpack_device", dlpack_device);
 
+  py::class_<TileCache>(module, "TileCache").def(py::init([](std::uint64_t bytes) {
+    return TileCache{new_host_cache(bytes)};
+  }));
   py::class_<Preloaded>(module, "Preloaded");
   module.def("preload", [](std::shared_ptr<Level> level, gpu::Device device) {
     return Preloaded{without_gil([&] { return preload(level, device, check_signals); })};
@@ -160,7 +170,8 @@ void bind_reading(py::module_& module) {
       .def(py::init(&start_reader), "level"_a, "origins"_a, "size"_a, "device"_a,
            "batch_size"_a = 1, "workers"_a = 0, "prefetch"_a = 2, "buffer"_a = py::none(),
            "jpeg_decoder"_a = "", "step"_a = py::none(), "colour_table"_a = py::none(),
-           "preloaded"_a = py::none(), "filter"_a = Resampling::Filter::triangle)
+           "preloaded"_a = py::none(), "filter"_a = Resampling::Filter::triangle,
+           "cache"_a = py::none())
       .def("next_with_failures", next_with_failures)
       .def("next",
            [](Reader& self) { return without_gil([&] { return self.next(check_signals); }); });

@@ -147,6 +147,9 @@ class Filter(enum.Enum):
     NEAREST = 2
     LANCZOS = 3
 
+class TileCache:
+    def __init__(self, bytes: int, /) -> None: ...
+
 class Reader:
     def __init__(
         self,
@@ -163,6 +166,7 @@ class Reader:
         colour_table: Pixels | None = None,
         preloaded: Preloaded | None = None,
         filter: Filter = ...,
+        cache: TileCache | None = None,
     ) -> None: ...
     def next(self) -> Pixels | None: ...
     def next_with_failures(self) -> tuple[Pixels, int, dict[int, str]] | None: ...

@@ -8,6 +8,7 @@ namespace cucim {
 namespace {
 
 constexpr std::uint64_t kMostTiles = 1 << 30, kMostBytes = std::uint64_t{1} << 46;
+constexpr std::uint64_t kSmallTileBytes = 2048;
 
 struct Registry {
   std::mutex mutex;
@@ -91,6 +92,12 @@ void replace_caches(const CacheSettings& settings) {
   all.host_counts_use = all.gpu_counts_use = false;
   all.host = std::move(host);
   all.gpus.clear();
+}
+
+std::shared_ptr<HostCache> new_host_cache(std::uint64_t bytes) {
+  const CacheSettings settings{CacheKind::per_process, bytes, bytes / kSmallTileBytes + 1};
+  check(settings);
+  return Registry::is_on(settings) ? std::make_shared<HostCache>(settings) : nullptr;
 }
 
 void grow_cache(bool on_gpu, std::uint64_t bytes, std::uint64_t tiles) {

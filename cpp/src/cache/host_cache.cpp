@@ -67,15 +67,17 @@ std::uint32_t* HostCache::link_to(const TileKey& key) {
   return link;
 }
 
-bool HostCache::fetch(const TileKey& key, std::size_t first, MutableBytes out) {
+bool HostCache::fetch(const TileKey& key, std::size_t first, MutableBytes out, std::size_t run,
+                      std::size_t period) {
   const Lock lock(*this);
   const std::uint32_t found = *link_to(key);
   const bool is_hit = found && first + out.size() <= entries_[found - 1].bytes;
   (is_hit ? header_->statistics.hits : header_->statistics.misses) += header_->counts_use;
-  if (is_hit)
-    std::copy_n(bytes_ + entries_[found - 1].position % settings_.bytes + first, out.size(),
-                out.begin());
-  return is_hit;
+  if (!is_hit) return false;
+  const std::uint8_t* const from = bytes_ + entries_[found - 1].position % settings_.bytes + first;
+  for (std::size_t at = 0; at < out.size(); at += period)
+    std::copy_n(from + at, std::min(run, out.size() - at), out.begin() + at);
+  return true;
 }
 
 bool HostCache::holds(const TileKey& key) {

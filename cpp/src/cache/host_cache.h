@@ -11,12 +11,16 @@ namespace cucim {
 // so forked processes can share it.
 class HostCache {
  public:
+  static constexpr std::size_t kAll = std::size_t{1} << 62;
+
   explicit HostCache(const CacheSettings& settings);
   HostCache(const HostCache&) = delete;
   ~HostCache();
 
-  // Copies the tile's bytes from `first` on to `out`, if it is here.
-  bool fetch(const TileKey& key, std::size_t first, MutableBytes out);
+  // Copies the tile's bytes from `first` on to `out`, if it is here. Of each `period`
+  // bytes, only the first `run` are copied.
+  bool fetch(const TileKey& key, std::size_t first, MutableBytes out, std::size_t run = kAll,
+             std::size_t period = kAll);
   bool holds(const TileKey& key);
   void store(const TileKey& key, Bytes tile);
 

@@ -23,8 +23,9 @@ TileView CpuTiles::decode(const Chunk& chunk, const TileUse& tile, Rect needed) 
   HostCache* const cache = chunk.host_cache();
   if (cache) {
     const MutableBytes pixels = cached_.take(needed.bottom() * row_bytes);
-    const std::size_t first = needed.y * row_bytes;
-    if (cache->fetch(chunk.key_of(tile), first, pixels.subspan(first)))
+    const std::size_t first = needed.y * row_bytes + needed.x * pixel_bytes;
+    const std::size_t run = needed.width * pixel_bytes;
+    if (cache->fetch(chunk.key_of(tile), first, pixels.subspan(first), run, row_bytes))
       return {pixels.data(), row_bytes, pixel_bytes};
   }
 

@@ -27,7 +27,11 @@ void check_origins(const std::vector<Point>& origins) {
 }
 
 Caches caches_of(const ReadRequest& request) {
-  if (!request.preloaded) return caches_for(request.device);
+  if (!request.preloaded) {
+    Caches caches = caches_for(request.device);
+    if (!caches.host) caches.host = request.host_cache;
+    return caches;
+  }
   if (request.preloaded->device().ordinal != request.device.ordinal) {
     throw std::invalid_argument("the tiles were preloaded on another device");
   }

@@ -20,6 +20,7 @@ from cucim._cli.predict import predict
 from cucim._cli.qc import qc
 from cucim._cli.read import read, thumbnail
 from cucim._cli.register import register
+from cucim._cli.run import run
 from cucim._text import printable
 
 
@@ -70,6 +71,7 @@ class _Group(click.Group):
         qc,
         read,
         register,
+        run,
         thumbnail,
     ],
     context_settings={"help_option_names": ["-h", "--help"]},

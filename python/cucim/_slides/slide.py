@@ -59,6 +59,7 @@ class Slide:
     magnification: float | None = None
     placement: Placement = field(default_factory=Placement)
     icc_profile: Callable[[], bytes | None] = lambda: None
+    side_profile: Callable[[str], bytes | None] = lambda name: None  # of an associated image
     raw_metadata: str = ""
     # The vendor's fields in full, by OpenSlide's keys, where `sections` has fewer or other forms.
     all_fields: Callable[[], Mapping[str, str]] = dict

@@ -113,6 +113,7 @@ class View:
         workers: int = 0,
         prefetch: int = 2,
         buffer: tuple[object, int, int] | None = None,
+        cache: _native.TileCache | None = None,
     ) -> _native.Reader:
         """Start reading at level-0 `locations`."""
         origins: NDArray[Any] = locations
@@ -134,6 +135,7 @@ class View:
             colour_table=self.colour_table,
             preloaded=self.preloaded,
             filter=_native.Filter.NEAREST if self.has_labels else self.filter,
+            cache=cache,
         )
 
 

@@ -1,6 +1,8 @@
 """OpenSlide's Python interface on anyCIM's reader: ``import cucim.openslide as openslide``."""
 
 from cucim.openslide import deepzoom, lowlevel
+from cucim.openslide._abstract import AbstractSlide
+from cucim.openslide._cache import OpenSlideCache
 from cucim.openslide._image_slide import ImageSlide, open_slide
 from cucim.openslide._properties import (
     PROPERTY_NAME_BACKGROUND_COLOR,
@@ -16,7 +18,8 @@ from cucim.openslide._properties import (
     PROPERTY_NAME_QUICKHASH1,
     PROPERTY_NAME_VENDOR,
 )
-from cucim.openslide._slide import AbstractSlide, OpenSlide, OpenSlideCache
+from cucim.openslide._slide import OpenSlide
+from cucim.openslide._standing_in import stand_in
 from cucim.openslide.lowlevel import (
     OpenSlideError,
     OpenSlideUnsupportedFormatError,
@@ -49,4 +52,5 @@ __all__ = [
     "deepzoom",
     "lowlevel",
     "open_slide",
+    "stand_in",
 ]

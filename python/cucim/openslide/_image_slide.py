@@ -6,7 +6,8 @@ from collections.abc import Mapping
 
 from PIL import Image
 
-from cucim.openslide._slide import AbstractSlide, Filename, OpenSlide, Pair
+from cucim.openslide._abstract import AbstractSlide, Filename, Pair
+from cucim.openslide._slide import OpenSlide
 from cucim.openslide.lowlevel import OpenSlideError, OpenSlideUnsupportedFormatError
 
 
@@ -14,9 +15,16 @@ class ImageSlide(AbstractSlide):
     """A picture that Pillow opens, or a Pillow image, as a slide of one level."""
 
     def __init__(self, file: Filename | Image.Image) -> None:
-        self._is_owner = not isinstance(file, Image.Image)
-        self._picture = file if isinstance(file, Image.Image) else Image.open(os.fsdecode(file))
+        self._file = file
+        self._held: Image.Image | None
+        self._held = file if isinstance(file, Image.Image) else Image.open(os.fsdecode(file))
         self._icc_profile = self._picture.info.get("icc_profile")
+
+    @property
+    def _picture(self) -> Image.Image:
+        if self._held is None:
+            raise ValueError(f"{self!r} is closed")
+        return self._held
 
     @classmethod
     def detect_format(cls, filename: Filename) -> str | None:
@@ -53,8 +61,12 @@ class ImageSlide(AbstractSlide):
         return region
 
     def close(self) -> None:
-        if self._is_owner:
-            self._picture.close()
+        if self._held is not None and self._held is not self._file:
+            self._held.close()
+        self._held = None
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self._file!r})"
 
 
 def open_slide(filename: Filename) -> OpenSlide | ImageSlide:

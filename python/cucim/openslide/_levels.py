@@ -1,13 +1,15 @@
 """The levels that OpenSlide lists for a slide, and how each is read from those that are stored."""
 
+import itertools
 import math
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
-from cucim._native import Directory, Filter
+from cucim._native import Directory, Filter, TileCache
 from cucim._slides.description import Size
 from cucim._slides.exchange import to_numpy
 from cucim._slides.formats.tiff_tags import Tag, size_of
@@ -20,27 +22,70 @@ _JPEG_REDUCTIONS = (2, 4, 8)
 _FINEST_SHIFT = 1 / 256  # of a pixel
 
 
+class _Span(NamedTuple):
+    """A part of a region along one axis."""
+
+    origin: float  # in the level's pixels
+    start: int  # in the region
+    length: int
+    coverage: float = 1
+
+
 class Level(NamedTuple):
     size: Size
     downsample: float
     view: View  # of a stored level, in that level's own pixels
     reduction: int = 1  # of the stored level
 
-    def read(self, location: tuple[int, int], size: Size) -> tuple[NDArray[Any], list[list[int]]]:
-        """The pixels, and the rectangles (x, y, width, height) that the slide does not cover."""
-        view, exact = self.view, [it / self.downsample * self.reduction for it in location]
-        if view.level.is_mosaic:  # OpenSlide places Leica's regions at whole pixels
-            exact = [math.trunc(it) for it in exact]
+    def read(self, location: tuple[int, int], size: Size, cache: TileCache | None) -> Image.Image:
+        """In RGBA, and transparent where the slide does not reach."""
+        columns, rows = map(self._spans, location, size, self.size)
+        if [it.length for it in columns + rows] == [*size] and len(columns) == 1:
+            return self._piece(columns[0], rows[0], cache)
+        picture = Image.new("RGBA", size)
+        for across, down in itertools.product(columns, rows):
+            picture.paste(self._piece(across, down, cache), (across.start, down.start))
+        return picture
+
+    def _spans(self, location: int, length: int, side: int) -> list[_Span]:
+        """What lies in the level, and then a last pixel that the level covers in part."""
+        origin = location / self.downsample
+        # OpenSlide moves by whole pixels what starts outside, and so it places Leica's regions.
+        if origin < 0 or self.view.level.is_mosaic:
+            origin = math.trunc(origin)
+        elif abs(origin - round(origin)) <= _FINEST_SHIFT:
+            origin = round(origin)
+        start, (end, coverage) = int(max(0, -origin)), divmod(side - origin, 1)
+        inner = _Span(origin + start, start, min(int(end), length) - start)
+        last = _Span(side - 1, int(end), int(0 <= end < length and coverage > 0), coverage)
+        return [it for it in (inner, last) if it.length > 0]
+
+    def _piece(self, across: _Span, down: _Span, cache: TileCache | None) -> Image.Image:
+        view, step, size = self.view, self.reduction, (across.length, down.length)
+        exact = across.origin * step, down.origin * step
         corner = round(exact[0]), round(exact[1])
-        origin: Any = corner
-        if self.reduction > 1:
-            view = replace(view, step=(self.reduction, self.reduction), filter=Filter.AREA)
-        elif max(abs(a - b) for a, b in zip(exact, corner, strict=True)) > _FINEST_SHIFT:
-            view, origin = replace(view, step=(1, 1)), exact  # between pixels, it interpolates
-        pixels = view.reader(np.array([origin]), size).next()
+        if step > 1:
+            view, exact = replace(view, step=(step, step), filter=Filter.AREA), corner
+        elif exact != corner:
+            view = replace(view, step=(1, 1))  # between pixels, it interpolates
+        pixels = view.reader(np.array([exact]), size, cache=cache).next()
         assert pixels
-        gaps = view.level.gaps_in(corner, (size[0] * self.reduction, size[1] * self.reduction))
-        return to_numpy(pixels)[0], [[round(it / self.reduction) for it in gap] for gap in gaps]
+        picture = as_rgba(to_numpy(pixels)[0])
+        if (coverage := across.coverage * down.coverage) < 1:
+            picture.putalpha(picture.getchannel("A").point(lambda it: round(it * coverage)))
+        for gap in view.level.gaps_in(corner, (size[0] * step, size[1] * step)):
+            left, top, width, height = (round(it / step) for it in gap)
+            picture.paste((0, 0, 0, 0), (left, top, left + width, top + height))
+        return picture
+
+
+def as_rgba(pixels: NDArray[Any]) -> Image.Image:
+    pixels = (pixels >> 8).astype(np.uint8) if pixels.dtype == np.uint16 else pixels
+    picture = Image.fromarray(pixels[..., 0] if pixels.shape[-1] == 1 else pixels)
+    if picture.mode == "RGB":
+        picture.putalpha(255)  # in place, and so three times as fast as converting
+        return picture
+    return picture.convert("RGBA")
 
 
 def list_levels(reader: SlideReader, directories: list[Directory]) -> list[Level]:

@@ -34,10 +34,11 @@ def vendor_of(reader: SlideReader) -> str:
     return "generic-tiff" if format in GENERIC_FORMATS else format
 
 
-def shares_profile(reader: SlideReader, side_image: str) -> bool:
+def profile_of_side_image(reader: SlideReader, name: str) -> bytes | None:
     """Aperio's thumbnail is made from the scan, and so has its colours."""
-    is_there = side_image in reader.described.associated_images
-    return is_there and (reader.described.format, side_image) == ("aperio", "thumbnail")
+    if (reader.described.format, name) == ("aperio", "thumbnail"):
+        return reader.slide.icc_profile()
+    return reader.slide.side_profile(name)
 
 
 def _number(value: float) -> str:
@@ -93,9 +94,9 @@ def list_properties(
         found[PROPERTY_NAME_OBJECTIVE_POWER] = _number(described.magnification)
     if profile := reader.slide.icc_profile():
         found["openslide.icc-size"] = str(len(profile))
-        if shares_profile(reader, "thumbnail"):
-            found["openslide.associated.thumbnail.icc-size"] = str(len(profile))
     for name in described.associated_images:
+        if profile := profile_of_side_image(reader, name):
+            found[f"openslide.associated.{name}.icc-size"] = str(len(profile))
         with contextlib.suppress(RuntimeError, ValueError):  # it raises when it is read
             width, height = reader.side_image(name).described.level_sizes[0]
             found |= {

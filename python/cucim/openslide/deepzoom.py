@@ -6,7 +6,7 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 
 from PIL import Image
 
-from cucim.openslide._slide import AbstractSlide, Pair, on_background
+from cucim.openslide._abstract import AbstractSlide, Pair, on_background
 
 __all__ = ["DeepZoomGenerator"]
 
@@ -32,6 +32,7 @@ class DeepZoomGenerator:
         self, osr: AbstractSlide, tile_size: int = 254, overlap: int = 1, limit_bounds: bool = False
     ) -> None:
         self._slide, self._tile_size, self._overlap = osr, tile_size, overlap
+        self._limit_bounds = limit_bounds
         bounds = osr.properties if limit_bounds else {}
         self._corner = [int(bounds.get(f"openslide.bounds-{it}", 0)) for it in "xy"]
         self._shares = [
@@ -66,12 +67,8 @@ class DeepZoomGenerator:
         """The tile at `address`, which is (column, row), as an RGB picture."""
         region = self._slide.read_region(*self.get_tile_coordinates(level, address))
         tile = on_background(region, self._slide.properties)
-        size = self.get_tile_dimensions(level, address)
-        return (
-            tile
-            if tile.size == size
-            else tile.resize(size, Image.Resampling.LANCZOS, reducing_gap=2)
-        )
+        tile.thumbnail(self.get_tile_dimensions(level, address), Image.Resampling.LANCZOS)
+        return tile
 
     def get_tile_coordinates(self, level: int, address: Pair) -> tuple[Pair, int, Pair]:
         """The arguments of `read_region` that give a tile's pixels."""
@@ -93,6 +90,12 @@ class DeepZoomGenerator:
         image, (width, height) = Element("Image", layout, xmlns=_NAMESPACE), self._sizes[-1]
         SubElement(image, "Size", Width=str(width), Height=str(height))
         return tostring(image, "unicode")
+
+    def __repr__(self) -> str:
+        layout = f"tile_size={self._tile_size!r}, overlap={self._overlap!r}"
+        return (
+            f"{type(self).__name__}({self._slide!r}, {layout}, limit_bounds={self._limit_bounds})"
+        )
 
     def _tiles_in(self, level: int) -> Pair:
         width, height = self._sizes[level]

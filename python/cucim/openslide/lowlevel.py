@@ -1,4 +1,9 @@
-"""The exceptions, where OpenSlide's programs look for them. Its C functions are not here."""
+"""What OpenSlide's programs look for here: the exceptions, and which features are available.
+
+Its C functions cannot be called.
+"""
+
+from types import SimpleNamespace as _Feature
 
 __all__ = ["OpenSlideError", "OpenSlideUnsupportedFormatError", "OpenSlideVersionError"]
 
@@ -13,3 +18,8 @@ class OpenSlideUnsupportedFormatError(OpenSlideError):
 
 class OpenSlideVersionError(OpenSlideError):
     """It is never raised, and is here for programs that catch it."""
+
+
+cache_create = set_cache = _Feature(available=True)
+get_icc_profile_size = read_icc_profile = _Feature(available=True)
+get_associated_image_icc_profile_size = read_associated_image_icc_profile = _Feature(available=True)

@@ -1,7 +1,10 @@
 """``cucim.openslide``, against OpenSlide."""
 
+import ctypes
 import math
 import pickle
+import subprocess
+import sys
 import warnings
 from xml.etree.ElementTree import canonicalize
 
@@ -9,13 +12,16 @@ import numpy as np
 import openslide
 import pytest
 import tifffile
+from hypothesis import example, given
+from hypothesis import strategies as st
 from openslide.deepzoom import DeepZoomGenerator
 from PIL import Image, ImageCms
 from pydicom import uid
 
 import cucim.openslide as ours
-from cucim import CuImage
+from cucim import CuImage, clara
 from support.doubles import run_python
+from synthetic_scanners import write_mrxs
 from synthetic_slides import tissue, write_pyramid, write_svs
 from synthetic_vendors import (
     pixel_spacing,
@@ -144,11 +150,8 @@ def test_deep_zoom(tmp_path, writer, options):
                 level, address
             )
             size = reference.get_tile_dimensions(level, address)
-            assert (
-                tiles.get_tile_dimensions(level, address)
-                == tiles.get_tile(level, address).size
-                == size
-            )
+            assert tiles.get_tile_dimensions(level, address) == size
+            assert tiles.get_tile(level, address).size == reference.get_tile(level, address).size
     np.testing.assert_array_equal(
         tiles.get_tile(level, address), reference.get_tile(level, address)
     )
@@ -178,8 +181,114 @@ def test_errors_and_odd_regions(svs, tmp_path):
         assert not np.any(slide.read_region((0, 0), 7, (4, 4)))
         with pytest.raises(ours.OpenSlideError, match="-1"):
             slide.read_region((0, 0), 0, (-1, 4))
-    with pytest.raises(ours.OpenSlideError, match="closed"):
-        slide.read_region((0, 0), 0, (4, 4))
+
+
+@pytest.mark.parametrize("library", [ours, openslide])
+def test_wrong_arguments_and_closed_slides(svs, library):
+    with library.OpenSlide(svs.path) as slide:
+        properties, pictures = slide.properties, slide.associated_images
+        assert repr(properties).startswith("<_PropertyMap {")
+        assert repr(library.deepzoom.DeepZoomGenerator(slide, 9)).endswith(
+            f"{svs.path!r}), tile_size=9, overlap=1, limit_bounds=False)"
+        )
+        with pytest.raises(TypeError):
+            slide.set_cache(1 << 20)
+    for mistake in (
+        lambda: slide.read_region((0, 0), 0, (4, 4)),
+        lambda: properties["openslide.vendor"],
+        lambda: pictures["label"],
+        lambda: library.OpenSlide(None),
+        lambda: library.OpenSlideCache(-1),
+        slide.close,
+    ):
+        with pytest.raises(ctypes.ArgumentError):
+            mistake()
+    assert library.lowlevel.cache_create.available
+
+
+@given(x=st.integers(-200, 320), y=st.integers(-150, 220), level=st.integers(0, 2))
+@example(251, 161, 1)
+def test_any_region_has_openslides_edges(smooth, x, y, level):
+    got, wanted = (
+        np.asarray(it.OpenSlide(smooth).read_region((x, y), level, (70, 60)).convert("RGBa"), int)
+        for it in (ours, openslide)
+    )
+    assert np.abs(got - wanted).max() <= (4 if level else 0)
+
+
+@pytest.fixture(scope="module")
+def smooth(tmp_path_factory):
+    path = tmp_path_factory.mktemp("face") / "a.tif"
+    write_pyramid(path, tissue(203, 301), compression="zlib")
+    return path
+
+
+@pytest.mark.parametrize(("capacity", "is_kept"), [(None, True), (1 << 20, True), (0, False)])
+def test_tiles_that_are_returned_to_are_kept(svs, capacity, is_kept):
+    slide, counts, pictures = ours.OpenSlide(svs.path), [], []
+    if capacity is not None:
+        slide.set_cache(ours.OpenSlideCache(capacity))
+    for _ in range(3):
+        pictures.append(slide.read_region((5, 7), 0, (90, 70)))
+        counts.append(sum(clara.decoder_counts().values()))
+    assert (counts[2] == counts[1]) == is_kept
+    assert pictures[0] == pictures[1] == pictures[2]
+
+
+def test_slides_that_share_a_cache_keep_their_own_pixels(tmp_path):
+    cache = ours.OpenSlideCache(1 << 20)
+    for value in 10, 20:
+        write_pyramid(path := tmp_path / f"{value}.tif", np.full((64, 64, 3), value, "u1"))
+        (slide := ours.OpenSlide(path)).set_cache(cache)
+        assert {slide.read_region((0, 0), 0, (1, 1)).getpixel((0, 0))[0] for _ in "123"} == {value}
+
+
+def test_a_side_image_of_dicom_has_its_own_profile(svs, tmp_path):
+    options = {"format": "dicom", "keep_associated": True}
+    clara.write_pyramid(tmp_path / "a", CuImage(svs.path), **options)
+    path = tmp_path / "a" / "level-0.dcm"
+    got, wanted = (
+        {name: it.info for name, it in library.OpenSlide(path).associated_images.items()}
+        for library in (ours, openslide)
+    )
+    assert got == wanted and all(it["icc_profile"] for it in got.values()) and got
+
+
+PROGRAM = """
+import multiprocessing, sys
+{prologue}
+import openslide
+from hypothesis import example, given
+from hypothesis import strategies as st
+from openslide.deepzoom import DeepZoomGenerator
+
+def look(path):
+    slide = openslide.OpenSlide(path)
+    return DeepZoomGenerator.__module__, slide.read_region((0, 0), 0, (4, 4)).size
+
+if __name__ == "__main__":
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        print(look(sys.argv[1]), pool.map(look, sys.argv[1:2]), sys.argv[2:])
+    sys.exit(3)
+"""
+CALLING = """
+import openslide as before, cucim.openslide
+cucim.openslide.stand_in()
+before.OpenSlide(sys.argv[1]).close()
+"""
+
+
+@pytest.mark.parametrize(
+    ("words", "prologue"),
+    [("-m cucim run program.py", ""), ("-m cucim run -m program", ""), ("program.py", CALLING)],
+)
+def test_a_program_runs_with_no_edit(tmp_path, words, prologue):
+    path = write_mrxs(tmp_path / "a.mrxs", fill=0x0000FF, blank=[1])  # which OpenSlide must read
+    (tmp_path / "program.py").write_text(PROGRAM.format(prologue=prologue))
+    command = [sys.executable, *words.split(), path, "--help"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    seen = ("cucim.openslide.deepzoom", (4, 4))
+    assert (done.stdout, done.stderr, done.returncode) == (f"{seen} [{seen}] ['--help']\n", "", 3)
 
 
 def test_an_ordinary_picture(tmp_path):

@@ -97,14 +97,14 @@ def test_an_mrxs_that_is_not_understood_goes_through_openslide(tmp_path, monkeyp
     path = write_mrxs(tmp_path / "a.mrxs", fill=0x0000FF, blank=[1])
     assert not is_ours(path)
     assert np.asarray(CuImage(path).read_region((100, 20), (1, 1))).tolist() == [[[255, 0, 0]]]
-    monkeypatch.setattr(openslide_bridge, "find_spec", lambda name: None)
+    monkeypatch.setattr(openslide_bridge, "real_openslide", lambda: None)
     with pytest.raises(ValueError, match=r"neither white nor grey.*\[openslide\]"):
         CuImage(path)
 
 
 def test_the_face_of_openslide_needs_no_openslide(tmp_path, monkeypatch):
     path = write_mrxs(tmp_path / "a.mrxs", blank=[1])
-    monkeypatch.setattr("cucim.openslide._slide.find_spec", lambda name: None)
+    monkeypatch.setattr("cucim.openslide._slide.real_openslide", lambda: None)
     ours, theirs = cucim.openslide.OpenSlide(path), openslide.OpenSlide(path)
     region = (0, 0), 0, theirs.dimensions
     np.testing.assert_array_equal(ours.read_region(*region), theirs.read_region(*region))

@@ -248,7 +248,7 @@ def test_a_damaged_tile_does_not_spoil_openslides_handle(tmp_path, monkeypatch):
 
 
 def test_without_openslide_the_error_names_the_extra(tmp_path, monkeypatch):
-    monkeypatch.setattr(openslide_bridge, "find_spec", lambda name: None)
+    monkeypatch.setattr(openslide_bridge, "real_openslide", lambda: None)
     write_ventana(tmp_path / "a.bif", overlap=60)
     (tmp_path / "a.vms").write_bytes(encode_jpeg(tissue(8, 8)))
     for name in ("a.bif", "a.vms"):

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 
 namespace cucim {
 
@@ -24,5 +25,10 @@ void replace_caches(const CacheSettings& settings);
 void grow_cache(bool on_gpu, std::uint64_t bytes, std::uint64_t tiles);
 void count_cache_use(bool on_gpu, bool is_on);  // starts the counts from zero
 CacheStatistics cache_statistics(bool on_gpu);
+
+class HostCache;
+
+// One more cache on the host, for the reads that name it. A forked process needs its own.
+std::shared_ptr<HostCache> new_host_cache(std::uint64_t bytes);
 
 }  // namespace cucim

@@ -25,6 +25,7 @@ struct Resampling {
 };
 
 class DeviceCache;
+class HostCache;
 
 struct ReadRequest {
   std::shared_ptr<const Level> level;
@@ -39,6 +40,7 @@ struct ReadRequest {
   std::size_t buffer_bytes = 0;
   std::string jpeg_decoder;                // in place of CUCIM_JPEG_DECODER
   std::shared_ptr<DeviceCache> preloaded;  // from preload(), for the same device
+  std::shared_ptr<HostCache> host_cache;   // used unless the process has one
   std::optional<Resampling> resampling;
   // On `device`: for each of the 2^24 colours, red lowest, four bytes that begin with the new one.
   std::shared_ptr<const std::uint8_t> colour_table;

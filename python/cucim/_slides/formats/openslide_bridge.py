@@ -5,7 +5,6 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import replace
-from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from cucim import _native
 from cucim._slides.formats.library_tiles import painted_plane
 from cucim._slides.formats.tiff_tags import Tag
 from cucim._slides.kinds import Kind
+from cucim._slides.real_openslide import real_openslide
 from cucim._slides.slide import Slide, pixel_spacings, positive_number
 from cucim._slides.stores.opened_file import OpenedFile
 
@@ -31,7 +31,7 @@ _TIFF_SIGNS = {
 
 def hint() -> str:
     """What to add to the error for a file that nothing recognised."""
-    return "" if find_spec("openslide") else f"; for other vendors' formats, {_EXTRA}"
+    return "" if real_openslide() else f"; for other vendors' formats, {_EXTRA}"
 
 
 def _tiff_vendor(file: OpenedFile) -> str | None:
@@ -44,10 +44,8 @@ def _tiff_vendor(file: OpenedFile) -> str | None:
 def recognises(file: OpenedFile) -> bool:
     if _native.TiffFile.recognises(file.source):
         return _tiff_vendor(file) is not None
-    if file.is_remote or not find_spec("openslide"):
+    if file.is_remote or not (openslide := real_openslide()):
         return False
-    import openslide
-
     return openslide.OpenSlide.detect_format(os.fsencode(file.path)) is not None
 
 
@@ -59,16 +57,13 @@ class _Handle:
         self._open: tuple[int, Any] | None = None
 
     def get(self) -> Any:
-        import openslide
-
         current = self._open
         if current is None or current[0] != os.getpid():
-            current = self._open = os.getpid(), openslide.OpenSlide(self._path)
+            current = self._open = os.getpid(), real_openslide().OpenSlide(self._path)
         return current[1]
 
     def use(self, action: Any) -> Any:
-        import openslide
-
+        openslide = real_openslide()
         try:
             return action(self.get())
         except openslide.OpenSlideError:
@@ -128,10 +123,8 @@ def open_slide(file: OpenedFile) -> Slide:
     vendor = (_native.TiffFile.recognises(file.source) and _tiff_vendor(file)) or "these"
     if file.is_remote:
         raise ValueError(f"{file.name}: {vendor} slides are read from local files only")
-    if not find_spec("openslide"):
+    if not (openslide := real_openslide()):
         raise ValueError(f"{file.name}: to read {vendor} slides, {_EXTRA}")
-    import openslide
-
     handle = _Handle(file.path)
     try:
         slide = handle.get()

@@ -3,7 +3,7 @@
 import functools
 import itertools
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from cucim._native import Level
 from cucim._slides.formats.dicom.instance import Instance, blaming, first_item, sides_of
@@ -87,6 +87,10 @@ def _side_image(instance: Instance, name: str) -> Level:
         )
 
 
+def _optics_of(instance: Instance) -> Any:
+    return first_item(instance.header, "OpticalPathSequence")
+
+
 def open_whole_slide(tilings: list[Tiling], side_images: Mapping[str, Instance]) -> Slide:
     """`tilings` run from the largest to the smallest."""
     pyramid = [
@@ -115,7 +119,7 @@ def open_whole_slide(tilings: list[Tiling], side_images: Mapping[str, Instance])
     levels = list(levels_at(0, 0))
     levels += [_level(usual[n], f"level {n}") for n in range(len(levels), len(usual))]
     tiling, steps = usual[0][0].tiling, [pixel_size(planes[0].tiling)[0] for planes in usual]
-    optics = first_item(tiling.first.header, "OpticalPathSequence")
+    optics = _optics_of(tiling.first)
     slide = Slide(
         format="dicom",
         levels=levels,
@@ -129,6 +133,7 @@ def open_whole_slide(tilings: list[Tiling], side_images: Mapping[str, Instance])
         spacings=pixel_spacings(*pixel_size(tiling), scale=1000),
         magnification=positive_number(optics.get("ObjectiveLensPower")),
         icc_profile=lambda: optics.get("ICCProfile"),
+        side_profile=lambda key: _optics_of(side_images[key]).get("ICCProfile"),
         all_fields=tiling.first.all_fields,
         sections={"dicom": tiling.first.section()},
     )
