@@ -40,12 +40,8 @@ void decode_with_kernels(TileBatch& batch) {
 
 // The host's time goes in reading the file, which more threads share. Without that it goes in
 // launches, which take turns in the driver.
-Feeding jpeg_feeding(const Level& level, bool is_preloaded) {
-  if (is_preloaded) return {};
-  // One thread block indexes a tile, so a chunk of a few large ones would leave the GPU idle.
-  const std::size_t sixteen_tiles =
-      16 * level.planes.front().encoding.stream_bytes(level.grid.tile);
-  return {.chunk_bytes = std::clamp<std::size_t>(sixteen_tiles, 13 << 20, 48 << 20), .threads = 12};
+Feeding jpeg_feeding(const Level&, bool is_preloaded) {
+  return is_preloaded ? Feeding{} : Feeding{.chunk_bytes = 13 << 20, .threads = 12};
 }
 
 }  // namespace
