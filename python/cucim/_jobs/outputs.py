@@ -29,7 +29,8 @@ class Stamp(NamedTuple):
     def of(cls, path: Path) -> "Stamp":
         status, digest = path.stat(), ""
         if status.st_size <= _MOST_BYTES_DIGESTED:
-            digest = hashlib.sha256(path.read_bytes()).hexdigest()[:32]
+            with path.open("rb") as stream:
+                digest = hashlib.file_digest(stream, "sha256").hexdigest()[:32]
         return cls(status.st_size, status.st_mtime_ns, digest)
 
     def matches(self, path: Path) -> bool:
