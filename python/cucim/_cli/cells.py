@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from cucim._cli.headings import Grouped
 from cucim._cli.job_options import job_options
 from cucim._cli.models import class_names_option
 from cucim._cli.options import check_workers
@@ -13,7 +14,7 @@ from cucim._cli.output import report_outcomes
 _NOT_NEGATIVE = click.FloatRange(min=0)
 
 
-@click.command(context_settings={"show_default": True})
+@click.command(cls=Grouped, context_settings={"show_default": True})
 @click.option(
     "--format",
     type=click.Choice(["parquet", "geojson", "csv", "h5ad"], case_sensitive=False),

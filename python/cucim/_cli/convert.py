@@ -10,6 +10,7 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
+from cucim._cli.headings import Grouped
 from cucim._cli.options import SLIDE, check_workers, opening_options
 from cucim._cli.output import report_outcomes
 from cucim._text import printable
@@ -42,7 +43,16 @@ def _parse_plane(
     return {it[0].upper(): int(it[2:]) for it in pairs}
 
 
-@click.command(context_settings={"show_default": True})
+class _Convert(Grouped):
+    def headings(self) -> dict[str, str]:
+        return {
+            "What is read": "series kind plane override-mpp",
+            "Only with --format": "dicom-field workers scheduler",
+            "Only without --format, as in cuCIM": "output-filename num-workers overlap",
+        }
+
+
+@click.command(cls=_Convert, context_settings={"show_default": True})
 @click.argument("src_file", metavar="SLIDES")
 @click.argument(
     "dest_folder", type=click.Path(file_okay=False, path_type=Path), default=".", metavar="[FOLDER]"
@@ -50,7 +60,7 @@ def _parse_plane(
 @click.option(
     "--format",
     type=click.Choice(_FORMATS, case_sensitive=False),
-    help="Convert each slide to this format, under its own name. Run again to go on after a stop.",
+    help="The format to write. Each output is named after its slide.",
 )
 @click.option(
     "--tile-size",
@@ -69,7 +79,7 @@ def _parse_plane(
     "--num-workers",
     type=click.IntRange(min=0),
     default=0,
-    help="Without --format, the number of threads to use. With 0, every core is used.",
+    help="The number of threads to use. With 0, every core is used.",
 )
 @click.option(
     "--compression",
@@ -88,7 +98,7 @@ def _parse_plane(
 @click.option(
     "--output-filename",
     default="image.tif",
-    help="Without --format, the name of the new file. NAME.ome.tif gives OME-TIFF.",
+    help="The name of the new file. NAME.ome.tif gives OME-TIFF.",
 )
 @click.option(
     "--keep-associated",
@@ -119,17 +129,15 @@ def _parse_plane(
 @click.option(
     "--workers",
     type=click.IntRange(min=1),
-    help="With --format, convert this many slides at once on local Dask workers.",
+    help="Convert this many slides at once on local Dask workers.",
 )
-@click.option(
-    "--scheduler", metavar="ADDRESS", help="With --format, use the Dask cluster at this address."
-)
+@click.option("--scheduler", metavar="ADDRESS", help="Use the Dask cluster at this address.")
 @click.pass_context
 def convert(context: click.Context, /, src_file: str, dest_folder: Path, **options: Any) -> None:
     """Convert slides to tiled pyramids in FOLDER.
 
-    With --format, SLIDES is a slide, a folder of slides or a CSV list. Without it, SLIDES is one
-    slide, which becomes a TIFF file.
+    SLIDES is a slide, a folder of slides or a CSV list. Give the --format to write, and run the
+    command again to go on after a stop. If you leave --format out, one slide becomes image.tif.
     """
     given = {it for it in options if context.get_parameter_source(it) != ParameterSource.DEFAULT}
     is_many = bool(options["format"])

@@ -5,13 +5,14 @@ from typing import Any
 
 import click
 
+from cucim._cli.headings import Grouped
 from cucim._cli.job_options import grid_options, job_options
 from cucim._cli.models import model_options
 from cucim._cli.options import check_workers
 from cucim._cli.output import report_outcomes
 
 
-@click.command(context_settings={"show_default": True})
+@click.command(cls=Grouped, context_settings={"show_default": True})
 @click.option(
     "--model",
     required=True,

@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from cucim._cli.headings import Grouped
 from cucim._cli.options import (
     POSITIVE,
     check_workers,
@@ -17,7 +18,7 @@ from cucim._cli.output import report_outcomes
 from cucim._text import printable
 
 
-@click.command(context_settings={"show_default": True})
+@click.command(cls=Grouped, context_settings={"show_default": True})
 @slides_and_output
 @click.option(
     "--max-blur",

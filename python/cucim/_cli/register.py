@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from cucim._cli.headings import Grouped
 from cucim._cli.options import (
     Decorator,
     check_workers,
@@ -26,7 +27,7 @@ def _channel_option(slide: str) -> Decorator:
     )
 
 
-@click.command(context_settings={"show_default": True})
+@click.command(cls=Grouped, context_settings={"show_default": True})
 @slides_and_output
 @click.option(
     "--model",

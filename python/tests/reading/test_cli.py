@@ -90,3 +90,11 @@ def test_the_demo_with_no_gpu(svs, tmp_path):
     assert "no usable GPU" in text
     assert "the CPU (" in text
     assert Image.open(tmp_path / "a.png").size == (1040, 1040)
+
+
+@pytest.mark.parametrize("name", main.commands)
+def test_help_lists_each_option_once(name):
+    lines = cucim(name, "--help").output.splitlines()
+    options = [it for it in main.commands[name].params if it.param_type_name == "option"]
+    assert sum(it.startswith("  -") for it in lines) == len(options) + 1
+    assert len(options) < 12 or sum(it.endswith(":") and it[0] != " " for it in lines) > 2
