@@ -1,27 +1,18 @@
 """The ``cucim`` command."""
 
 import contextlib
+import importlib
 import warnings
+from collections import UserDict
 from collections.abc import Iterator
 from typing import Any
 
 import click
 
 from cucim import _native
-from cucim._cli.cells import cells
-from cucim._cli.convert import convert
-from cucim._cli.demo import demo
-from cucim._cli.doctor import doctor
-from cucim._cli.embed import embed
-from cucim._cli.extract import extract
-from cucim._cli.info import info
-from cucim._cli.models import models
-from cucim._cli.predict import predict
-from cucim._cli.qc import qc
-from cucim._cli.read import read, thumbnail
-from cucim._cli.register import register
-from cucim._cli.run import run
 from cucim._text import printable
+
+_COMMANDS = "cells convert demo doctor embed extract info models predict qc read register run"
 
 
 @contextlib.contextmanager
@@ -45,6 +36,13 @@ def _show_warning(message: Warning | str, *where: Any, **more: Any) -> None:
     click.echo(printable(f"Warning: {message}"), err=True)
 
 
+class _Commands(UserDict[str, Any]):
+    """It holds the names of their modules, so that a command imports only its own."""
+
+    def __getitem__(self, name: str) -> Any:
+        return getattr(importlib.import_module(f"{__name__}.{self.data[name]}"), name)
+
+
 class _Group(click.Group):
     def make_context(self, *args: Any, **kwargs: Any) -> click.Context:
         with _one_line_errors():
@@ -58,22 +56,7 @@ class _Group(click.Group):
 
 @click.group(
     cls=_Group,
-    commands=[
-        cells,
-        convert,
-        demo,
-        doctor,
-        embed,
-        extract,
-        info,
-        models,
-        predict,
-        qc,
-        read,
-        register,
-        run,
-        thumbnail,
-    ],
+    commands=_Commands({it: it for it in _COMMANDS.split()} | {"thumbnail": "read"}),
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(_native.version, prog_name="anyCIM")

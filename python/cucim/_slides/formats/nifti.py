@@ -8,7 +8,6 @@ import zlib
 from typing import Any
 
 import numpy as np
-from numpy.lib.recfunctions import structured_to_unstructured
 from numpy.typing import NDArray
 
 from cucim._slides.description import Placement, Spacing
@@ -63,7 +62,7 @@ class _Samples:
                 self._loaded = self._load()
         samples = self._loaded[:, t, z]
         if samples.dtype.names:
-            return structured_to_unstructured(samples).transpose(1, 2, 0, 3)
+            return np.stack([samples[it] for it in samples.dtype.names], -1).transpose(1, 2, 0, 3)
         slope, intercept = _scaling(self._header)
         samples = samples.transpose(1, 2, 0)
         return samples if (slope, intercept) == (1, 0) else samples * np.float64(slope) + intercept

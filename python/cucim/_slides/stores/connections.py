@@ -1,8 +1,6 @@
 """One request at a time to a web server, another of fsspec's file systems, or a file object."""
 
-import asyncio
 import contextlib
-import email.utils
 import io
 import os
 import re
@@ -94,6 +92,8 @@ class _Web:
         return f"{base.rstrip('/')}/{quote(name)}{mark}{query}"
 
     def get(self, path: str, start: int, end: int | None) -> Reply:
+        import asyncio
+
         import aiohttp
 
         request = self._request(path, start, end)
@@ -144,6 +144,8 @@ def _check_status(reply: Any) -> None:
 
 def _seconds_until(retry_after: str) -> float:
     """The header holds a number of seconds, or a date."""
+    import email.utils
+
     if date := email.utils.parsedate_tz(retry_after):
         return email.utils.mktime_tz(date) - time.time()
     return float(retry_after) if retry_after.isdecimal() else 0
