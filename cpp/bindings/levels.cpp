@@ -205,6 +205,12 @@ void bind_levels(py::module_& module) {
       .def_readonly("intervals_in_tile", &Level::intervals_in_tile)
       .def_property_readonly("is_mosaic",
                              [](const Level& self) { return bool(self.grid.placement); })
+      .def_property_readonly("is_jpeg_of_any_kind",
+                             [](const Level& self) {
+                               const Encoding& encoding = self.planes.front().encoding;
+                               return encoding.compression == Compression::jpeg ||
+                                      encoding.is_jpeg2000();
+                             })
       .def_property_readonly("stored_size", [](const Level& self) { return self.grid.image; })
       .def_property_readonly("decoded_size", [](const Level& self) { return self.grid.tile; })
       .def_property_readonly("size", &Level::size)

@@ -72,7 +72,7 @@ class Picture:
     @property
     def is_photograph(self) -> bool:
         """Only such a picture is compressed with loss, unless the user asks."""
-        return self.is_rgb and self.is_kind_certain and self.fits_jpeg
+        return self.is_rgb and self.is_kind_certain and self.fits_jpeg and not self.is_flat
 
     @property
     def may_hold_labels(self) -> bool:

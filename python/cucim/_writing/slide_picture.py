@@ -2,8 +2,10 @@
 
 import functools
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cucim import _native
 from cucim._slides.exchange import to_numpy
@@ -16,6 +18,7 @@ from cucim._writing.picture import USUAL_BAND_ROWS, Band, Page, Picture
 
 _MOST_BAND_ROWS, _MOST_DECODES_OF_TILE = 1024, 4
 _WINDOWS, _WINDOW_SIDE, _LEAST_FLAT_SHARE = 64, 128, 0.6
+_MOST_CLASSES = 256  # in a mask that was saved in colour
 
 
 def of_slide(
@@ -40,22 +43,35 @@ def of_slide(
         picture = _picture(slide.showing(found), workers, plane, container.axes)
         return replace(picture, pixel_size=slide.described.pixel_size)
     picture = _picture(slide, workers, plane, container.axes)
-    is_unexplained = picture.kind is Kind.NUMBERS and not (slide.address and slide.address.kind)
-    if is_unexplained and len(picture.channel_names) == 1:
-        return replace(
-            picture, is_flat=_is_flat(slide.view(slide.plane_indices(plane), None, channels=0))
-        )
-    return picture
+    if slide.address and slide.address.kind:
+        return picture
+    indices = slide.plane_indices(plane)
+    if picture.kind is Kind.NUMBERS and len(picture.channel_names) == 1:
+        return replace(picture, is_flat=_is_flat(_windows(slide.view(indices, None, channels=0))))
+    return replace(picture, is_flat=picture.is_photograph and is_mask_in_colour(slide, indices))
 
 
-def _is_flat(view: View) -> bool:
-    """Whether most pixels, other than the background's, equal their neighbours."""
+def is_mask_in_colour(slide: SlideReader, indices: dict[str, int]) -> bool:
+    """Of an 8-bit RGB image. The user's word that it is RGB settles it."""
+    if (slide.address and slide.address.kind) or slide.slide.levels[0].is_jpeg_of_any_kind:
+        return False
+    windows = _windows(slide.view(indices, None, channels=range(3)))
+    return 1 < len(np.unique(windows)) <= _MOST_CLASSES and _is_flat(windows)
+
+
+def _windows(view: View) -> NDArray[Any]:
+    """Samples from all over the image, with one number for each pixel."""
     size = np.minimum(view.level.size, _WINDOW_SIDE)
     across, down = view.level.size // size
     corners = np.array([divmod(it, across)[::-1] for it in spread(range(across * down), _WINDOWS)])
     pixels = view.reader(corners * size, tuple(size), len(corners)).next()
     assert pixels
-    windows = to_numpy(pixels)[..., 0]
+    windows = to_numpy(pixels)
+    return windows[..., 0] if windows.shape[-1] == 1 else windows @ (1 << 16, 1 << 8, 1)
+
+
+def _is_flat(windows: NDArray[Any]) -> bool:
+    """Whether most pixels, other than the background's, equal their neighbours."""
     values, counts = np.unique(windows, return_counts=True)
     is_object = windows[..., 1:] != values[counts.argmax()]
     is_repeated = windows[..., 1:] == windows[..., :-1]

@@ -22,6 +22,7 @@ from cucim import CuImage
 from cucim._slides.reader import SlideReader
 from cucim.clara import write_pyramid
 from cucim.clara.cli import main
+from cucim.clara.converter.tiff import svs2tif
 from support.reading import pixels as pixels_of
 from support.zarr_stores import set_attributes, write_ome_zarr
 from synthetic_slides import tissue
@@ -152,6 +153,19 @@ def test_converting_invents_no_labels(tmp_path, format, write):
         np.testing.assert_array_equal(tifffile.TiffFile(output).pages.first.colormap, palette)
     if format == "tiff" and "ome" not in source.name:
         np.testing.assert_array_equal(CuImage(output).read_region(), CuImage(source).read_region())
+
+
+def test_a_mask_in_colour_gains_no_colours(tmp_path):
+    colours = np.array([(255, 255, 255), (200, 0, 0), (0, 90, 30)], np.uint8)
+    mask = colours[np.random.default_rng(0).integers(3, size=(9, 9))].repeat(7, 0).repeat(7, 1)
+    tifffile.imwrite(tmp_path / "mask.tif", mask, compression="zlib")
+    write_pyramid(tmp_path / "copy.tif", tmp_path / "mask.tif", tile_size=16)
+    np.testing.assert_array_equal(tifffile.imread(tmp_path / "copy.tif"), mask)
+    halved = tifffile.imread(tmp_path / "copy.tif", key=1)
+    assert set(map(tuple, halved.reshape(-1, 3))) == set(map(tuple, colours))
+    with pytest.warns(UserWarning, match="using Deflate"):
+        svs2tif(tmp_path / "mask.tif", tmp_path, 16, 0, output_filename="plain.tif")
+    np.testing.assert_array_equal(tifffile.imread(tmp_path / "plain.tif"), mask)
 
 
 def by_another_reader(path):

@@ -8,6 +8,7 @@ from pathlib import Path
 from cucim._slides.arguments import as_count
 from cucim._slides.kinds import Kind
 from cucim._warnings import warn
+from cucim._writing.slide_picture import is_mask_in_colour
 from cucim.clara._image import CuImage, description_of, reader_of
 from cucim.clara._pyramid import write_pyramid
 
@@ -18,17 +19,17 @@ QUALITY = 95
 
 def possible_compression(slide: CuImage, wanted: str | None) -> str | None:
     """JPEG is cuCIM's default, but only bright-field colour can bear it."""
-    described = description_of(slide)
-    is_colour = (
+    described, reader = description_of(slide), reader_of(slide)
+    if str(wanted).lower() != "jpeg" or (
         described.kind is Kind.RGB
         and described.is_kind_certain
-        and not reader_of(slide).slide.indexed
-    )
-    if str(wanted).lower() != "jpeg" or (
-        is_colour and (described.shape[-1], described.typestr) == (3, "|u1")
+        and (described.shape[-1], described.typestr) == (3, "|u1")
+        and not (reader.slide.indexed or is_mask_in_colour(reader, {}))
     ):
         return wanted
-    warn(f"{slide.path} is not known to be 8-bit RGB, which JPEG is for; using Deflate")
+    warn(
+        f"{slide.path} may be no photograph in 8-bit RGB, which JPEG is for; using Deflate"
+    )
     return "deflate"
 
 
