@@ -148,7 +148,7 @@ def test_simplified_outlines(slide, objects, tmp_path):
         < len(shapely.get_coordinates(objects.polygons)) / 2
     )
     assert_same_table(simple.table.to_pydict(), objects)
-    with pytest.raises(ValueError, match="simplified outlines cannot be saved as labels"):
+    with pytest.raises(ValueError, match="simplified or warped outlines cannot be saved as labels"):
         simple.save(tmp_path / "a.tif")
 
 
