@@ -27,9 +27,7 @@ def possible_compression(slide: CuImage, wanted: str | None) -> str | None:
         and not (reader.slide.indexed or is_mask_in_colour(reader, {}))
     ):
         return wanted
-    warn(
-        f"{slide.path} may be no photograph in 8-bit RGB, which JPEG is for; using Deflate"
-    )
+    warn(f"{slide.path} may be no photograph in 8-bit RGB, which JPEG is for; using Deflate")
     return "deflate"
 
 
