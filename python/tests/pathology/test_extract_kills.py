@@ -35,7 +35,8 @@ task.write_hdf5 = write
 
 
 def test_it_resumes_after_a_kill(cohort, tmp_path):
-    program = f"{KILLER}\nfrom cucim.clara.cli import main\nmain()"
+    in_turn = "import cucim._jobs.local; cucim._jobs.local._MOST_AT_ONCE = 1"
+    program = f"{KILLER}\n{in_turn}\nfrom cucim.clara.cli import main\nmain()"
     arguments = *cohort, "-o", tmp_path, "--size=32", "--device=cpu"
     killed = subprocess.run([sys.executable, "-c", program, "extract", *arguments], timeout=120)
     assert killed.returncode == -signal.SIGKILL
