@@ -1,5 +1,6 @@
 """A line for each slide that ends, and in a terminal a bar below them."""
 
+import re
 import sys
 from typing import Self
 
@@ -40,7 +41,8 @@ class Progress:
     def show_slide(self, name: str, record: Record) -> None:
         self._ended += 1
         self.show_patches(0, 1)
-        outcome = f"failed: {record.error}" if record.error else f"{record.patches:,} {self._unit}"
+        unit = re.sub("(?<=ch)es$|s$", "", self._unit) if record.patches == 1 else self._unit
+        outcome = f"failed: {record.error}" if record.error else f"{record.patches:,} {unit}"
         if record.skipped:
             outcome += f", and {len(record.skipped):,} left out as damaged"
         self.say(f"[{self._ended}/{self._slides}] {name}: {outcome}")

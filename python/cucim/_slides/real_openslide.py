@@ -18,13 +18,18 @@ _NAME, _PRIVATE_NAME = "openslide", "_real_openslide"
 def real_openslide() -> Any:
     """The module, or None if it is not installed. A second copy would break the first."""
     spec = find_spec(_NAME)
-    if spec and Path(spec.origin or "").is_relative_to(STAND_IN_FOLDER.parent):
+    if spec and (spec.name != _NAME or _is_stand_in(Path(spec.origin or "").parent)):
         return _under_a_private_name()
     return spec and importlib.import_module(_NAME)
 
 
+def _is_stand_in(folder: Path) -> bool:
+    """The parent process may have named that of another installation."""
+    return folder.parts[-2:] == STAND_IN_FOLDER.parts[-2:]
+
+
 def _under_a_private_name() -> Any:
-    spec = PathFinder.find_spec(_NAME, [it for it in sys.path if Path(it) != STAND_IN_FOLDER])
+    spec = PathFinder.find_spec(_NAME, [it for it in sys.path if not _is_stand_in(Path(it))])
     if not (spec and spec.origin):
         return None
     spec = spec_from_file_location(_PRIVATE_NAME, spec.origin)
