@@ -2,6 +2,8 @@
 
 import collections
 import queue
+import threading
+import types
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from typing import Any, TypeVar
@@ -16,23 +18,25 @@ def ahead(
 
     They are made on `thread`, or else on a new one that ends with the iteration.
     """
-    if thread is None:
-        own = ThreadPoolExecutor(1)
-        try:
-            yield from ahead(items, count, own)
-        finally:
-            own.shutdown(cancel_futures=True)
-            if isinstance(items, Generator):
-                items.close()
-        return
+    maker, making, has_ended = thread or ThreadPoolExecutor(1), threading.RLock(), False
 
     def take() -> Item | None:
-        return next(items, None)
+        with making:
+            return None if has_ended else next(items, None)
 
-    coming = collections.deque(thread.submit(take) for _ in range(count))
-    while (item := coming.popleft().result()) is not None:
-        coming.append(thread.submit(take))
-        yield item
+    try:
+        coming = collections.deque(maker.submit(take) for _ in range(count))
+        while (item := coming.popleft().result()) is not None:
+            coming.append(maker.submit(take))
+            yield item
+    finally:
+        # The garbage collector may run this inside `threading` itself, where a join would hang.
+        if thread is None:
+            has_ended = True
+            maker.shutdown(wait=False)
+            with making:
+                if isinstance(items, types.GeneratorType) and not items.gi_running:
+                    items.close()
 
 
 class CallingThread(Executor):
