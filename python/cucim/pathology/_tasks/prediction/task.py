@@ -30,6 +30,7 @@ from .regions import write_regions
 from .tally import OUTSIDE, Tally
 
 _PIXELS_IN_BATCH = 1 << 23
+_AREA_COLUMNS, _AREAS_VERSION = "name class class_name pixels area_mm2 share format_version", 1
 
 
 @dataclass(frozen=True)
@@ -83,14 +84,13 @@ class Prediction(Task):
         return f"{self.encoder.model.name} gets {self.encoder.spec.described_input('tiles')}"
 
     def summaries(self, rows: Sequence[Row]) -> Sequence[str]:
-        table: list[Sequence[object]] = [
-            ("name", "class", "class_name", "pixels", "area_mm2", "share")
-        ]
+        table: list[Sequence[object]] = [_AREA_COLUMNS.split()]
         for name, _, record in rows:
             areas = record.details["areas"] if record and not record.error else []
             total = sum(pixels for _, pixels, _ in areas)
             for number, (class_name, pixels, area) in enumerate(areas):
-                table.append((name, number, class_name, pixels, area, pixels / max(total, 1)))
+                share = pixels / max(total, 1)
+                table.append((name, number, class_name, pixels, area, share, _AREAS_VERSION))
         return [csv_text(table)]
 
     def prepare(self, assignment: Assignment) -> Callable[[], Result]:
