@@ -63,6 +63,12 @@ int table_number(int number) {
   return number;
 }
 
+// For three components.
+bool is_named_rgb(const Header& header) {
+  const auto& parts = header.components;
+  return parts[0].id == 'R' && parts[1].id == 'G' && parts[2].id == 'B';
+}
+
 class Parser {
  public:
   Header parse(const Encoding& encoding, Bytes tile) {
@@ -170,7 +176,7 @@ class Parser {
   bool holds_ycbcr(Colour tagged) const {
     const auto& parts = header_.components;
     if (adobe_says_ycbcr_) return *adobe_says_ycbcr_;
-    if (parts[0].id == 'R' && parts[1].id == 'G' && parts[2].id == 'B') return false;
+    if (is_named_rgb(header_)) return false;
     const bool is_subsampled = parts[0].blocks_across != parts[1].blocks_across ||
                                parts[0].blocks_down != parts[1].blocks_down;
     return is_jfif_ || is_subsampled || tagged == Colour::ycbcr;
@@ -197,12 +203,13 @@ Bytes scan_of(Bytes tile, std::size_t scan_offset) {
 
 void write_standalone(const Header& header, Bytes tile, std::vector<std::uint8_t>& out) {
   // Pillow converts YCbCr that has Adobe's marker even when it is told not to, so that gets JFIF's.
-  if (header.is_ycbcr) {
+  // Only Adobe's outweighs the names R, G and B, though.
+  if (header.is_ycbcr && !is_named_rgb(header)) {
     out = {0xFF, kStartOfImage, 0xFF, kJfif, 0, 16, 'J', 'F', 'I', 'F', 0, 1, 1, 0, 0, 1, 0, 1, 0,
            0};
   } else {
     out = {0xFF, kStartOfImage, 0xFF, kAdobe, 0, 14, 'A', 'd', 'o',
-           'b',  'e',           0,    100,    0, 0,  0,   0,   0};
+           'b',  'e',           0,    100,    0, 0,  0,   0,   header.is_ycbcr};
   }
   for (const Bytes segment : header.segments) out.insert(out.end(), segment.begin(), segment.end());
   if (!tile.empty()) out.insert(out.end(), tile.begin() + header.scan_offset, tile.end());

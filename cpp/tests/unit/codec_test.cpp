@@ -44,6 +44,18 @@ TEST(JpegHeader, AStandaloneStreamKeepsItsColourAndItsScan) {
                                  jpeg::scan_of(standalone, again.scan_offset)));
 }
 
+TEST(JpegHeader, YCbCrWhoseComponentsAreNamedRgbStaysYCbCr) {
+  Stream tile = known_stream(Colour::ycbcr);
+  jpeg::Header header = jpeg::read_header({}, tile);
+  for (int i = 0; i < 3; ++i)
+    tile[header.size_offset + 5 + 3 * i] = header.components[i].id = "RGB"[i];
+  Stream standalone;
+  jpeg::write_standalone(header, tile, standalone);
+  const jpeg::Header again = jpeg::read_header({}, standalone);
+  EXPECT_EQ(again.components[2].id, 'B');
+  EXPECT_TRUE(again.is_ycbcr);
+}
+
 TEST(JpegHeader, EveryTruncationIsRefused) {
   const Stream tile = known_stream(Colour::ycbcr);
   for (std::size_t length = jpeg::read_header({}, tile).scan_offset; length-- > 0;) {
