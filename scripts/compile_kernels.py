@@ -83,7 +83,7 @@ def rocm_library(name: str) -> ctypes.CDLL:
 
 def nvrtc_library() -> ctypes.CDLL:
     for folder in sys.path:
-        for path in Path(folder).glob("nvidia/*/lib/libnvrtc.so.*"):
+        for path in sorted(Path(folder).glob("nvidia/*/lib/libnvrtc.so.*")):
             for builtins in path.parent.glob("libnvrtc-builtins.so.*"):
                 ctypes.CDLL(str(builtins))  # some wheels cannot find their own
             return ctypes.CDLL(str(path))
@@ -103,6 +103,8 @@ def run_rtc(program: Program, target: str, output: Path) -> int:
     if target.startswith("sm_"):
         library, prefix, code = nvrtc_library(), "nvrtc", "GetCUBIN"
         options = [*program.options, f"--gpu-architecture={target}"]
+        if not program.is_decoder:
+            options.append("--device-as-default-execution-space")  # as CuPy does
     else:
         library, prefix, code = rocm_library("hiprtc"), "hiprtc", "GetCode"
         options = amd_options(program, target)
