@@ -4,6 +4,7 @@ import collections
 import contextlib
 import functools
 import itertools
+import math
 import operator
 import threading
 from collections.abc import Callable, Generator, Iterator
@@ -17,6 +18,7 @@ from cucim.pathology._batches.runs import Run
 from cucim.pathology._batches.tensors import torch
 from cucim.pathology._models.encoder import Encoder
 from cucim.pathology._models.model import is_exported
+from cucim.pathology._models.residuals import has_plain_blocks
 from cucim.pathology._models.spec import BY_PROCESSOR, IMAGENET
 from cucim.pathology._models.ways import COMPILED, PRECISIONS, WAYS, Runner
 from cucim.pathology._regions.patches import Patching, PatchSpec
@@ -30,8 +32,8 @@ from .layouts import FOLDERS, Batch, write_features
 
 _BATCHES_QUEUED = 8  # on the GPU, which so has work while other threads hold the GIL
 _PATCHES_CHECKED = 32  # of each of the first two batches
-# Compiling takes 3 seconds, or 10 the first time, and saves up to a fifth of the time.
-_LEAST_WORK_TO_COMPILE = 3e13  # patches times weights
+# A first compilation takes 10 seconds, which is what it saves an H100 on so much work.
+_LEAST_WORK_TO_COMPILE = 8e9  # patches times the square root of the number of weights
 
 _TURNS: dict[int | None, threading.Lock] = {}  # held by the slide whose turn it is on a device
 
@@ -123,12 +125,14 @@ class Embedding(Task):
 
     def _runner(self, plan: Plan, first: list[Run]) -> Runner:
         samples = [run.part(0, _PATCHES_CHECKED) for run in first]
-        work = len(plan.locations) * self.slide_count * _weight_count(self.encoder.model.network)
+        compiles = _is_worth_compiling(
+            self.encoder.model.network, len(plan.locations) * self.slide_count
+        )
         return chosen_runner(
             plan.assignment,
             self.encoder.model,
             self.precision,
-            [it for it in WAYS if it != COMPILED or work >= _LEAST_WORK_TO_COMPILE],
+            [it for it in WAYS if it != COMPILED or compiles],
             lambda way: self.encoder.runner(way, plan.assignment.gpu),
             lambda runner: self.encoder.features(runner, samples, plan.spec.kind),
         )
@@ -146,8 +150,11 @@ class Embedding(Task):
         yield from (finish() for finish in queued)
 
 
-def _weight_count(network: Any) -> int:
-    return sum(it.numel() for it in network.parameters()) if hasattr(network, "modules") else 0
+def _is_worth_compiling(network: Any, patches: int) -> bool:
+    if not hasattr(network, "modules") or has_plain_blocks(network):  # which are quicker fused
+        return False
+    weights = sum(it.numel() for it in network.parameters())
+    return patches * math.sqrt(weights) >= _LEAST_WORK_TO_COMPILE
 
 
 def _start_download(locations: Locations, features: torch.Tensor) -> Callable[[], Batch]:
