@@ -3,7 +3,6 @@
 import functools
 import time
 
-import cupy
 import h5py
 import numpy as np
 import pytest
@@ -15,7 +14,6 @@ from cucim.clara.cli import main
 torch = pytest.importorskip("torch")
 
 from cucim.pathology._models.pooling import features_of  # noqa: E402
-from cucim.pathology._models.residuals import normalise_on_gpu  # noqa: E402
 from cucim.pathology._models.ways import COMPILED, WAYS, Runner, fastest_that_agrees  # noqa: E402
 
 CPU = torch.device("cpu")
@@ -64,32 +62,11 @@ def vit(**options):
 
 @pytest.mark.parametrize("pool", ["output", "class", "class+mean"])
 @pytest.mark.parametrize("options", [{}, {"reg_tokens": 4, "dynamic_img_size": True}])
-@pytest.mark.parametrize("where", ["cpu", pytest.param("cuda", marks=pytest.mark.real_gpu)])
-def test_a_transformer_is_fused(pool, options, where):
-    runner = way_of(vit(**options), pool, torch.device(where))
+def test_a_transformer_is_fused(pool, options):
+    runner = way_of(vit(**options), pool)
     kinds = {type(it).__name__ for it in runner.network.modules()}
     assert runner.way == "fused float16" and not kinds & {"GELU", "LayerScale", "Conv2d"}
-    assert "Trunk" in kinds and ("_ClassTokenOnly" in kinds) == (pool != "class+mean")
-
-
-def test_other_blocks_keep_their_own_sums():
-    blocks = pytest.importorskip("timm").models.vision_transformer.ResPostBlock
-    for network in vit(block_fn=blocks), vit(proj_bias=False), vit(norm_layer="rmsnorm"):
-        runner = way_of(network, "mean")
-        assert runner.way == "fused float16" and len(runner.network.blocks) == 5
-
-
-@pytest.mark.sanitize
-@pytest.mark.parametrize(("count", "width"), [(1, 8), (7, 384), (5, 1032)])
-def test_the_gpu_normalises_as_pytorch_does(count, width):
-    random = np.random.default_rng(width)
-    rows = random.normal(50, 9, (count, width)).astype(np.float16)
-    shift, gain, bias = (random.normal(size=width).astype(it) for it in "fee")
-    arrays = [*map(cupy.asarray, (rows, shift, gain, bias)), cupy.empty(rows.shape, rows.dtype)]
-    normalise_on_gpu([it.data.ptr for it in arrays], count, width, 0.5)
-    shifted, *affine = (torch.from_numpy(it).double() for it in (rows + shift, gain, bias))
-    expected = torch.nn.functional.layer_norm(shifted, (width,), *affine, 0.5)
-    np.testing.assert_allclose(arrays[-1].get(), expected, rtol=2**-11, atol=1e-5)
+    assert ("_ClassTokenOnly" in kinds) == (pool != "class+mean")
 
 
 def test_blocks_are_compiled_once_for_all_batches(monkeypatch):
@@ -110,9 +87,9 @@ def test_compiling():
 @pytest.mark.real_gpu
 def test_a_folder_keeps_its_way(cohort, tmp_path, monkeypatch):
     options = {"mask": None, "mean": 0.5, "std": 0.5, "device": "cuda"}
-    pathology.embed(next(iter(cohort)), tmp_path, vit(proj_bias=False), 32, **options)
+    pathology.embed(next(iter(cohort)), tmp_path, vit(), 32, **options)
     monkeypatch.setattr("cucim.pathology._tasks.embedding.task._LEAST_WORK_TO_COMPILE", 0)
-    outcomes = pathology.embed(cohort, tmp_path, vit(proj_bias=False), 32, **options)
+    outcomes = pathology.embed(cohort, tmp_path, vit(), 32, **options)
     assert {h5py.File(it.files[0]).attrs["way"] for it in outcomes} == {"fused float16"}
 
 

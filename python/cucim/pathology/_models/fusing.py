@@ -11,8 +11,6 @@ from typing import Any
 import torch
 from torch import nn
 
-from .residuals import Trunk, has_plain_blocks
-
 # A linear layer, and the activation that follows it, in timm and in transformers.
 _ACTIVATED = (
     ("fc1", "act"),
@@ -35,9 +33,8 @@ def half_copy(module: Any) -> Any:
     return copy.deepcopy(module, halves)
 
 
-def fuse(module: Any, needs_only_class_token: bool, will_be_compiled: bool) -> None:
+def fused(module: Any, needs_only_class_token: bool) -> Any:
     """Rewrites a copy in place."""
-    plain_blocks = [*module.blocks] if has_plain_blocks(module) and not will_be_compiled else []
     for inner in list(module.modules()):
         _fold_scales(inner)
         _fuse_activation(inner)
@@ -46,11 +43,10 @@ def fuse(module: Any, needs_only_class_token: bool, will_be_compiled: bool) -> N
                 setattr(inner, name, _PatchProduct(child))
     last = getattr(module, "blocks", [None])[-1]
     if needs_only_class_token and all(hasattr(last, it) for it in ("norm1", "attn", "ls1", "mlp")):
-        module.blocks[-1], plain_blocks = _ClassTokenOnly(last), plain_blocks[:-1]
-    if plain_blocks:
-        module.blocks = nn.Sequential(Trunk(plain_blocks), *module.blocks[len(plain_blocks) :])
+        module.blocks[-1] = _ClassTokenOnly(last)
     if sum(isinstance(it, nn.Conv2d) for it in module.modules()) >= _LEAST_REPEATS:
         module.to(memory_format=torch.channels_last)
+    return module
 
 
 def compile_blocks(module: Any) -> None:

@@ -41,7 +41,7 @@ class Runner(NamedTuple):
         copy = fusing.half_copy(module)
         if way != "float16 weights":
             takes_token = pool == "output" and getattr(module, "global_pool", "") == "token"
-            fusing.fuse(copy, pool == "class" or takes_token, way == COMPILED)
+            fusing.fused(copy, pool == "class" or takes_token)
         if way == COMPILED:
             fusing.compile_blocks(copy)
         return cls(way, copy if network is module else getattr(copy, network.__name__), "float16")

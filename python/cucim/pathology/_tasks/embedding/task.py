@@ -18,7 +18,6 @@ from cucim.pathology._batches.runs import Run
 from cucim.pathology._batches.tensors import torch
 from cucim.pathology._models.encoder import Encoder
 from cucim.pathology._models.model import is_exported
-from cucim.pathology._models.residuals import has_plain_blocks
 from cucim.pathology._models.spec import BY_PROCESSOR, IMAGENET
 from cucim.pathology._models.ways import COMPILED, PRECISIONS, WAYS, Runner
 from cucim.pathology._regions.patches import Patching, PatchSpec
@@ -151,7 +150,7 @@ class Embedding(Task):
 
 
 def _is_worth_compiling(network: Any, patches: int) -> bool:
-    if not hasattr(network, "modules") or has_plain_blocks(network):  # which are quicker fused
+    if not hasattr(network, "modules"):
         return False
     weights = sum(it.numel() for it in network.parameters())
     return patches * math.sqrt(weights) >= _LEAST_WORK_TO_COMPILE
