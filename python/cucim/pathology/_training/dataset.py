@@ -285,7 +285,7 @@ class PatchDataset(torch.utils.data.IterableDataset):
         if cohort.gpu is not None and (self._training.truths or self._training.flips):
             yield from made_beside_the_model(map(finished, batches), cohort.gpu)
         else:
-            yield from map(finished, ahead(batches))
+            yield from map(finished, ahead(batches, 2))
 
     def __getstate__(self) -> dict[str, Any]:
         # A spawned worker is in no process group, so it must be told.
