@@ -53,8 +53,14 @@ def _named_parts(result: Any) -> dict[str, Any]:
         # Cellpose adds a list of flows, and InstanSeg the image, which is 4-D like its labels.
         is_flows = isinstance(second, list) and len(result) > 2
         is_image = len(getattr(labels, "shape", ())) == len(getattr(second, "shape", ())) == 4
-        if second is None or is_flows or (is_image and _is_floating(second)):
+        is_alone = all(it is None for it in result[1:])
+        if is_alone or is_flows or (is_image and _is_floating(second)):
             return {"labels": labels}
+        if len(result) > 2 or _is_plain_image(second, labels):
+            raise ValueError(
+                "it is not known what the parts of segment's tuple are; give them as a dictionary, "
+                "with keys such as 'cells', 'nuclei' and 'class'"
+            )
         others = second if isinstance(second, Mapping) else {CLASS: second}
         result = {**others, "labels": labels}
     if not isinstance(result, Mapping):
@@ -66,6 +72,13 @@ def _named_parts(result: Any) -> dict[str, Any]:
     if "labels" not in parts:
         parts["labels"] = parts.pop("nuclei")
     return parts
+
+
+def _is_plain_image(array: Any, labels: Any) -> bool:
+    """It may hold classes, nuclei or cells. Only scores come as several planes of floats."""
+    shape = getattr(array, "shape", ())
+    has_planes = np.prod(shape) > np.prod(np.shape(labels)[-2:])
+    return len(shape) > 1 and not (has_planes and _is_floating(array))
 
 
 def _is_floating(array: Any) -> bool:
@@ -95,10 +108,7 @@ def _class_map(image: TiledImage, given: Any, shape: tuple[int, int]) -> Array:
         return classes
     classes = whole_numbers(classes, "the map of classes").astype(np.int32)
     if not 0 <= classes.min() <= classes.max() <= _MOST_CLASSES:
-        raise ValueError(
-            f"a map of classes must have numbers from 0 to {_MOST_CLASSES}; "
-            "give nuclei and cells as a dictionary with those keys"
-        )
+        raise ValueError(f"a map of classes must have numbers from 0 to {_MOST_CLASSES}")
     return classes
 
 
