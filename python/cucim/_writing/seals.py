@@ -7,13 +7,14 @@ import hashlib
 import os
 import re
 import struct
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
 import imagecodecs
 
-_HEADING = b"anyCIM seal 1\n"
+_HEADING = b"anyCIM seal 2\n"
 _FILE_SEAL = struct.Struct(f"<{len(_HEADING)}sQQ32s")  # where the tiles start and end; a digest
 _DICOM_PREAMBLE, _PIECE_BYTES = 128, 8 << 20
 
@@ -22,31 +23,42 @@ _STORE_SEAL = re.compile(rb'(?<="seal": ")[0-9a-f]{64}')
 _STORE_ROOTS = ("zarr.json", ".zattrs")
 
 
+@dataclass
+class TileSpan:
+    """The part of a file that has its tiles. It is summed as it is written, and not read again."""
+
+    start: int
+    stop: int
+    checksum: int = 0
+
+    def extend(self, pieces: Iterable[bytes]) -> None:
+        for piece in pieces:
+            self.stop, self.checksum = self.stop + len(piece), checksum(piece, self.checksum)
+
+
 def _pieces(file: IO[bytes], start: int, end: int) -> Iterator[bytes]:
     for at in range(start, end, _PIECE_BYTES):
         yield os.pread(file.fileno(), min(_PIECE_BYTES, end - at), at)
 
 
-def _seal_of_file(file: IO[bytes], start: int, end: int, tiles: range) -> bytes:
-    """It covers all from `start` to `end` but the tiles, whose places the rest lists."""
-    digest = hashlib.sha256(end.to_bytes(8))
+def _seal_of_file(file: IO[bytes], start: int, end: int, tiles: TileSpan) -> bytes:
+    """It covers all from `start` to `end`."""
+    digest = hashlib.sha256(end.to_bytes(8) + tiles.checksum.to_bytes(4))
     for part in ((start, min(tiles.start, end)), (tiles.stop, end)):
         for piece in _pieces(file, *part):
             digest.update(piece)
     return _FILE_SEAL.pack(_HEADING, tiles.start, tiles.stop, digest.digest())
 
 
-def seal_tiff(file: IO[bytes], tiles: range) -> None:
+def seal_tiff(file: IO[bytes], tiles: TileSpan) -> None:
     """At its end."""
     file.write(_seal_of_file(file, 0, file.seek(0, os.SEEK_END), tiles))
 
 
-def seal_dicom(file: IO[bytes], header_bytes: int) -> None:
+def seal_dicom(file: IO[bytes], tiles: TileSpan) -> None:
     """In its preamble."""
     size = file.seek(0, os.SEEK_END)
-    os.pwrite(
-        file.fileno(), _seal_of_file(file, _DICOM_PREAMBLE, size, range(header_bytes, size)), 0
-    )
+    os.pwrite(file.fileno(), _seal_of_file(file, _DICOM_PREAMBLE, size, tiles), 0)
 
 
 def _is_sealed_file(path: Path) -> bool:
@@ -57,7 +69,9 @@ def _is_sealed_file(path: Path) -> bool:
             stored = os.pread(file.fileno(), _FILE_SEAL.size, at)
             heading, first, end, _ = _FILE_SEAL.unpack(stored)
             if heading == _HEADING:
-                return stored == _seal_of_file(file, *covered, range(first, end))
+                tiles = TileSpan(first, first)
+                tiles.extend(_pieces(file, first, min(end, size)))
+                return stored == _seal_of_file(file, *covered, tiles)
     return False
 
 

@@ -54,6 +54,13 @@ def change_a_byte_of_a_chunk(path):
     chunk.write_bytes(content)
 
 
+def change_a_byte_of_a_tile(path):
+    path = path / "level-0.dcm" if path.is_dir() else path
+    content = bytearray(path.read_bytes())
+    content[content.rindex(b"\xff\xd9") - 9] ^= 1
+    path.write_bytes(content)
+
+
 def add_file(path):
     (path / "notes.txt").touch()
 
@@ -90,6 +97,7 @@ def add_page(path):
                 add_link,
             )
         ),
+        *((format, change_a_byte_of_a_tile) for format in ("tiff", "ome-tiff", "dicom")),
         ("dicom", add_file),
         ("dicom", name_the_patient),
         ("ome-tiff", edit_description),

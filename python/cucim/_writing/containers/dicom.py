@@ -20,7 +20,7 @@ from cucim._writing.copying import cannot_copy
 from cucim._writing.encoders import JpegEncoder
 from cucim._writing.picture import Picture
 from cucim._writing.pyramid import LevelPlan, Pyramid
-from cucim._writing.seals import seal_dicom
+from cucim._writing.seals import TileSpan, seal_dicom
 from cucim._writing.settings import Rules
 
 if TYPE_CHECKING:
@@ -78,6 +78,7 @@ def _write_side_image(folder: Path, name: str, side: Picture, series: "Series") 
 class _Frames:
     def __init__(self, file: IO[bytes]) -> None:
         self._file, self.lengths = file, list[int]()
+        self.span = TileSpan(file.tell(), file.tell())
 
     def add(self, tiles: list[bytes]) -> None:
         """Each is one item, of an even length."""
@@ -86,6 +87,7 @@ class _Frames:
             self.lengths.append(len(tile) + len(tile) % 2)
             pieces += _ITEM + struct.pack("<I", self.lengths[-1]), tile, bytes(len(tile) % 2)
         append(self._file, pieces)
+        self.span.extend(filter(None, pieces))
 
 
 @contextlib.contextmanager
@@ -105,5 +107,6 @@ def _instance(
         yield (frames := _Frames(file))
         append(file, [_END_OF_ITEMS])
         with path.open("r+b") as start:
-            seal_dicom(start, start.write(header(np.array(frames.lengths))))
+            start.write(header(np.array(frames.lengths)))
+            seal_dicom(start, frames.span)
         os.fsync(file.fileno())

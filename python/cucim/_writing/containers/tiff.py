@@ -23,7 +23,7 @@ from cucim._writing.copying import cannot_copy
 from cucim._writing.encoders import Coding
 from cucim._writing.picture import Picture
 from cucim._writing.pyramid import LevelPlan, Pyramid
-from cucim._writing.seals import seal_tiff
+from cucim._writing.seals import TileSpan, seal_tiff
 from cucim._writing.settings import Rules
 
 _CODECS = ("jpeg", "deflate", "zstd", "none")
@@ -57,13 +57,13 @@ def writing(path: Path, pyramid: Pyramid, is_ome: bool) -> Iterator[AddTiles]:
     def add(level: int, page: int, tiles: list[bytes]) -> None:
         counts = np.array([len(it) for it in tiles], np.uint64)
         places[level, page].append([append(file, tiles) + counts.cumsum() - counts, counts])
+        span.extend(tiles)
 
     with atomic_file(path) as draft:
         _write_directories(draft, pyramid, is_ome)
         with draft.open("r+b", buffering=0) as file:
-            start = file.seek(0, os.SEEK_END)
+            span = TileSpan(start := file.seek(0, os.SEEK_END), start)
             yield add
-            tiles = range(start, file.seek(0, os.SEEK_END))
             with tifffile.TiffFile(draft, mode="r+", is_ome=False) as tiff:
                 # All are read first: tifffile takes what is added later for lying beyond the end.
                 directories = [_directory(tiff, *key, is_ome).tags for key in places]
@@ -76,7 +76,7 @@ def writing(path: Path, pyramid: Pyramid, is_ome: bool) -> Iterator[AddTiles]:
                         tags[name].overwrite(values.tolist(), dtype="Q")
                 if is_ome and pyramid.picture.magnification:
                     _add_objective(tiff, pyramid.picture.magnification)
-            seal_tiff(file, tiles)
+            seal_tiff(file, span)
             os.fsync(file.fileno())
 
 
