@@ -1,9 +1,34 @@
 """From the pixels of a level to those of the next. Both sides must be even."""
 
+from dataclasses import dataclass
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
 from cucim import _native
 from cucim._writing.picture import Rows
+
+_LEAST_FLAT_SHARE = 0.6
+
+
+@dataclass
+class Flatness:
+    """Whether most pixels, other than the background's, equal their neighbours, as labels do."""
+
+    repeated: int = 0
+    objects: int = 0
+
+    @property
+    def is_flat(self) -> bool:
+        return self.repeated >= _LEAST_FLAT_SHARE * self.objects
+
+    def count(self, rows: NDArray[Any]) -> "Flatness":
+        values, counts = np.unique(rows, return_counts=True)
+        is_object = rows[..., 1:] != values[counts.argmax()]
+        self.repeated += int((rows[..., 1:] == rows[..., :-1])[is_object].sum())
+        self.objects += int(is_object.sum())
+        return self
 
 
 def halve_by_picking(pixels: Rows) -> Rows:

@@ -44,7 +44,8 @@ class Picture:
     pixel_size: tuple[float, float] | None = None
     icc_profile: bytes | None = None
     is_kind_certain: bool = True
-    is_flat: bool = False  # in patches of one value, as labels are, though the file does not say so
+    # In patches of one value, as labels are, though nothing says so. None if only reading can tell.
+    is_flat: bool | None = False
     are_channels_together: bool = False  # so that reading one costs as much as reading all
     orientation: int = 1
     frame: Frame = field(default_factory=Frame)
@@ -76,7 +77,7 @@ class Picture:
 
     @property
     def may_hold_labels(self) -> bool:
-        return self.kind is Kind.LABELS or self.is_flat
+        return self.kind is Kind.LABELS or bool(self.is_flat)
 
     def of_kind(self, kind: Kind) -> "Picture":
         count, names = len(self.channel_names), self.channel_names
@@ -146,5 +147,6 @@ def of_array(array: Any) -> Picture:
         kind,
         default_channel_names(count, kind),
         read,
+        is_flat=None if count == 1 and given.kind in "iu" else False,
         are_channels_together=len(shape) == 3 and chunk[-1] == count,
     )

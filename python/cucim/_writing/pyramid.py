@@ -10,15 +10,17 @@ from typing import NamedTuple
 from cucim import _native
 from cucim._pipeline import ahead
 from cucim._slides.description import Size
+from cucim._slides.exchange import to_numpy
 from cucim._writing.copying import copied_levels
 from cucim._writing.encoders import Coding, JpegEncoder, choose_encoder
-from cucim._writing.halving import halve_by_averaging, halve_by_picking
+from cucim._writing.halving import Flatness, halve_by_averaging, halve_by_picking
 from cucim._writing.picture import USUAL_BAND_ROWS, Band, Page, Picture, Rows
 from cucim._writing.settings import Rules, Settings
 from cucim._writing.tilers import GpuTiler, HostMethod, HostTiler
 
 _BYTES_IN_GPU_BAND = 160 << 20  # enough tiles to fill the GPU
 _RUNS_AHEAD = 3
+_ROWS_TO_A_SAMPLE = 8
 
 
 class LevelPlan(NamedTuple):
@@ -138,11 +140,15 @@ class Pyramid:
     def _tiles_of_page(
         self, page: Page, pool: Executor
     ) -> Iterator[tuple[float, int, Iterable[bytes]]]:
-        (tiler, gpu, rows), height = self._tiler(pool), self._sizes[0][1]
+        is_unknown = self.picture.is_flat is None and not isinstance(self._encoder, JpegEncoder)
+        flatness = Flatness() if is_unknown else None
+        (tiler, gpu, rows), height = self._tiler(pool, flatness), self._sizes[0][1]
         tops = range(0, height, rows)
         bands = (Band(page, self._base, top, min(rows, height - top)) for top in tops)
         with contextlib.closing(ahead(self._read(it, gpu) for it in bands)) as read:
             for top, pixels in zip(tops, read, strict=True):
+                if flatness is not None:
+                    flatness.count(to_numpy(pixels)[0, ::_ROWS_TO_A_SAMPLE, :, 0])
                 for level, tiles in tiler.add(pixels):
                     yield min(1, (top + rows) / height), level, tiles
 
@@ -152,7 +158,9 @@ class Pyramid:
             self.on_band(band, pixels)
         return pixels
 
-    def _tiler(self, pool: Executor) -> tuple[GpuTiler | HostTiler, int | None, int]:
+    def _tiler(
+        self, pool: Executor, flatness: Flatness | None
+    ) -> tuple[GpuTiler | HostTiler, int | None, int]:
         """With the device and the height of the bands that it takes."""
         encoder, gpu, is_copied = self._encoder, self.settings.gpu, bool(self._copied)
         is_usual = self._tile[0] == self._tile[1] and self._tile[0] % 16 == 0
@@ -169,7 +177,10 @@ class Pyramid:
             parts = [tile[..., n] for n in range(self._parts)] if self._parts > 1 else [tile]
             return [encoder.encode(it) for it in parts]
 
-        halve = halve_by_picking if self.picture.may_hold_labels else halve_by_averaging
+        def halve(block: Rows) -> Rows:
+            picks = self.picture.may_hold_labels or (flatness is not None and flatness.is_flat)
+            return halve_by_picking(block) if picks else halve_by_averaging(block)
+
         method = HostMethod(self._tile, encode, halve, pool)
         rows = self._copied[-1].tile[1] if is_copied else self.picture.band_rows
         rows *= max(1, USUAL_BAND_ROWS // rows)

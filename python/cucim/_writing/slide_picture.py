@@ -14,10 +14,11 @@ from cucim._slides.reader import SlideReader
 from cucim._slides.stores.sampling import spread
 from cucim._slides.view import View
 from cucim._writing.containers import Container
+from cucim._writing.halving import Flatness
 from cucim._writing.picture import USUAL_BAND_ROWS, Band, Page, Picture
 
 _MOST_BAND_ROWS, _MOST_DECODES_OF_TILE = 1024, 4
-_WINDOWS, _WINDOW_SIDE, _LEAST_FLAT_SHARE = 64, 128, 0.6
+_WINDOWS, _WINDOW_SIDE = 64, 128
 _MOST_CLASSES = 256  # in a mask that was saved in colour
 
 
@@ -47,7 +48,8 @@ def of_slide(
         return picture
     indices = slide.plane_indices(plane)
     if picture.kind is Kind.NUMBERS and len(picture.channel_names) == 1:
-        return replace(picture, is_flat=_is_flat(_windows(slide.view(indices, None, channels=0))))
+        windows = _windows(slide.view(indices, None, channels=0))
+        return replace(picture, is_flat=Flatness().count(windows).is_flat)
     return replace(picture, is_flat=picture.is_photograph and is_mask_in_colour(slide, indices))
 
 
@@ -56,7 +58,7 @@ def is_mask_in_colour(slide: SlideReader, indices: dict[str, int]) -> bool:
     if (slide.address and slide.address.kind) or slide.slide.levels[0].is_jpeg_of_any_kind:
         return False
     windows = _windows(slide.view(indices, None, channels=range(3)))
-    return 1 < len(np.unique(windows)) <= _MOST_CLASSES and _is_flat(windows)
+    return 1 < len(np.unique(windows)) <= _MOST_CLASSES and Flatness().count(windows).is_flat
 
 
 def _windows(view: View) -> NDArray[Any]:
@@ -68,14 +70,6 @@ def _windows(view: View) -> NDArray[Any]:
     assert pixels
     windows = to_numpy(pixels)
     return windows[..., 0] if windows.shape[-1] == 1 else windows @ (1 << 16, 1 << 8, 1)
-
-
-def _is_flat(windows: NDArray[Any]) -> bool:
-    """Whether most pixels, other than the background's, equal their neighbours."""
-    values, counts = np.unique(windows, return_counts=True)
-    is_object = windows[..., 1:] != values[counts.argmax()]
-    is_repeated = windows[..., 1:] == windows[..., :-1]
-    return bool(is_repeated[is_object].sum() >= _LEAST_FLAT_SHARE * is_object.sum())
 
 
 def _kept_axes(slide: SlideReader, named: set[str], holds: str) -> dict[str, int]:

@@ -35,6 +35,21 @@ def test_it_equals_the_function_of_the_whole_image(slide, tmp_path, device, func
     assert CuImage(tmp_path / "b.tif").spacing("X") == [0.5]
 
 
+@pytest.mark.parametrize("dtype", ["u1", "i4"])
+def test_classes_are_not_averaged_though_nothing_says_what_they_are(tmp_path, device, dtype):
+    classes = (noise((50, 12), "u1") % 3 * 4).repeat(7, 0).repeat(7, 1).astype(dtype)
+    classes[:280] = 0  # more than the first band
+    path, options = tmp_path / "b.tif", {"tile_size": 100, "device": device}
+    image = np.pad(classes, ((0, 800), (0, 0)))
+    map_slide(image, lambda tile: tile[..., 0], path, **options)
+    np.testing.assert_array_equal(tifffile.imread(path, key=1), image[::2, ::2])
+
+    counts = noise(image.shape, "u1").astype(dtype)
+    map_slide(counts, lambda tile: tile[..., 0], path, **options)
+    means = counts.reshape(-1, 2, 42, 2).mean((1, 3))
+    np.testing.assert_allclose(tifffile.imread(path, key=1), means, atol=0.5)
+
+
 def test_blending_fades_across_the_margins(tmp_path, device):
     levels = iter([0, 8])
     options = {"tile_size": 10, "margin": 2, "blend": True, "device": device}

@@ -50,8 +50,8 @@ def map_slide(
     mask, fill
         Tiles outside the mask, which is as in `patch_grid`, are skipped and get the value `fill`.
     **writing
-        For `write_pyramid`, such as ``labels=True`` for classes. The default compression is
-        Deflate, which loses nothing. The stored tiles are 512 pixels wide.
+        For `write_pyramid`, such as ``labels=True``, which tells readers that these are classes.
+        The default compression is Deflate, which loses nothing. Tiles are 512 pixels wide.
 
     Examples
     --------
