@@ -83,8 +83,9 @@ def test_probabilities_with_the_usual_normalisation(tmp_path, form, device):
         "dictionary": lambda it: {"out": it},
     }[form]
     options = {"save": "probabilities", "tile_size": 32, "mask": None, "precision": "float32"}
+    options |= {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
     (outcome,) = pathology.predict(slide, tmp_path, model, device=device, **options)
-    scores = np.exp((pixels / 255 - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225))
+    scores = np.exp((pixels / 255 - options["mean"]) / options["std"])
     scores = np.dstack([np.ones((70, 90)), scores[..., 0]]) if form == "one channel" else scores
     expected = scores / scores.sum(axis=-1, keepdims=True)
     np.testing.assert_allclose(CuImage(outcome.files[0]).read_region(), expected, atol=1e-5)
@@ -156,10 +157,18 @@ def test_a_coarser_pixel_size_and_damage(tmp_path):
 def test_a_bad_network_leaves_no_file(tmp_path, model, message):
     slide, options = write_slide(tmp_path / "a.tif", blobs(32, 32)), {"tile_size": 32, "mask": None}
     (outcome,) = pathology.predict(
-        slide, tmp_path, model, class_names=NAMES, device="cpu", **options
+        slide, tmp_path, model, class_names=NAMES, device="cpu", **options, **RAW
     )
     assert message in outcome.error
     assert not list(tmp_path.glob("predictions/*"))
+
+
+@pytest.mark.parametrize("given", [{}, {"mean": 0.5}])
+def test_a_normalisation_is_never_guessed(tmp_path, given):
+    slide = write_slide(tmp_path / "a.tif", blobs(32, 32))
+    with pytest.raises(ValueError, match="give the mean and std"):
+        pathology.predict(slide, tmp_path / "out", brightest_channel, **given)
+    assert not (tmp_path / "out").exists()
 
 
 def test_attention_by_percentile_with_a_bar(tmp_path):

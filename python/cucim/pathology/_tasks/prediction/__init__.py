@@ -26,8 +26,8 @@ def predict(
     activation: str = "auto",
     tile_size: int | None = None,
     margin: int | None = None,
-    mean: Sequence[float] | None = None,
-    std: Sequence[float] | None = None,
+    mean: float | Sequence[float] | None = None,
+    std: float | Sequence[float] | None = None,
     weights: Named | None = None,
     trust_code: bool = False,
     precision: str = "auto",
@@ -77,8 +77,8 @@ def predict(
         The side of the squares that the network gets, and how much of each side is blended with
         the neighbours. The defaults are 1024, and a sixteenth of the side.
     mean, std
-        As in `PatchDataset`: the defaults are ImageNet's for RGB. Give 0 and 1 for a network that
-        was trained on values from 0 to 1.
+        Those that the network was trained with, as in `PatchDataset`. They must be given, unless
+        the model has a record of them. Give 0 and 1 for plain values from 0 to 1.
     batch_size
         The number of tiles that the network gets at once. The default is some 8 million pixels.
 
@@ -89,7 +89,7 @@ def predict(
 
     Examples
     --------
-    >>> outcomes = predict("slides", "predictions", network, class_names=["other", "Tumor"])
+    >>> outcomes = predict("slides", "predictions", network, mean=0, std=1)
     """
     from cucim._gpu.arrays import gpu_is_usable
     from cucim.pathology._batches.tensors import torch
@@ -116,6 +116,12 @@ def predict(
         save, names, activation, precision, tile_size, margin, channel_list(channels)
     )
     encoder = Encoder.of(loaded, size=tile_size, mean=mean, std=std)
+    if encoder.spec.mean is None or encoder.spec.std is None:
+        raise ValueError(
+            "give the mean and std that the network was trained with, for values from 0 to 1: "
+            "--mean 0 --std 1 if they were not normalised, or for ImageNet's, as in PatchDataset, "
+            "--mean 0.485,0.456,0.406 --std 0.229,0.224,0.225"
+        )
     encoder = Encoder(loaded, replace(encoder.spec, mpp=mpp, resize=None, crop=None))
     sampling = Sampling(mpp, slide_mpp, mpp_tolerance, resample)
     batching = fixed_batch or batch_size, bool(fixed_batch)
