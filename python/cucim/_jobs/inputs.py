@@ -11,7 +11,7 @@ from cucim._slides.stores.urls import is_url, without_secrets
 from cucim._warnings import warn
 
 from .lists import LIST_SUFFIXES, Listed, absolute, read_list
-from .recognition import SLIDE_SUFFIXES, has_slide_suffix, is_dicom_file
+from .recognition import SLIDE_SUFFIXES, has_slide_suffix, is_dicom_file, is_slide_folder
 
 
 class Entry(NamedTuple):
@@ -42,6 +42,24 @@ class Entry(NamedTuple):
         return Path(self.file_name).stem if has_suffix else self.file_name
 
 
+def check_series_is_chosen(slide: SlideReader) -> None:
+    """In a cohort, nobody would see that a slide's other scenes had been left out."""
+    if others := slide.slide.other_series:
+        raise ValueError(
+            f"{slide.described.path} has other series too, such as {others[0]!r}; choose each in "
+            "turn with --series, series= or CuImage(path, series=...)"
+        )
+
+
+def holds_slides(path: str) -> bool:
+    """Whether it is a local folder or list of slides, as opposed to one slide."""
+    return not is_slide_folder(path) if os.path.isdir(path) else _is_list(path)
+
+
+def _is_list(path: str) -> bool:
+    return path.lower().endswith(LIST_SUFFIXES) and not is_url(path)
+
+
 def find_slides(
     arguments: Iterable[str],
     mask: str,
@@ -52,8 +70,8 @@ def find_slides(
     """Each slide once. One that is missing stays in, to fail when its turn comes."""
     entries: dict[str, Entry] = {}
     for argument in map(absolute, arguments):
-        is_list = argument.lower().endswith(LIST_SUFFIXES) and not is_url(argument)
-        for path, own_mask, own_mpp in read_list(Path(argument)) if is_list else [Listed(argument)]:
+        listed = read_list(Path(argument)) if _is_list(argument) else [Listed(argument)]
+        for path, own_mask, own_mpp in listed:
             for slide in _slides_at(path):
                 entry = Entry(slide, own_mask or mask, series, own_mpp or mpp, kind)
                 if entries.setdefault(entry.identity, entry)[1:] != entry[1:]:

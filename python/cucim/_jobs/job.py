@@ -9,7 +9,7 @@ from cucim._slides.stores.urls import without_secrets
 from cucim._warnings import collecting_warnings
 
 from .folder import OutputFolder
-from .inputs import Entry
+from .inputs import Entry, check_series_is_chosen
 from .outputs import Drafts
 from .records import Record
 from .sources import Sources
@@ -54,6 +54,8 @@ class Job:
         self, threads: int, show: ShowProgress, warnings: list[str]
     ) -> Callable[[], Record]:
         folder, slide, gpu = self.folder, self.entry.open(), best_gpu(self.device)
+        if folder.task.needs_chosen_series:
+            check_series_is_chosen(slide)
         earlier = (folder.record_of(self.name) or Record()).written
         drafts = Drafts(folder.path, folder.task.result_folders, earlier, slide.address)
         sources = Sources.of(self.entry, slide)

@@ -48,6 +48,7 @@ class Task(abc.ABC):
     state_file: ClassVar[str]  # holds the parameters, and each slide's name
     summary_files: ClassVar[tuple[str, ...]] = ()  # of the whole folder, beside the manifest
     unit: ClassVar[str]  # what a result counts
+    needs_chosen_series: ClassVar[bool] = True  # of a file that has several
 
     @property
     @abc.abstractmethod

@@ -6,9 +6,10 @@ import h5py
 import numpy as np
 import pytest
 import shapely
+import tifffile
 from click.testing import CliRunner
 
-from cucim import pathology
+from cucim import CuImage, pathology
 from cucim.clara import write_pyramid
 from cucim.clara.cli import main
 from support.pathology import stained, write_slide
@@ -127,7 +128,7 @@ def test_channels_of_a_folder_hold_from_run_to_run(markers, tmp_path):
 JOBS = {
     "extract": [],
     "embed": ["--model", "torch.nn:Flatten"],
-    "predict": ["--model", "torch.nn:Identity"],
+    "predict": ["--model", "torch.nn:Identity", "--mean", "0", "--std", "1"],
     "cells": [],
 }
 
@@ -155,6 +156,30 @@ def test_every_job_has_the_same_exit_codes(cohort, tmp_path, job, options, statu
     arguments = job, next(iter(cohort)), "-o", str(tmp_path), "--device=cpu", *JOBS[job], *options
     result = CliRunner().invoke(main, arguments, catch_exceptions=False)
     assert result.exit_code == status
+
+
+@pytest.fixture
+def two_scenes(tmp_path):
+    with tifffile.TiffWriter(path := tmp_path / "a.ome.tif") as writer:
+        for side in (64, 32):
+            size = {"PhysicalSizeX": 0.5, "PhysicalSizeY": 0.5}
+            writer.write(stained(side, side), photometric="rgb", metadata=size)
+    return str(path)
+
+
+@pytest.mark.parametrize("job", [*JOBS, "qc"])
+def test_no_job_leaves_out_a_scene_unasked(two_scenes, tmp_path, job):
+    arguments = job, two_scenes, "-o", str(tmp_path / "out"), "--device=cpu", *JOBS.get(job, [])
+    refused = CliRunner().invoke(main, arguments, catch_exceptions=False)
+    assert refused.exit_code == 1 and "has other series too" in refused.output
+    assert CliRunner().invoke(main, [*arguments, "--series", "1"]).exit_code == 0
+
+
+@pytest.mark.filterwarnings("ignore:.*holds 2 series")
+def test_a_dataset_leaves_out_no_scene_unasked(two_scenes):
+    with pytest.raises(ValueError, match="has other series too"):
+        pathology.PatchDataset(two_scenes, 16, mask=None)
+    assert pathology.PatchDataset(CuImage(two_scenes, series=1), 16, mask=None).patch_counts == [4]
 
 
 @pytest.mark.parametrize(

@@ -44,6 +44,7 @@ class Registering(Task):
 
     state_file = "registration.json"
     unit = "percent of the tissue agrees"
+    needs_chosen_series = False  # the score tells whether the usual ones show the same tissue
 
     def __post_init__(self) -> None:
         check_model(self.model)

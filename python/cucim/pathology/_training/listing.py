@@ -5,11 +5,9 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from cucim._jobs import Outcome
-from cucim._jobs.inputs import Entry, find_slides
-from cucim._jobs.lists import LIST_SUFFIXES
-from cucim._jobs.recognition import is_slide_folder
+from cucim._jobs.inputs import Entry, check_series_is_chosen, find_slides, holds_slides
 from cucim._slides.reader import SlideReader
-from cucim._slides.stores.urls import is_url, without_secrets
+from cucim._slides.stores.urls import without_secrets
 from cucim._warnings import warn
 from cucim.pathology._door import CuImage, KeptSlide, is_slide_like
 from cucim.pathology._saved import SavedPatches, is_saved, saved_in
@@ -33,6 +31,8 @@ class ListedSlide(NamedTuple):
             kept = KeptSlide.of(self.source)
             return kept, kept.open()
         slide = self.source.open()
+        if isinstance(self.source, Entry):
+            check_series_is_chosen(slide)
         return KeptSlide.of(slide), slide
 
 
@@ -50,13 +50,7 @@ def _sources_of(item: Any) -> Iterator[CuImage | Entry | SavedPatches]:
         yield SavedPatches.of(item)
     elif (saved := saved_in(item)) is not None:
         yield from saved
-    elif _holds_slides(path := os.fspath(item)):
+    elif holds_slides(path := os.fspath(item)):
         yield from find_slides([path], "")
     else:
         yield Entry(path, "")
-
-
-def _holds_slides(path: str) -> bool:
-    if os.path.isdir(path):
-        return not is_slide_folder(path)
-    return path.lower().endswith(LIST_SUFFIXES) and not is_url(path)
