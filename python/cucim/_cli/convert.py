@@ -60,7 +60,8 @@ class _Convert(Grouped):
 @click.option(
     "--format",
     type=click.Choice(_FORMATS, case_sensitive=False),
-    help="The format to write. Each output is named after its slide.",
+    help="The format to write. Each output is named after its slide. Without this option, a single "
+    "slide is written to --output-filename, as in cuCIM, and there is nothing to resume.",
 )
 @click.option(
     "--tile-size",
@@ -85,15 +86,15 @@ class _Convert(Grouped):
     "--compression",
     type=click.Choice(_COMPRESSIONS, case_sensitive=False),
     default="jpeg",
-    show_default="jpeg for 8-bit RGB, and lossless for all else",
-    help="How the tiles are compressed. `auto` is JPEG for 8-bit RGB images, and lossless for all "
-    "others. `copy` keeps the slide's own tiles, so that no pixel changes.",
+    show_default=False,
+    help="How the tiles are compressed. The default, `auto`, is JPEG for 8-bit RGB images, and "
+    "lossless for all others and in OME-Zarr. `copy` keeps the slide's own tiles, so that no pixel "
+    "changes.",
 )
 @click.option(
     "--quality",
     type=click.IntRange(1, 100),
-    show_default=f"95; {_USUAL_QUALITY} with --format",
-    help="The quality of JPEG tiles. A higher one gives a larger file.",
+    help=f"The quality of JPEG tiles. The default is {_USUAL_QUALITY}, or 95 without --format.",
 )
 @click.option(
     "--output-filename",
@@ -134,10 +135,13 @@ class _Convert(Grouped):
 @click.option("--scheduler", metavar="ADDRESS", help="Use the Dask cluster at this address.")
 @click.pass_context
 def convert(context: click.Context, /, src_file: str, dest_folder: Path, **options: Any) -> None:
-    """Convert slides to tiled pyramids in FOLDER.
+    """Convert slides to DICOM, OME-TIFF, OME-Zarr or plain TIFF.
 
-    SLIDES is a slide, a folder of slides or a CSV list. Give the --format to write, and run the
-    command again to go on after a stop. If you leave --format out, one slide becomes image.tif.
+    \b
+        cucim convert slides/ archive/ --format dicom
+
+    SLIDES is a slide, a folder of slides or a CSV list. Each becomes a tiled pyramid in FOLDER,
+    which is the current one unless you name it. Run the command again to go on where it stopped.
     """
     given = {it for it in options if context.get_parameter_source(it) != ParameterSource.DEFAULT}
     is_many = bool(options["format"])
@@ -171,8 +175,12 @@ def _convert_many(slides: str, folder: Path, options: dict[str, Any]) -> None:
 
 
 def _convert_one(source: str, path: Path, options: dict[str, Any], insists: bool) -> None:
+    from cucim._jobs.inputs import holds_slides
     from cucim.clara import CuImage, write_pyramid
     from cucim.clara.converter.tiff import QUALITY, possible_compression
+
+    if holds_slides(source):
+        raise click.UsageError("a folder or a list of slides needs --format, such as --format tiff")
 
     with (
         warnings.catch_warnings(record=True) as notes,

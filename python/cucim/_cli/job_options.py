@@ -23,8 +23,8 @@ def job_options(
         click.option(
             "--mpp",
             type=POSITIVE,
-            help="The pixel size to work at, in micrometres: 0.5 is about 20x. Without it, the "
-            "slide's full resolution is used.",
+            help="The pixel size to work at, in micrometres: 0.5 is about 20x. The default "
+            "is the slide's full resolution, or in `embed` that of a named encoder.",
         ),
         tolerance_option(mpp_tolerance),
         click.option(

@@ -21,7 +21,7 @@ model_options = together(
     click.option(
         "--weights",
         type=click.Path(path_type=Path),
-        help="A file or a folder with the model's weights, in place of downloading them.",
+        help="A file or a folder with the model's weights. A named model then needs no download.",
     ),
     click.option(
         "--trust-code",
@@ -33,7 +33,8 @@ model_options = together(
         metavar="NUMBERS",
         callback=_numbers,
         help="What to subtract from pixels that run from 0 to 1: one number, or one for each "
-        "channel with commas between. The default is the model's, or else ImageNet's.",
+        "channel with commas between. The default is the model's own. If it has none, `embed` "
+        "takes ImageNet's, and `predict` needs to be told.",
     ),
     click.option(
         "--std", metavar="NUMBERS", callback=_numbers, help="What to divide them by then, likewise."

@@ -37,7 +37,8 @@ from cucim._cli.output import report_outcomes
 @click.option(
     "--tile-size",
     type=click.IntRange(min=1),
-    help="The side of the squares that the network gets, in pixels. The default is 1024.",
+    help="The side of the squares that the network gets, in pixels. The default is 1024, or "
+    "the size that a .pt2 file demands.",
 )
 @click.option(
     "--margin",
@@ -52,7 +53,7 @@ from cucim._cli.output import report_outcomes
 )
 @job_options(mpp_tolerance=0.05)
 def predict(slides: tuple[str, ...], output: Path, **options: Any) -> None:
-    """Give every pixel of tissue a class, with a segmentation network.
+    """Segment the tissue of slides with your own network.
 
     SLIDES are files, folders, or CSV lists. Each slide gets a pyramid of classes or probabilities,
     its regions as annotations for QuPath, and a picture. areas.csv has the area of each class. Run

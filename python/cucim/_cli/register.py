@@ -5,7 +5,6 @@ from typing import Any
 
 import click
 
-from cucim._cli.headings import Grouped
 from cucim._cli.options import (
     Decorator,
     check_workers,
@@ -27,13 +26,14 @@ def _channel_option(slide: str) -> Decorator:
     )
 
 
-@click.command(cls=Grouped, context_settings={"show_default": True})
+@click.command(context_settings={"show_default": True})
 @slides_and_output
 @click.option(
     "--model",
     type=click.Choice(["rigid", "affine", "elastic"], case_sensitive=False),
     default="elastic",
-    help="rigid turns, mirrors and shifts. affine also stretches. elastic adds a smooth field.",
+    help="`rigid` turns, mirrors and shifts. `affine` also stretches. `elastic` adds a smooth "
+    "field.",
 )
 @_channel_option("fixed")
 @_channel_option("moving")

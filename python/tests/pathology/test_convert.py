@@ -47,6 +47,11 @@ def test_outputs_are_named_after_their_slides(tmp_path, slides, format, name, co
     assert "2 of 2 slides were done before" in convert(*arguments).stderr
 
 
+def test_a_folder_needs_a_format(tmp_path, slides):
+    result = convert(slides, tmp_path)
+    assert result.exit_code == 2 and "needs --format" in result.stderr
+
+
 def test_a_run_goes_on_where_it_stopped(tmp_path, slides):
     (slides / "bad.svs").write_bytes(b"no slide")
     output = tmp_path / "out"
