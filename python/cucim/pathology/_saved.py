@@ -119,9 +119,10 @@ def _state_in(folder: Path) -> State | None:
 
 def _of_record(path: str, record: Record, state: State, files: list[Path]) -> SavedPatches:
     assert record.sources
-    entry = Entry(path, "", state.parameters.get("series"), record.sources.mpp)
+    options = state.parameters
+    entry = Entry(path, "", options.get("series"), record.sources.mpp, options.get("kind"))
     spec = record.details.get("patch_spec")
-    return SavedPatches(entry, record.sources.slide, files, state.parameters, spec)
+    return SavedPatches(entry, record.sources.slide, files, options, spec)
 
 
 def _of_file(path: Path, slide: str | None) -> SavedPatches:

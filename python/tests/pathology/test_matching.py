@@ -158,6 +158,16 @@ def test_every_job_has_the_same_exit_codes(cohort, tmp_path, job, options, statu
     assert result.exit_code == status
 
 
+def test_saved_patches_are_read_as_the_kind_that_they_were_cut_as(tmp_path):
+    pages = np.array([7, 900], np.uint16)[:, None, None].repeat(32, 1).repeat(32, 2)
+    tifffile.imwrite(path := tmp_path / "a.tif", pages, photometric="minisblack", metadata=None)
+    options = {"kind": "channels", "mask": None, "device": "cpu"}
+    (outcome,) = pathology.extract(path, tmp_path / "out", 32, **options)
+    for saved in outcome, tmp_path / "out":
+        (batch,) = pathology.PatchDataset(saved, dtype="stored")
+        assert batch.pixels[0, 0, 0].tolist() == [7, 900]
+
+
 @pytest.fixture
 def two_scenes(tmp_path):
     with tifffile.TiffWriter(path := tmp_path / "a.ome.tif") as writer:
