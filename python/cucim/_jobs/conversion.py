@@ -17,8 +17,6 @@ from .inputs import find_slides
 from .state import read_record, read_state
 from .task import Assignment, Result, Task
 
-_STEPS = 1000
-
 
 @dataclass(frozen=True)
 class Conversion(Task):
@@ -56,14 +54,7 @@ class Conversion(Task):
             workers=assignment.threads,
         )
         picture = of_slide(assignment.slide, assignment.threads, self.plane, container)
-        tiles = write(
-            path,
-            picture,
-            container,
-            settings,
-            lambda done: assignment.show(int(done * _STEPS), _STEPS),
-        )
-        return Result(tiles)
+        return Result(write(path, picture, container, settings, assignment.show_share))
 
     def run(self, slides: Iterable[str], output: Path, running: Running) -> list[Outcome]:
         # The output may be the slides' own folder.

@@ -16,6 +16,8 @@ from .sources import Sources
 
 ShowProgress = Callable[[int, int], None]  # given the patches that are done, and those in all
 
+_STEPS = 1000
+
 
 class Assignment(NamedTuple):
     """One slide, where its results go, and what may be used to make them."""
@@ -33,6 +35,9 @@ class Assignment(NamedTuple):
     output: Callable[[str], Path]
     # Given a question and this slide's answer, the answer of the folder's first slide.
     agreed: Callable[[str, Any], Any]
+
+    def show_share(self, done: float) -> None:
+        self.show(int(done * _STEPS), _STEPS)
 
 
 @dataclass(frozen=True)

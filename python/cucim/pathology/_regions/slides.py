@@ -34,21 +34,15 @@ def patch_channel_names(slide: SlideReader) -> tuple[str, ...]:
     return ("R", "G", "B") if is_colour and (is_8_bit or len(names) == 3) else names
 
 
-def as_rgb_slide(slide: SlideLike | SlideReader) -> SlideReader:
+def as_stained_slide(slide: SlideLike | SlideReader) -> SlideReader:
     slide = as_slide(slide)
     described = slide.described
     if described.typestr != "|u1" or described.shape[-1] not in (3, 4):
         raise ValueError(
             f"{described.path} has {described.shape[-1]} channels of "
-            f"{np.dtype(described.typestr)}, and finding tissue or stains needs 8-bit RGB; "
-            "give a mask of your own, or none"
+            f"{np.dtype(described.typestr)}, and finding stains needs 8-bit RGB"
         )
-    return slide
-
-
-def as_stained_slide(slide: SlideLike | SlideReader) -> SlideReader:
-    slide = as_rgb_slide(slide)
-    if not (described := slide.described).may_be_bright_field:
+    if not described.may_be_bright_field:
         raise ValueError(
             f"{described.path} holds {described.kind}, "
             "and stains need bright-field colour; if it is that, open it with kind='rgb'"

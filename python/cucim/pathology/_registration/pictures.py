@@ -54,10 +54,9 @@ class Signal:
                 "name that of the nuclei as fixed_channel or moving_channel"
             )
         values = np.nan_to_num(sample[..., channels].astype(np.float32)).mean(-1)
-        if (
-            is_density and (values < values.max() - 1).any()
-        ):  # pure white may be what was not scanned
-            values = values[values < values.max() - 1]
+        is_scanned = values < values.max() - 1  # pure white may be fill
+        if is_density and is_scanned.any():
+            values = values[is_scanned]
         low, high, highest = np.quantile(values, (0.05, 0.95, 0.999)).tolist()
         return cls(tuple(channels), is_density, high if is_density else low, highest)
 

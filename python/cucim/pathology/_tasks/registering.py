@@ -24,13 +24,13 @@ from cucim._writing.guard import refuse_to_replace
 from cucim._writing.merging import merged
 from cucim._writing.settings import Settings
 from cucim._writing.slide_picture import of_slide
-from cucim.pathology._display.overlay import draw_overlays
+from cucim.pathology._display.registration import draw_overlays
 from cucim.pathology._door import as_slide
 from cucim.pathology._registration import registration_of
 from cucim.pathology._registration.aligning import check_model
 from cucim.pathology._registration.pictures import GLASS, Section
 
-_PICTURE_SIDE, _STEPS = 768, 1000
+_PICTURE_SIDE = 768
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ class Registering(Task):
                 of_slide(as_slide(registration.warped), work.threads, {}, container),
                 container,
                 Settings(gpu=work.gpu, workers=work.threads),
-                lambda done: work.show(int(done * _STEPS), _STEPS),
+                work.show_share,
             )
         return Result(round(100 * registration.score), details={"score": registration.score})
 

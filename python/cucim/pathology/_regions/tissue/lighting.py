@@ -9,7 +9,9 @@ from scipy import ndimage
 from cucim._slides.description import Description
 from cucim._slides.kinds import Kind
 
-_BRIGHTEST_BLACK, _DARKEST_GLASS, _USUAL_GLASS = 48, 190, 243
+USUAL_GLASS = 243
+
+_BRIGHTEST_BLACK, _DARKEST_GLASS = 48, 190
 _DARK_SHARE_OF_FLUORESCENCE, _LEAST_SHARE_OF_GLASS = 0.3, 0.005
 _DARKEST_TINTED_GLASS, _EVEN_GLASS = 180, 3
 _BLOCK = 4
@@ -38,7 +40,7 @@ def as_bright_field(pixels: NDArray[Any], described: Description) -> NDArray[np.
     glass = np.median(means[deviations <= np.quantile(deviations, 0.1)])
     if glass <= 0 or np.quantile(means, 0.995) > 1.05 * glass or np.median(means) < glass / 2:
         return None
-    scaled = np.rint(light * (_USUAL_GLASS / glass)).clip(0, 255).astype(np.uint8)
+    scaled = np.rint(light * (USUAL_GLASS / glass)).clip(0, 255).astype(np.uint8)
     return np.broadcast_to(scaled, (*pixels.shape[:2], 3))
 
 

@@ -171,9 +171,5 @@ class Prediction(Task):
                 yield tile, pixels
 
         for tile, result in dense.probabilities(readable(), runner_for):
-            yield (
-                tile,
-                result * 0
-                if skipped and image.corner_of(tile) in skipped[-batch_size:]
-                else result,
-            )
+            is_damaged = image.corner_of(tile) in skipped[-batch_size:]
+            yield tile, result * 0 if is_damaged else result

@@ -10,10 +10,11 @@ from scipy import ndimage
 from cucim._slides.reader import SlideReader
 from cucim.pathology._regions.focus import Focus
 from cucim.pathology._regions.tissue.finding import Tissue
+from cucim.pathology._regions.tissue.lighting import USUAL_GLASS
 
 _SMALLEST_PIECE = 0.01  # in square millimetres; or without a pixel size,
 _FEWEST_PIXELS = 25  # in pixels of the overview
-_USUAL_GLASS, _DARKEST_GLASS, _MOST_SAMPLES = 243, 150, 100_000
+_DARKEST_GLASS, _MOST_SAMPLES = 150, 100_000
 
 
 class Measures(NamedTuple):
@@ -62,7 +63,7 @@ def _stain(tissue: Tissue) -> tuple[str | None, float | None]:
     )
     is_glass, is_fill = bare.min(-1) >= _DARKEST_GLASS, bare.min(-1) == 255
     bare = bare[is_glass & ~is_fill] if (is_glass & ~is_fill).any() else bare[is_glass]
-    glass = np.median(bare, axis=0) if len(bare) else _USUAL_GLASS
+    glass = np.median(bare, axis=0) if len(bare) else USUAL_GLASS
     density = np.log10(glass / stained.clip(1)).mean(0).clip(0)
     colour = np.rint(255 * 10**-density).astype(np.uint8)
     return f"#{colour.tobytes().hex()}", _rounded(density.mean())
