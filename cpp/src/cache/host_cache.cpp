@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -49,6 +50,10 @@ HostCache::HostCache(const CacheSettings& settings)
   entries_ = reinterpret_cast<Entry*>(header_ + 1);
   buckets_ = reinterpret_cast<std::uint32_t*>(entries_ + settings.tiles);
   bytes_ = reinterpret_cast<std::uint8_t*>(buckets_ + settings.tiles);
+  // Faulting in small pages would take a quarter as long as decoding the tiles.
+  const std::size_t skipped = round_up<std::size_t>(mapped_bytes_ - settings.bytes, getpagesize());
+  if (skipped < mapped_bytes_)
+    madvise(static_cast<char*>(zeros) + skipped, mapped_bytes_ - skipped, MADV_HUGEPAGE);
 
   pthread_mutexattr_t attributes;
   pthread_mutexattr_init(&attributes);

@@ -280,8 +280,10 @@ bool copy_mcus(const Header& header, Stream scan, const McuGrid& grid, std::int6
 }  // namespace
 
 std::optional<Cropped> crop(const Header& header, Bytes stream, const TileExtent& extent) {
-  if (!header.is_sequential_huffman || !header.has_one_scan || header.restart_interval) return {};
+  if (!header.is_sequential_huffman || !header.has_one_scan) return {};
   const McuGrid grid(header);
+  // A tile of NDPI is often one interval, and so holds no marker.
+  if (header.restart_interval && header.restart_interval < grid.count.area()) return {};
   // Upsampling takes in the neighbouring pixels' chroma, but not in very narrow pictures.
   const Rect whole = Rect::of(header.size);
   const Rect kept = grid.mcus_over(extent.needed.grown(grid.mcu.area() > 64).overlap(whole));

@@ -8,15 +8,6 @@
 namespace cucim {
 namespace {
 
-// Calls `action` with a zero of the unsigned type that has `bytes` bytes.
-template <class Action>
-void with_word(int bytes, Action action) {
-  if (bytes == 1) return action(std::uint8_t{});
-  if (bytes == 2) return action(std::uint16_t{});
-  if (bytes == 4) return action(std::uint32_t{});
-  return action(std::uint64_t{});
-}
-
 template <class Word, class Action>
 void for_needed_rows(const TileExtent& extent, int samples, MutableBytes tile, Action action) {
   const std::size_t row_length = extent.stored.width * samples;

@@ -5,6 +5,15 @@
 
 namespace cucim {
 
+// Calls `action` with a zero of the unsigned type that has `bytes` bytes.
+template <class Action>
+void with_word(int bytes, Action action) {
+  if (bytes == 1) return action(std::uint8_t{});
+  if (bytes == 2) return action(std::uint16_t{});
+  if (bytes == 4) return action(std::uint32_t{});
+  return action(std::uint64_t{});
+}
+
 void reverse_bits(Bytes stream, MutableBytes out);
 
 void interleave_slices(const Encoding&, const TileExtent&, Bytes slices, MutableBytes tile);

@@ -17,6 +17,10 @@ class TileDecoder {
   // until the next call. Throws ReadError.
   Bytes decode(const Encoding& encoding, const TileExtent& extent, Bytes stream);
 
+  std::size_t held_bytes() const {
+    return prepared_.capacity() + first_.capacity() + second_.capacity();
+  }
+
  private:
   Bytes prepare(const Encoding& encoding, const TileExtent& extent, Bytes stream);
 

@@ -23,6 +23,10 @@ class CpuTiles {
   // The view lasts until the next call. Nothing for a tile that failed: the chunk has been told.
   std::optional<TileView> fetch(const Chunk& chunk, const TileUse& tile, Rect needed);
 
+  std::size_t held_bytes() const {
+    return stream_.capacity() + cached_.capacity() + decoder_.held_bytes();
+  }
+
  private:
   TileView decode(const Chunk& chunk, const TileUse& tile, Rect needed);
 

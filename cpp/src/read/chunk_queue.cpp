@@ -6,7 +6,7 @@
 namespace cucim {
 
 void ChunkQueue::submit(const std::shared_ptr<Job>& job, std::size_t tiles_in_chunk,
-                        bool caller_is_waiting) {
+                        std::size_t most_for_caller) {
   std::unique_lock lock(mutex_);
   const std::span<const TileUse> tiles = job->plan().tiles;
   for (std::size_t first = 0; first < tiles.size(); first += tiles_in_chunk) {
@@ -15,13 +15,15 @@ void ChunkQueue::submit(const std::shared_ptr<Job>& job, std::size_t tiles_in_ch
                            tiles.subspan(first, std::min(tiles_in_chunk, tiles.size() - first)));
     }
   }
-  const bool is_quick = caller_is_waiting && chunks_.size() == 1;
+  const bool is_quick = chunks_.size() <= most_for_caller;
   const int new_threads = int(std::min<std::size_t>(most_threads_ - taking_, chunks_.size()));
   taking_ += new_threads;
   working_ += new_threads;
   lock.unlock();
   for (int i = 0; i < new_threads; ++i) {
-    if (is_quick || !per_process<ThreadPool>().run([queue = shared_from_this()] { queue->work(); }))
+    const bool is_the_callers = is_quick && i == new_threads - 1;
+    if (is_the_callers ||
+        !per_process<ThreadPool>().run([queue = shared_from_this()] { queue->work(); }))
       work();
   }
 }

@@ -16,8 +16,9 @@ class ChunkQueue : public std::enable_shared_from_this<ChunkQueue> {
   ChunkQueue(int most_threads, WorkerFactory make_worker)
       : most_threads_(most_threads), make_worker_(std::move(make_worker)) {}
 
-  // `caller_is_waiting` lets a job of one chunk run at once on the caller's thread.
-  void submit(const std::shared_ptr<Job>& job, std::size_t tiles_in_chunk, bool caller_is_waiting);
+  // The caller's thread is one of those that work, unless there are over `most_for_caller` chunks.
+  void submit(const std::shared_ptr<Job>& job, std::size_t tiles_in_chunk,
+              std::size_t most_for_caller);
 
   // Drops the chunks that are not begun, and waits for the rest.
   void cancel();

@@ -117,7 +117,8 @@ class UnscaledReading final : public BatchSource {
     const std::size_t tiles_in_chunk = sizes_.tiles_in_chunk(*job, is_last);
     prefetch_.expect(*job, tiles_in_chunk);
     // The caller never waits for a server itself, so that it can be interrupted.
-    queue_->submit(job, tiles_in_chunk, is_last && jobs_.empty() && !prefetch_.is_needed());
+    const bool may_caller_work = is_last && jobs_.empty() && !prefetch_.is_needed();
+    queue_->submit(job, tiles_in_chunk, may_caller_work ? sizes_.most_chunks_for_caller : 0);
     jobs_.push_back(job);
     planned_ = end;
   }

@@ -1,5 +1,6 @@
 #include "read/work_sizes.h"
 
+#include "cache/host_cache.h"
 #include "gpu/workspace_pool.h"
 #include "read/thread_pool.h"
 
@@ -14,6 +15,7 @@ constexpr std::size_t kLeastForGpuDecoders = 4 << 20;
 constexpr ChunkBytes kForUpload{128 << 10, 2 << 20};
 constexpr ChunkBytes kForHost{128 << 10, 512 << 10};
 constexpr std::size_t kMostTilesInChunk = 1024;
+constexpr std::size_t kMostChunksInPatch = 16, kMostBytesInPatch = 1 << 20;
 
 // Results are about a quarter of the tiles that unaligned patches touch.
 constexpr std::size_t kTileBytesForResultByte = 4;
@@ -34,6 +36,23 @@ std::size_t decoded_tile_bytes(const Level& level) {
   return most;
 }
 
+// Whether it only has to copy a patch, and to decode up to `most_to_decode` tiles.
+bool is_light(const Job& job, std::size_t most_to_decode) {
+  const Pixels& result = job.batches().front();
+  if (result.device.is_gpu() || job.batches().size() * result.bytes() > kMostBytesInPatch)
+    return false;
+  std::size_t to_decode = 0;
+  for (const PlaneRoutes& plane : job.planes()) {
+    HostCache* const cache = plane.cache_key ? job.caches().host.get() : nullptr;
+    for (const TileUse& tile : job.plan().tiles) {
+      if (tile.index == TileUse::kOutside) continue;
+      if (!(cache && cache->holds({*plane.cache_key, tile.index})) && ++to_decode > most_to_decode)
+        return false;
+    }
+  }
+  return true;
+}
+
 }  // namespace
 
 WorkSizes::WorkSizes(const ReadRequest& request, const Destination& destination,
@@ -48,6 +67,7 @@ WorkSizes::WorkSizes(const ReadRequest& request, const Destination& destination,
                                                      : kForHost;
   least_tiles_in_chunk = std::clamp<std::size_t>(chunk.least / tile_bytes, 1, kMostTilesInChunk);
   most_tiles_in_chunk = std::clamp<std::size_t>(chunk.most / tile_bytes, 1, kMostTilesInChunk);
+  most_chunks_for_caller = request.device.is_gpu() ? 1 : kMostChunksInPatch;
 
   const int most_threads = !request.device.is_gpu() ? ThreadPool::kMostThreads
                            : is_decoded_on_gpu      ? feeding.threads
@@ -78,6 +98,7 @@ std::size_t WorkSizes::tiles_in_chunk(const Job& job, bool is_last_job) const {
   const std::size_t tiles = job.plan().tiles.size();
   const std::size_t even_share = divide_up(tiles, divide_up(tiles, most_tiles_in_chunk));
   if (!is_last_job) return even_share;
+  if (is_light(job, least_tiles_in_chunk)) return tiles;  // waking a thread would cost more
   const std::size_t spread = divide_up<std::size_t>(tiles * job.planes().size(), 2 * threads);
   return std::min(std::max(spread, least_tiles_in_chunk), even_share);
 }

@@ -11,6 +11,7 @@ struct WorkSizes {
   std::size_t batches_in_job;  // small batches are planned and decoded together
   std::size_t jobs_ahead;
   std::size_t least_tiles_in_chunk, most_tiles_in_chunk;
+  std::size_t most_chunks_for_caller;  // which cannot be interrupted while it works
 
   WorkSizes(const ReadRequest& request, const Destination& destination,
             std::span<const BatchDecoder* const> decoders, bool is_remote);

@@ -41,7 +41,7 @@ Placement::Placement(std::vector<Part> parts, Shifts shifts)
   corners_.reserve(parts_.size());
   for (const Part& part : parts_)
     corners_.push_back({band_of(part.at.y), part.at.x, std::uint32_t(corners_.size())});
-  std::ranges::sort(corners_);
+  std::ranges::stable_sort(corners_);  // which is quicker for parts that come row by row
 }
 
 Placement::~Placement() { delete layers_.load(); }

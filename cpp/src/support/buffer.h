@@ -19,6 +19,8 @@ class Buffer {
     return {bytes_.get(), count};
   }
 
+  std::size_t capacity() const { return capacity_; }
+
  private:
   std::unique_ptr<std::uint8_t[]> bytes_;
   std::size_t capacity_ = 0;

@@ -75,7 +75,8 @@ std::vector<std::uint8_t> Directory::bytes(Tag tag) const {
 
 std::string Directory::text(Tag tag) const {
   const std::vector<std::uint8_t> stored = bytes(tag);
-  return {stored.begin(), std::ranges::find(stored, 0)};
+  const std::string_view letters(reinterpret_cast<const char*>(stored.data()), stored.size());
+  return std::string(letters.substr(0, letters.find('\0')));
 }
 
 }  // namespace cucim::tiff

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "codec/linked_codecs.h"
+#include "codec/samples.h"
 #include "cucim/error.h"
 
 namespace cucim {
@@ -49,19 +50,21 @@ bool uses_colour_transform(opj_codec_t* codec) {
 }
 
 // Subsampled components are repeated, as OpenSlide does it.
-void interleave(const opj_image_t& image, int sample_bytes, const TileExtent& extent,
-                MutableBytes out) {
-  const std::size_t pixel_bytes = image.numcomps * sample_bytes;
+template <class Word>
+void interleave(const opj_image_t& image, const TileExtent& extent, MutableBytes out) {
+  const std::size_t samples = image.numcomps;
+  std::vector<std::uint32_t> columns(extent.needed.width);
   for (std::uint32_t index = 0; index < image.numcomps; ++index) {
     const opj_image_comp_t& part = image.comps[index];
     if (!part.data || !part.w || !part.h) throw ReadError("a JPEG 2000 component is missing");
+    for (std::uint32_t x = extent.needed.x; std::uint32_t& column : columns)
+      column = std::min(x++ / part.dx, part.w - 1);
     for (std::uint32_t y = extent.needed.y; y < extent.needed.bottom(); ++y) {
       const OPJ_INT32* row = &part.data[std::size_t(std::min(y / part.dy, part.h - 1)) * part.w];
-      std::uint8_t* target = &out[y * extent.stored.width * pixel_bytes + index * sample_bytes];
-      for (std::uint32_t x = extent.needed.x; x < extent.needed.right(); ++x) {
-        const std::int64_t sample = row[std::min(x / part.dx, part.w - 1)];
-        std::memcpy(target + x * pixel_bytes, &sample, sample_bytes);
-      }
+      Word* const target = reinterpret_cast<Word*>(out.data()) +
+                           (y * extent.stored.width + extent.needed.x) * samples + index;
+      for (std::size_t x = 0; const std::uint32_t column : columns)
+        target[x++ * samples] = Word(row[column]);
     }
   }
 }
@@ -105,7 +108,8 @@ Decoded decode_jpeg2000(const Encoding& encoding, const TileExtent& extent, Byte
     }
   }
 
-  interleave(*image, encoding.sample_bytes(), extent, out);
+  with_word(encoding.sample_bytes(),
+            [&]<class Word>(Word) { interleave<Word>(*image, extent, out); });
   if (is_transformed || !encoding.has_three_bytes()) return Decoded::rgb;
   const bool is_subsampled = image->comps[1].dx * image->comps[1].dy > 1;
   return is_subsampled || image->color_space == OPJ_CLRSPC_SYCC ? Decoded::ycbcr : Decoded::samples;
