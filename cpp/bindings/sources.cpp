@@ -1,7 +1,10 @@
 // Sources of bytes: files, and whatever Python fetches.
 
+#include <pybind11/numpy.h>
+
 #include "bindings.h"
 #include "cucim/limits.h"
+#include "tiff/values.h"
 
 namespace cucim::python {
 namespace {
@@ -141,6 +144,21 @@ py::bytes read_source(const Source& source, std::uint64_t offset, std::uint64_t 
   return bytes;
 }
 
+// The offsets and the lengths of the DICOM items that follow each other from `at` on.
+py::tuple dicom_items(const Source& source, std::uint64_t at) {
+  constexpr std::uint64_t kItemTag = 0xE000FFFE;
+  std::vector<std::int64_t> offsets, lengths;
+  for (std::array<std::uint8_t, 8> item; source.holds(at, item.size()); at += lengths.back()) {
+    source.read(at, item);
+    if (tiff::load(&item[0], 4, /*big_endian=*/false) != kItemTag) break;
+    offsets.push_back(at += item.size());
+    lengths.push_back(tiff::load(&item[4], 4, /*big_endian=*/false));
+    if (PyErr_CheckSignals() != 0) throw py::error_already_set();
+  }
+  return py::make_tuple(py::array(offsets.size(), offsets.data()),
+                        py::array(lengths.size(), lengths.data()));
+}
+
 }  // namespace
 
 void bind_sources(py::module_& module) {
@@ -149,6 +167,7 @@ void bind_sources(py::module_& module) {
       .def_property_readonly("size", &Source::size)
       .def_property_readonly("identity", &Source::identity)
       .def("read", read_source);
+  module.def("dicom_items", dicom_items);
   module.def("open_file", open_file);
   module.def("refer_to_file", refer_to_file);
   module.def("callback_source", callback_source, "name"_a, "size"_a, "identity"_a, "read"_a,

@@ -1,7 +1,8 @@
 """DICOM: whole-slide images, as one file or a folder of them, and ordinary images."""
 
+from cucim._slides.formats.dicom.fields import blaming
 from cucim._slides.formats.dicom.folder import open_folder, open_series_of, open_with_smaller_levels
-from cucim._slides.formats.dicom.instance import Instance, blaming, is_dicom
+from cucim._slides.formats.dicom.instance import Instance, is_dicom
 from cucim._slides.formats.dicom.ordinary import open_ordinary
 from cucim._slides.formats.dicom.tiling import Tiling
 from cucim._slides.formats.dicom.whole_slide import open_whole_slide

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from cucim import _native
+from cucim._slides.formats.dicom.fields import blaming
 from cucim._slides.formats.dicom.instance import (
     Instance,
-    blaming,
     first_item,
     is_dicom,
     may_hold_uid,

@@ -11,13 +11,13 @@ from typing import NamedTuple
 from cucim import _native
 
 PER_FRAME_GROUPS = 0x52009230
+ITEM, UNDEFINED = 0xFFFEE000, 0xFFFFFFFF
+LONG_TYPES = frozenset(b"OB OD OF OL OV OW SQ SV UC UN UR UT UV".split())
 
-_ITEM, _DELIMITERS, _UNDEFINED = 0xFFFEE000, 0xFFFE, 0xFFFFFFFF
+_DELIMITERS = 0xFFFE
 _SEQUENCES = frozenset({PER_FRAME_GROUPS, 0x0048021A, 0x00480207})  # those that hold the values
 _COLUMN, _ROW, _HEIGHT, _OPTICAL_PATH = _VALUES = 0x0048021E, 0x0048021F, 0x0040074A, 0x00480106
-_LONG_TYPES = frozenset(
-    int.from_bytes(it, "little") for it in b"OB OD OF OL OV OW SQ SV UC UN UR UT UV".split()
-)
+_LONG_TYPES = frozenset(int.from_bytes(it, "little") for it in LONG_TYPES)
 _UNKNOWN_TYPE = int.from_bytes(b"UN", "little")
 _BLOCK_BYTES, _MOST_BYTES_IN_STEP = 256 << 10, 256
 _MOST_DEPTH, _MOST_BYTES_FOR_FRAME = 64, 16 << 10
@@ -60,10 +60,10 @@ def read_places(
             refill_at = min(limit, at + _BLOCK_BYTES - _MOST_BYTES_IN_STEP)
         group, element, length, long_length = _unpack_element(block, at - start)
         tag, at = group << 16 | element, at + 8
-        if tag == _ITEM:
+        if tag == ITEM:
             if len(ends) == 1:
                 frames.append({})
-            ends.append(math.inf if length == _UNDEFINED else at + length)
+            ends.append(math.inf if length == UNDEFINED else at + length)
         elif group == _DELIMITERS:
             del ends[-1:]
             if len(ends) < implicit_from and not is_implicit:
@@ -73,10 +73,10 @@ def read_places(
                 kind, length = length & 0xFFFF, length >> 16
                 if kind in _LONG_TYPES:
                     length, at = long_length, at + 4
-                if kind == _UNKNOWN_TYPE and length == _UNDEFINED:
+                if kind == _UNKNOWN_TYPE and length == UNDEFINED:
                     implicit_from = len(ends) + 1
-            if length == _UNDEFINED or tag in _SEQUENCES:
-                ends.append(math.inf if length == _UNDEFINED else at + length)
+            if length == UNDEFINED or tag in _SEQUENCES:
+                ends.append(math.inf if length == UNDEFINED else at + length)
             else:
                 if tag in _VALUES and frames:
                     frames[-1][tag] = block[at - start : at - start + length]

@@ -1,29 +1,29 @@
 """One DICOM file: its header, and where its frames lie."""
 
-import contextlib
 import io
 import math
-import re
 import struct
-from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cucim import _native
+from cucim._slides.formats.dicom.fields import Fields
 from cucim._slides.formats.dicom.frame_groups import PER_FRAME_GROUPS, Place, read_places
+from cucim._slides.formats.dicom.skimming import FIRST_PIXEL_TAG, Skimmed, Unusual, skim
 from cucim._slides.slide import positive_number
 from cucim._slides.stores.inflated import inflated_source
 from cucim._slides.stores.opened_file import OpenedFile, stream_of
 
 _WHOLE_SLIDE = "1.2.840.10008.5.1.4.1.1.77.1.6"
-_PIXEL_DATA, _ITEM = b"\xe0\x7f\x10\x00", b"\xfe\xff\x00\xe0"
+_PIXEL_DATA = b"\xe0\x7f\x10\x00"
 _NATIVE = ("1.2.840.10008.1.2", "1.2.840.10008.1.2.1")
 _DEFLATED = "1.2.840.10008.1.2.1.99"
-_FIRST_PIXEL_TAG = 0x7FE00008  # of floats; doubles and integers follow
 _MOST_DEFLATED_HEADER_BYTES, _BYTES_TO_SERIES = 16 << 20, 16 << 10
+_PREAMBLE_BYTES = 132
+_NEEDED = ("Rows", "Columns", "BitsAllocated")
 _FAMILY = "1.2.840.10008.1.2.4."
 # Transfer syntaxes that the core decodes, as TIFF's compression numbers.
 _COMPRESSIONS = {
@@ -32,9 +32,6 @@ _COMPRESSIONS = {
     **{f"{_FAMILY}{n}": 34712 for n in (90, 91, 201, 202, 203)},
     **{f"{_FAMILY}{n}": 50002 for n in (110, 111, 112)},
 }
-_TEXT_AND_NUMBERS = frozenset(
-    re.findall(r"\w+", "AE AS CS DA DS DT FD FL IS LO LT SH SL SS ST TM UI UL US")
-)
 
 
 def is_dicom(source: _native.Source) -> bool:
@@ -48,19 +45,6 @@ def may_hold_uid(source: _native.Source, uid: str) -> bool:
     return uid.encode() in start or not has_passed_it
 
 
-@contextlib.contextmanager
-def blaming(name: str) -> Iterator[None]:
-    """pydicom parses elements when they are used, and raises all kinds of error for bad ones."""
-    try:
-        yield
-    except MemoryError:
-        raise
-    except Exception as error:
-        if isinstance(error, ValueError) and name in str(error):
-            raise
-        raise ValueError(f"{name}: the DICOM header cannot be used: {error}") from error
-
-
 def first_item(holder: Any, sequence: str) -> Any:
     return (holder.get(sequence) or [{}])[0]
 
@@ -71,22 +55,8 @@ def sides_of(spacing: Any) -> tuple[float | None, float | None]:
     return (values[-1], values[0]) if len(values) in (1, 2) else (None, None)
 
 
-def _flattened(holder: Any) -> Iterator[tuple[str, str]]:
-    for element in (it for it in holder if it.keyword and not isinstance(it.value, bytes)):
-        name, value = element.keyword, element.value
-        if element.VR == "SQ":
-            for n, item in enumerate(value):
-                yield from ((f"{name}[{n}].{key}", it) for key, it in _flattened(item))
-        elif element.VR == "AT" and element.VM == 1:
-            yield from ((f"{name}[{n}]", str(it)) for n, it in enumerate(divmod(value, 1 << 16)))
-        elif element.VM > 1:
-            yield from ((f"{name}[{n}]", str(it)) for n, it in enumerate(value))
-        elif element.VM or element.VR in _TEXT_AND_NUMBERS | {"PN"}:
-            yield name, "" if element.is_empty else str(value)
-
-
 def _is_pixels(tag: int, *type_and_length: object) -> bool:
-    return tag >= _FIRST_PIXEL_TAG
+    return tag >= FIRST_PIXEL_TAG
 
 
 def _without_deflate(file: OpenedFile) -> _native.Source:
@@ -94,7 +64,7 @@ def _without_deflate(file: OpenedFile) -> _native.Source:
     from pydicom.filereader import read_dataset
 
     stream = file.stream()
-    stream.seek(132)
+    stream.seek(_PREAMBLE_BYTES)
     meta = read_dataset(stream, False, True, stop_when=lambda tag, *_: tag.group != 2)
     if meta.get("TransferSyntaxUID") != _DEFLATED:
         return file.source
@@ -103,11 +73,21 @@ def _without_deflate(file: OpenedFile) -> _native.Source:
     return inflated_source(file.name, prefix, file.source, stream.tell())
 
 
+def _parse(elements: bytes) -> Any:
+    from pydicom import dcmread
+
+    return dcmread(io.BytesIO(b"DICM".rjust(_PREAMBLE_BYTES, b"\0") + elements))
+
+
 class Instance:
     def __init__(self, file: OpenedFile) -> None:
-        self.file, self.source = file, _without_deflate(file)
+        self.file, self.source = file, file.source
+        self.header: Any  # pydicom's dataset, or one that is `Skimmed`
         self.places: list[Place] = []  # empty unless the header lists them
-        self._element_start = self._read_header()
+        try:
+            self._element_start = self._skim_header()
+        except Unusual:
+            self._element_start = self._read_header()
         self._pixels_start = self._element_start + (8 if self.syntax == _NATIVE[0] else 12)
         self.pixel_element = self.source.read(self._element_start, 6)
         kind = self.header.get("SOPClassUID") or self.header.file_meta.get(
@@ -117,12 +97,27 @@ class Instance:
         if self.is_whole_slide and not self.pixel_element.startswith(_PIXEL_DATA):
             raise ValueError(f"{file.name}: the file has no pixel data; is it cut short?")
 
-    def _read_header(self) -> int:
+    def _skim_header(self) -> int:
         """Returns the offset at which the pixels' element begins."""
+        header = self.header = Skimmed()
+        front = skim(self.source, _PREAMBLE_BYTES, header)
+        self.syntax = str(header.get("TransferSyntaxUID"))
+        is_explicit = self.syntax == _NATIVE[1] or self.syntax.startswith(_FAMILY)
+        is_slide = header.get("SOPClassUID") == _WHOLE_SLIDE
+        if not (is_explicit and is_slide and all(map(header.get, _NEEDED))):
+            raise Unusual
+        end = self._pass_frame_groups(_PREAMBLE_BYTES + len(front), is_implicit=False)
+        rest = skim(self.source, end, header)
+        self.fields = Fields(self.file.name, partial(_parse, front + rest))
+        return end + len(rest)
+
+    def _read_header(self) -> int:
+        """The same for any header."""
         from pydicom.filereader import read_dataset, read_partial
 
+        self.source = _without_deflate(self.file)
         stream, _ = self._header_stream(0)
-        self.header: Any = read_partial(
+        header = self.header = read_partial(
             stream, lambda tag, *_: tag == PER_FRAME_GROUPS or _is_pixels(tag)
         )
         self.syntax = self.header.file_meta.TransferSyntaxUID
@@ -131,17 +126,15 @@ class Instance:
                 f"it inflates to more than the limit of {_MOST_DEFLATED_HEADER_BYTES} bytes"
             )
         is_implicit, is_little = self.header.original_encoding
-        if self.source.read(stream.tell(), 4) == struct.pack(
-            "<HH", *divmod(PER_FRAME_GROUPS, 1 << 16)
-        ):
-            self.places, end = read_places(
-                self.source, stream.tell(), is_implicit, self.frame_count
-            )
-        else:
-            end = stream.tell()
-        stream, start = self._header_stream(end)
+        stream, start = self._header_stream(self._pass_frame_groups(stream.tell(), is_implicit))
         self.header.update(read_dataset(stream, is_implicit, is_little, stop_when=_is_pixels))
+        self.fields = Fields(self.file.name, lambda: header)
         return start + stream.tell()
+
+    def _pass_frame_groups(self, at: int, is_implicit: bool) -> int:
+        if self.source.read(at, 4) == struct.pack("<HH", *divmod(PER_FRAME_GROUPS, 1 << 16)):
+            self.places, at = read_places(self.source, at, is_implicit, self.frame_count)
+        return at
 
     def _header_stream(self, offset: int) -> tuple[Any, int]:
         """A stream at `offset`, and where it starts. That of a Deflated file is bounded."""
@@ -183,13 +176,13 @@ class Instance:
     def frame_size(self) -> tuple[int, int]:
         return int(self.header.Columns), int(self.header.Rows)
 
-    @property
+    @cached_property
     def dtype(self) -> np.dtype[Any]:
         kind = "i" if self.header.get("PixelRepresentation") else "u"
         kind = "f" if self.pixel_element[2:4] in (b"\x08\0", b"\x09\0") else kind
         return np.dtype(f"{kind}{max(1, self.header.BitsAllocated // 8)}")
 
-    @property
+    @cached_property
     def compression(self) -> int | None:
         """None if the frames are for `decode_frame`."""
         is_planar = self.header.get("PlanarConfiguration") == 1
@@ -200,29 +193,6 @@ class Instance:
         """Whatever holds PixelSpacing: the header itself, or its shared functional group."""
         shared = first_item(self.header, "SharedFunctionalGroupsSequence")
         return (shared.get("PixelMeasuresSequence") or [self.header])[0]
-
-    def section(self) -> dict[str, Any]:
-        """The header's strings and numbers, as text. People's names are left out."""
-        simple = (
-            it for it in self.header.elements() if it.VR in _TEXT_AND_NUMBERS or it.VR is None
-        )
-        parsed = (self.header[it.tag] for it in simple if not it.tag.is_private)
-        return {
-            it.keyword: list(map(str, it.value))
-            if it.VM > 1
-            else ""
-            if it.is_empty
-            else str(it.value)
-            for it in parsed
-            if it.keyword and it.VR in _TEXT_AND_NUMBERS
-        }
-
-    def all_fields(self) -> dict[str, str]:
-        return {
-            f"dicom.{key}": it
-            for holder in (self.header.file_meta, self.header)
-            for key, it in _flattened(holder)
-        }
 
     def pixel_stream(self) -> io.BufferedReader:
         """It stands at the value of the pixels' element."""
@@ -251,7 +221,7 @@ class Instance:
         if self.header.get("ExtendedOffsetTable"):
             offsets = np.frombuffer(self.header.ExtendedOffsetTable, "<i8") + first + 8
             return offsets, np.frombuffer(self.header.ExtendedOffsetTableLengths, "<i8"), each_own
-        offsets, lengths = self._walk_items(first)
+        offsets, lengths = _native.dicom_items(source, first)
         if table_bytes:
             table = np.frombuffer(source.read(self._pixels_start + 8, table_bytes), "<u4")
             return (
@@ -266,14 +236,6 @@ class Instance:
             n for n, at in enumerate(offsets) if source.read(at, 2) in (b"\xff\xd8", b"\xff\x4f")
         ]
         return offsets, lengths, np.array([*starts, len(offsets)])
-
-    def _walk_items(self, at: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-        offsets, lengths = [], []
-        while len(item := self.source.read(at, 8)) == 8 and item.startswith(_ITEM):
-            offsets.append(at + 8)
-            lengths.append(int.from_bytes(item[4:], "little"))
-            at += 8 + lengths[-1]
-        return np.array(offsets, np.int64), np.array(lengths, np.int64)
 
     def pieces_of(self, frame: int) -> list[tuple[int, int]]:
         """The offset and length of each fragment of a frame."""

@@ -57,5 +57,5 @@ def open_ordinary(instance: Instance) -> Slide:
         spacings=spacings,
         placement=_placement(header),
         icc_profile=lambda: header.get("ICCProfile"),
-        sections={"dicom": instance.section()},
+        sections={"dicom": instance.fields},
     )

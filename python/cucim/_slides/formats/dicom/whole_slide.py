@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from cucim._native import Level
-from cucim._slides.formats.dicom.instance import Instance, blaming, first_item, sides_of
+from cucim._slides.formats.dicom.fields import blaming
+from cucim._slides.formats.dicom.instance import Instance, first_item, sides_of
 from cucim._slides.formats.dicom.tiling import Tiling
 from cucim._slides.formats.own_note import note_in, with_note
 from cucim._slides.formats.scales import with_true_scales
@@ -134,8 +135,8 @@ def open_whole_slide(tilings: list[Tiling], side_images: Mapping[str, Instance])
         magnification=positive_number(optics.get("ObjectiveLensPower")),
         icc_profile=lambda: optics.get("ICCProfile"),
         side_profile=lambda key: _optics_of(side_images[key]).get("ICCProfile"),
-        all_fields=tiling.first.all_fields,
-        sections={"dicom": tiling.first.section()},
+        all_fields=tiling.first.fields.by_openslides_keys,
+        sections={"dicom": tiling.first.fields},
     )
     slide = with_note(slide, note_in(str(tiling.first.header.get("ImageComments") or "")))
     return with_true_scales(slide, [steps[0] and it and it / steps[0] for it in steps], name)
