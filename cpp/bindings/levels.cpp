@@ -71,6 +71,11 @@ std::shared_ptr<Level> with_channels(Level level, const std::vector<std::size_t>
   return finished(std::move(level));
 }
 
+std::shared_ptr<Level> with_alpha(Level level) {
+  level.channels.push_back({level.channels.back().plane, Channel::kOpaque});
+  return finished(std::move(level));
+}
+
 std::shared_ptr<Level> cropped(Level level, Size size) {
   level.grid.crop = size;
   return finished(std::move(level));
@@ -193,6 +198,7 @@ void bind_levels(py::module_& module) {
       .def(py::init(&make_level), "name"_a, "size"_a, "tile_size"_a, "fill"_a, "planes"_a)
       .def_static("join_channels", join_channels)
       .def("with_channels", with_channels)
+      .def("with_alpha", with_alpha)
       .def("cropped", cropped)
       .def_static("on_canvas", on_canvas)
       .def("warped", warped)
@@ -205,6 +211,13 @@ void bind_levels(py::module_& module) {
       .def_readonly("intervals_in_tile", &Level::intervals_in_tile)
       .def_property_readonly("is_mosaic",
                              [](const Level& self) { return bool(self.grid.placement); })
+      .def_property_readonly("is_blended",
+                             [](const Level& self) {
+                               return self.grid.placement && self.grid.placement->is_blended();
+                             })
+      .def_property_readonly(
+          "is_jpeg2000",
+          [](const Level& self) { return self.planes.front().encoding.is_jpeg2000(); })
       .def_property_readonly("is_jpeg_of_any_kind",
                              [](const Level& self) {
                                const Encoding& encoding = self.planes.front().encoding;

@@ -6,6 +6,7 @@
 #include "bindings.h"
 #include "cucim/cache/cache.h"
 #include "cucim/read/reader.h"
+#include "read/picture_shrinking.h"
 
 namespace cucim::python {
 namespace {
@@ -125,6 +126,18 @@ Pixels wrap(py::array array) {
           sample_type_of(py::str(array.dtype().attr("str")))};
 }
 
+Array<std::uint8_t> shrink_picture(std::string_view picture, Size size, Size smaller) {
+  if (Rect::of(smaller).empty() || Rect::of(smaller).overlap(Rect::of(size)).size() != smaller ||
+      std::int64_t(picture.size()) != 4 * size.area()) {
+    throw std::invalid_argument("expected pixels of four bytes, and a size that is no larger");
+  }
+  Array<std::uint8_t> out(4 * smaller.area());
+  const MutableBytes pixels(out.mutable_data(), out.size());
+  const Bytes source(reinterpret_cast<const std::uint8_t*>(picture.data()), picture.size());
+  without_gil([&] { shrink_as_pillow(source, size, pixels, smaller); });
+  return out;
+}
+
 }  // namespace
 
 void bind_reading(py::module_& module) {
@@ -191,6 +204,7 @@ void bind_reading(py::module_& module) {
         download(gpu::device_of(memory_at(from)), {memory_at(to), bytes}, memory_at(from));
       },
       py::call_guard<ReleasedGil>());
+  module.def("shrink_as_pillow", shrink_picture);
   module.def("decoder_counts", decoder_counts);
   module.def("stop_threads", stop_threads, py::call_guard<ReleasedGil>());
 }

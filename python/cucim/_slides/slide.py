@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cucim._native import Level, Preloaded
+from cucim._native import Directory, Level, Preloaded
 from cucim._slides.description import Description, Placement, Spacing
 from cucim._slides.kinds import Colour, Inference, Kind, default_channel_names, infer_kind
 
@@ -65,6 +65,7 @@ class Slide:
     all_fields: Callable[[], Mapping[str, str]] = dict
     sections: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     is_known_to_openslide: bool = False  # which alone can tell what in it is partly transparent
+    directories: Sequence[Directory] = ()  # of its TIFF file
     orientation: int = 1  # TIFF's, which is not applied
     frame: Frame = field(default_factory=Frame)
     indexed: "Callable[[], Slide] | None" = None  # for a palette's colours, the numbers behind them

@@ -9,22 +9,10 @@ from typing import Self
 from PIL import Image, ImageCms
 
 from cucim.openslide._cache import OpenSlideCache
-from cucim.openslide._properties import PROPERTY_NAME_BACKGROUND_COLOR
+from cucim.openslide._pictures import flat_thumbnail
 
 Filename = str | bytes | os.PathLike[str]
 Pair = tuple[int, int]
-
-
-def on_background(picture: Image.Image, properties: Mapping[str, str]) -> Image.Image:
-    """As RGB, with the slide's background where it was transparent."""
-    if picture.getchannel("A").getextrema() == (255, 255):
-        return picture.convert("RGB")
-    flat = Image.new(
-        "RGB", picture.size, "#" + properties.get(PROPERTY_NAME_BACKGROUND_COLOR, "ffffff")
-    )
-    flat.paste(picture, mask=picture)
-    flat.info.update(picture.info)
-    return flat
 
 
 class AbstractSlide(abc.ABC):
@@ -88,9 +76,7 @@ class AbstractSlide(abc.ABC):
         """The whole slide as an RGB picture that fits in `size`."""
         downsample = max(self.dimensions[0] / size[0], self.dimensions[1] / size[1])
         picture = self._whole(self.get_best_level_for_downsample(downsample), size)
-        picture = on_background(picture, self.properties)
-        picture.thumbnail(size, Image.Resampling.LANCZOS)
-        return picture
+        return flat_thumbnail(picture, size, self.properties)
 
     def set_cache(self, cache: OpenSlideCache) -> None:  # noqa: B027  a picture needs none
         """Keep decoded tiles in `cache`, in place of the slide's own 32 MiB."""

@@ -2,13 +2,15 @@
 
 import collections
 import ctypes
+import math
 import os
 
 from cucim._native import TileCache
+from cucim._slides.description import Size
+from cucim.openslide._levels import Level
 
 USUAL_BYTES = 32 << 20
 
-_NEAR = 1536  # in a level's pixels
 _PLACES_REMEMBERED = 32
 
 
@@ -35,13 +37,19 @@ class OpenSlideCache:
 class Visits:
     """Where a slide was read lately.
 
-    A tile that is kept must be decoded whole, which is a waste for random patches of a large slide.
+    A JPEG tile that is kept must be decoded whole: a waste for random patches of a large slide.
     """
 
     def __init__(self) -> None:
-        self._places = collections.deque[complex](maxlen=_PLACES_REMEMBERED)
+        self._places = collections.deque[tuple[int, int]](maxlen=_PLACES_REMEMBERED)
 
-    def is_a_return(self, location: tuple[int, int], downsample: float) -> bool:
-        place, earlier = complex(*location), tuple(self._places)
+    def pays_to_keep(self, level: Level, place: tuple[int, int], size: Size, room: int) -> bool:
+        """Whether the tiles of this read are likely to be wanted again, or cost little to keep."""
+        stored, earlier = level.stored, tuple(self._places)
         self._places.appendleft(place)
-        return any(abs(it - place) < _NEAR * downsample for it in earlier)
+        if stored.is_jpeg2000 or (earlier and math.prod(stored.size) * 3 <= room):
+            return True
+        (x, y), (width, height) = place, stored.decoded_size
+        across = (size[0] + width / level.reduction) * level.downsample
+        down = (size[1] + height / level.reduction) * level.downsample
+        return any(abs(left - x) < across and abs(top - y) < down for left, top in earlier)

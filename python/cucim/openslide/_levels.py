@@ -2,23 +2,27 @@
 
 import itertools
 import math
-from dataclasses import replace
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from PIL import Image
 
-from cucim._native import Directory, Filter, TileCache
-from cucim._slides.description import Size
+from cucim import _native
+from cucim._native import Filter, TileCache
+from cucim._slides.description import Description, Size
 from cucim._slides.exchange import to_numpy
 from cucim._slides.formats.tiff_tags import Tag, size_of
 from cucim._slides.reader import SlideReader
 from cucim._slides.view import View
+from cucim.openslide._pictures import as_rgba
 
 GENERIC_FORMATS = ("generic-tiff", "ome-tiff", "qptiff")  # all one to OpenSlide
 
 _JPEG_REDUCTIONS = (2, 4, 8)
+_BOUNDLESS = (2**31 - 1, 2**31 - 1)
 _FINEST_SHIFT = 1 / 256  # of a pixel
 
 
@@ -31,16 +35,43 @@ class _Span(NamedTuple):
     coverage: float = 1
 
 
-class Level(NamedTuple):
+@dataclass
+class Level:
     size: Size
     downsample: float
-    view: View  # of a stored level, in that level's own pixels
+    stored: _native.Level
+    make_view: Callable[[], View]  # of the stored level
     reduction: int = 1  # of the stored level
+
+    @cached_property
+    def view(self) -> View:
+        """In the stored level's own pixels."""
+        return replace(self.make_view(), downsample=(1.0, 1.0))
+
+    @cached_property
+    def _view_with_alpha(self) -> View:
+        """It gives RGB in the form that Pillow holds RGBA in, which saves two passes."""
+        level = self.view.level
+        is_rgb = (level.channel_count, level.typestr) == (3, "|u1")
+        if not is_rgb or level.is_warped or level.is_blended:
+            return self.view
+        return replace(self.view, level=level.with_alpha())
+
+    @cached_property
+    def uncropped(self) -> "Level":
+        """OpenSlide also shows those parts of a mosaic that lie beyond the size that it states."""
+        view = replace(self.view, level=self.view.level.cropped(_BOUNDLESS))
+        return replace(self, size=_BOUNDLESS, make_view=lambda: view)
+
+    def is_only_copied(self, location: tuple[int, int]) -> bool:
+        """Whether it is a mosaic, and a region there is of stored pixels, with none blended."""
+        is_on_pixel = all(it >= 0 and it % self.downsample == 0 for it in location)
+        return self.stored.is_mosaic and not self.stored.is_blended and is_on_pixel
 
     def read(self, location: tuple[int, int], size: Size, cache: TileCache | None) -> Image.Image:
         """In RGBA, and transparent where the slide does not reach."""
         columns, rows = map(self._spans, location, size, self.size)
-        if [it.length for it in columns + rows] == [*size] and len(columns) == 1:
+        if len(columns) == len(rows) == 1 and (columns[0].length, rows[0].length) == size:
             return self._piece(columns[0], rows[0], cache)
         picture = Image.new("RGBA", size)
         for across, down in itertools.product(columns, rows):
@@ -51,7 +82,7 @@ class Level(NamedTuple):
         """What lies in the level, and then a last pixel that the level covers in part."""
         origin = location / self.downsample
         # OpenSlide moves by whole pixels what starts outside, and so it places Leica's regions.
-        if origin < 0 or self.view.level.is_mosaic:
+        if origin < 0 or self.stored.is_mosaic:
             origin = math.trunc(origin)
         elif abs(origin - round(origin)) <= _FINEST_SHIFT:
             origin = round(origin)
@@ -68,6 +99,8 @@ class Level(NamedTuple):
             view, exact = replace(view, step=(step, step), filter=Filter.AREA), corner
         elif exact != corner:
             view = replace(view, step=(1, 1))  # between pixels, it interpolates
+        else:
+            view = self._view_with_alpha
         pixels = view.reader(np.array([exact]), size, cache=cache).next()
         assert pixels
         picture = as_rgba(to_numpy(pixels)[0])
@@ -79,26 +112,23 @@ class Level(NamedTuple):
         return picture
 
 
-def as_rgba(pixels: NDArray[Any]) -> Image.Image:
-    pixels = (pixels >> 8).astype(np.uint8) if pixels.dtype == np.uint16 else pixels
-    picture = Image.fromarray(pixels[..., 0] if pixels.shape[-1] == 1 else pixels)
-    if picture.mode == "RGB":
-        picture.putalpha(255)  # in place, and so three times as fast as converting
-        return picture
-    return picture.convert("RGBA")
-
-
-def list_levels(reader: SlideReader, directories: list[Directory]) -> list[Level]:
-    described = reader.described
-    width, height = described.level_sizes[0]
-    is_colour = described.shape[-1] in (3, 4) and (
+def is_colour(described: Description) -> bool:
+    """Of any other slide, only the first channel is shown."""
+    return described.shape[-1] in (3, 4) and (
         described.may_be_bright_field or described.is_grey_as_rgba
     )
+
+
+def list_levels(reader: SlideReader) -> list[Level]:
+    described, directories = reader.described, reader.slide.directories
+    width, height = described.level_sizes[0]
+    channels = None if is_colour(described) else 0
     levels = {}
-    for number, size in enumerate(described.level_sizes):
-        view = reader.view({}, None, number, channels=None if is_colour else 0)
+    for number, stored in enumerate(reader.slide.levels):
+        size = stored.size
+        make_view = partial(reader.view, {}, None, number, channels=channels)
         downsample = described.stated_downsample(number) or (width / size[0] + height / size[1]) / 2
-        levels[size] = Level(size, downsample, replace(view, downsample=(1.0, 1.0)))
+        levels[size] = Level(size, downsample, stored, make_view)
     if described.format == "hamamatsu":
         levels = _between(list(levels.values())) | levels
     if described.format in GENERIC_FORMATS and directories and Tag.TILE_WIDTH in directories[0]:
@@ -113,9 +143,10 @@ def _between(stored: list[Level]) -> dict[Size, Level]:
     width, height = stored[0].size
     found = {}
     for level in stored:
+        common_factor = math.gcd(*level.stored.decoded_size)
         for reduction in _JPEG_REDUCTIONS:
-            if not any(side % reduction for side in level.view.level.decoded_size):
+            if common_factor % reduction == 0:
                 size = level.size[0] // reduction, level.size[1] // reduction
                 downsample = (width / size[0] + height / size[1]) / 2
-                found[size] = Level(size, downsample, level.view, reduction)
+                found[size] = Level(size, downsample, level.stored, level.make_view, reduction)
     return found

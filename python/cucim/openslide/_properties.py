@@ -62,18 +62,29 @@ def _of_levels(levels: list[Level]) -> Iterator[tuple[str, str]]:
     yield "openslide.level-count", str(len(levels))
     for number, level in enumerate(levels):
         facts = {"width": level.size[0], "height": level.size[1], "downsample": level.downsample}
-        if all(tile := level.view.level.tile_size):
+        if all(tile := level.stored.tile_size):
             facts |= {
-                "tile-width": tile[0] / level.view.level.intervals_in_tile / level.reduction,
+                "tile-width": tile[0] / level.stored.intervals_in_tile / level.reduction,
                 "tile-height": tile[1] / level.reduction,
             }
         yield from ((f"openslide.level[{number}].{key}", _number(it)) for key, it in facts.items())
 
 
-def list_properties(
-    reader: SlideReader, levels: list[Level], directories: list[Directory]
-) -> dict[str, str]:
-    described, vendor = reader.described, vendor_of(reader)
+def usual_properties(reader: SlideReader) -> dict[str, str]:
+    """Most programs ask only for these, which cost nothing."""
+    described, found = reader.described, {PROPERTY_NAME_VENDOR: vendor_of(reader)}
+    # Like OpenSlide, this passes on a resolution that is only a printer's.
+    if "X" in described.spacings:
+        found[PROPERTY_NAME_MPP_X], found[PROPERTY_NAME_MPP_Y] = (
+            _number(described.spacing(it).step) for it in "XY"
+        )
+    if described.magnification:
+        found[PROPERTY_NAME_OBJECTIVE_POWER] = _number(described.magnification)
+    return found
+
+
+def list_properties(reader: SlideReader, levels: list[Level]) -> dict[str, str]:
+    described, directories, vendor = reader.described, reader.slide.directories, vendor_of(reader)
     found = dict(reader.slide.all_fields())
     for section in (vendor, "openslide") if not found else ():
         found |= {
@@ -82,16 +93,9 @@ def list_properties(
     if tiled := [it for it in directories if Tag.TILE_WIDTH in it] or directories:
         found |= _of_tags(max(tiled, key=size_of), vendor)
     found |= _of_levels(levels)
-    found[PROPERTY_NAME_VENDOR] = vendor
+    found |= usual_properties(reader)
     if barcode := next(filter(None, map(found.get, _BARCODE_KEYS)), None):
         found[PROPERTY_NAME_BARCODE] = barcode
-    # Like OpenSlide, this passes on a resolution that is only a printer's.
-    if "X" in described.spacings:
-        found[PROPERTY_NAME_MPP_X], found[PROPERTY_NAME_MPP_Y] = (
-            _number(described.spacing(it).step) for it in "XY"
-        )
-    if described.magnification:
-        found[PROPERTY_NAME_OBJECTIVE_POWER] = _number(described.magnification)
     if profile := reader.slide.icc_profile():
         found["openslide.icc-size"] = str(len(profile))
     for name in described.associated_images:

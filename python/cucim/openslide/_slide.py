@@ -11,7 +11,6 @@ from typing import Any, Generic, TypeVar
 
 from PIL import Image
 
-from cucim import _native
 from cucim._slides.exchange import to_numpy
 from cucim._slides.formats import UnknownFormat
 from cucim._slides.reader import SlideReader
@@ -22,8 +21,14 @@ from cucim._slides.thumbnails import read_thumbnail
 from cucim._warnings import collecting_warnings, warn
 from cucim.openslide._abstract import AbstractSlide, Filename, Pair
 from cucim.openslide._cache import USUAL_BYTES, OpenSlideCache, Visits
-from cucim.openslide._levels import as_rgba, list_levels
-from cucim.openslide._properties import list_properties, profile_of_side_image, vendor_of
+from cucim.openslide._levels import is_colour, list_levels
+from cucim.openslide._pictures import as_rgba
+from cucim.openslide._properties import (
+    list_properties,
+    profile_of_side_image,
+    usual_properties,
+    vendor_of,
+)
 from cucim.openslide.lowlevel import OpenSlideError, OpenSlideUnsupportedFormatError
 
 Value = TypeVar("Value")
@@ -42,6 +47,14 @@ def _openslide_errors() -> Iterator[None]:
         ) from None
 
 
+@contextlib.contextmanager
+def _peers_errors() -> Iterator[None]:
+    try:
+        yield
+    except real_openslide().OpenSlideError as error:
+        raise OpenSlideError(str(error)) from None
+
+
 class _Opened:
     """All that holds the file."""
 
@@ -53,26 +66,35 @@ class _Opened:
         described = reader.described
         if described.spacing("X").unit == "millimeter" or described.typestr not in ("|u1", "<u2"):
             raise UnknownFormat(f"{described.path} is no slide that RGBA can hold; use CuImage")
-        self.directories: list[_native.Directory] = []
-        if "tiff" in described.sections:
-            where = files.server.path if files.server else files.location
-            self.directories = files.open(where, files.name).directories
-        self.levels = list_levels(reader, self.directories)
-        if self.levels[0].view.level.channel_count < len(described.stored_channel_names):
+        self.levels = list_levels(reader)
+        if len(described.stored_channel_names) > 1 and not is_colour(described):
             warn(
                 f"{described.path}: only the first of its channels is shown; CuImage reads them all"
             )
-        self.peer = None
-        if reader.slide.is_known_to_openslide and not files.server and real_openslide():
-            self.peer = real_openslide().OpenSlide(os.fsencode(files.location))
         self.cache, self.visits = OpenSlideCache(USUAL_BYTES), Visits()
+
+    @functools.cached_property
+    def peer(self) -> Any:
+        """OpenSlide's own handle, if it is installed and knows more about this slide than we do."""
+        reader = self.reader
+        if not (reader.slide.is_known_to_openslide and not reader.server and real_openslide()):
+            return None
+        assert reader.address
+        if not all(it.is_current() for it in reader.address.files):
+            raise OpenSlideError(f"{reader.address.name} has changed since it was opened")
+        with _peers_errors():
+            return real_openslide().OpenSlide(os.fsencode(reader.address.location))
+
+    @functools.cached_property
+    def usual_properties(self) -> dict[str, str]:
+        return {} if self.peer else usual_properties(self.reader)
 
     @functools.cached_property
     def properties(self) -> dict[str, str]:
         if self.peer:
             return dict(self.peer.properties)
         with _openslide_errors():
-            return list_properties(self.reader, self.levels, self.directories)
+            return list_properties(self.reader, self.levels)
 
 
 class _Map(Mapping[str, Value], Generic[Value]):
@@ -102,7 +124,7 @@ class _PropertyMap(_Map[str]):
         return self._slide._opened.properties
 
     def __getitem__(self, name: str) -> str:
-        return self._names()[name]
+        return self._slide._opened.usual_properties.get(name) or self._names()[name]
 
 
 class _AssociatedImageMap(_Map[Image.Image]):
@@ -114,7 +136,7 @@ class _AssociatedImageMap(_Map[Image.Image]):
             raise KeyError(name)
         reader, own = self._slide._opened.reader, self._slide._icc_profile
         with _openslide_errors():
-            level = list_levels(reader.side_image(name), [])[0]
+            level = list_levels(reader.side_image(name))[0]
             picture = level.read((0, 0), level.size, None)
             if profile := profile_of_side_image(reader, name):
                 picture.info["icc_profile"] = own if profile == own else profile
@@ -175,12 +197,15 @@ class OpenSlide(AbstractSlide):
             raise OpenSlideError(f"a region cannot be {width} x {height} pixels")
         if not (width and height and 0 <= operator.index(level) < len(opened.levels)):
             return Image.new("RGBA", (width, height))
-        if opened.peer:
-            return _read_by_peer(opened.peer, (x, y), level, (width, height))
-        chosen = opened.levels[level]
-        keeps = opened.visits.is_a_return((x, y), chosen.downsample)
+        chosen, cache = opened.levels[level], opened.cache
+        if opened.reader.slide.is_known_to_openslide and chosen.is_only_copied((x, y)):
+            chosen = chosen.uncropped
+        elif opened.peer:
+            with _peers_errors():
+                return opened.peer.read_region((x, y), level, (width, height))
+        keeps = opened.visits.pays_to_keep(chosen, (x, y), (width, height), cache._capacity)
         with _openslide_errors():
-            picture = chosen.read((x, y), (width, height), opened.cache._tiles() if keeps else None)
+            picture = chosen.read((x, y), (width, height), cache._tiles() if keeps else None)
         if self._icc_profile:
             picture.info["icc_profile"] = self._icc_profile
         return picture
@@ -206,10 +231,3 @@ class OpenSlide(AbstractSlide):
 
     def __repr__(self) -> str:
         return without_secrets(f"{type(self).__name__}({self._filename!r})")
-
-
-def _read_by_peer(peer: Any, location: Pair, level: int, size: Pair) -> Image.Image:
-    try:
-        return peer.read_region(location, level, size)
-    except real_openslide().OpenSlideError as error:
-        raise OpenSlideError(str(error)) from None

@@ -6,7 +6,8 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 
 from PIL import Image
 
-from cucim.openslide._abstract import AbstractSlide, Pair, on_background
+from cucim.openslide._abstract import AbstractSlide, Pair
+from cucim.openslide._pictures import flat_thumbnail
 
 __all__ = ["DeepZoomGenerator"]
 
@@ -66,9 +67,8 @@ class DeepZoomGenerator:
     def get_tile(self, level: int, address: Pair) -> Image.Image:
         """The tile at `address`, which is (column, row), as an RGB picture."""
         region = self._slide.read_region(*self.get_tile_coordinates(level, address))
-        tile = on_background(region, self._slide.properties)
-        tile.thumbnail(self.get_tile_dimensions(level, address), Image.Resampling.LANCZOS)
-        return tile
+        size = self.get_tile_dimensions(level, address)
+        return flat_thumbnail(region, size, self._slide.properties)
 
     def get_tile_coordinates(self, level: int, address: Pair) -> tuple[Pair, int, Pair]:
         """The arguments of `read_region` that give a tile's pixels."""

@@ -21,7 +21,7 @@ from pydicom import uid
 import cucim.openslide as ours
 from cucim import CuImage, clara
 from support.doubles import run_python
-from synthetic_scanners import write_mrxs
+from synthetic_scanners import write_bif, write_mrxs
 from synthetic_slides import tissue, write_pyramid, write_svs
 from synthetic_vendors import (
     pixel_spacing,
@@ -158,6 +158,53 @@ def test_deep_zoom(tmp_path, writer, options):
     for arguments in ((-1, (0, 0)), (0, (1, 0))):
         with pytest.raises(ValueError, match="level"):
             tiles.get_tile(*arguments)
+
+
+@given(
+    size=st.tuples(st.integers(1, 300), st.integers(1, 300)),
+    bounds=st.tuples(st.integers(1, 200), st.integers(1, 200)),
+    is_opaque=st.booleans(),
+)
+@example((300, 299), (101, 101), True)
+@example((170, 260), (130, 130), False)
+def test_a_thumbnail_has_exactly_the_pixels_of_pillows(size, bounds, is_opaque):
+    pixels = np.random.default_rng(size).choice(np.array([0, 255, 90], "u1"), (*size[::-1], 4))
+    picture = Image.fromarray(pixels[..., : 4 - is_opaque])
+    got, wanted = (it.ImageSlide(picture).get_thumbnail(bounds) for it in (ours, openslide))
+    assert (got.mode, got.size, got.tobytes()) == ("RGB", wanted.size, wanted.tobytes())
+
+
+MOSAICS = {
+    "a.mrxs": lambda it: write_mrxs(it, blank=[1]),
+    "b.mrxs": lambda it: write_mrxs(it, positions=None, overlap=8, fill=0, blank=[2]),
+    "c.bif": lambda it: write_bif(it, tissue(128, 192), np.zeros((2, 3, 2), int), 64, levels=2),
+}
+
+
+@pytest.mark.parametrize("name", MOSAICS)
+def test_a_mosaic_has_openslides_pixels_and_we_decode_level_0(tmp_path, name):
+    MOSAICS[name](path := tmp_path / name)
+    slide, reference = ours.OpenSlide(path), openslide.OpenSlide(path)
+    before = sum(clara.decoder_counts().values())
+    for x, y, level in np.random.default_rng(0).integers((-20, -20, 0), (220, 120, 2), (200, 3)):
+        got, wanted = (it.read_region((x, y), level, (70, 60)) for it in (slide, reference))
+        np.testing.assert_array_equal(got, wanted)
+    assert sum(clara.decoder_counts().values()) > before
+
+
+def test_a_replaced_file_is_not_handed_to_openslide(tmp_path):
+    slide = ours.OpenSlide(path := write_mrxs(tmp_path / "a.mrxs"))
+    path.write_bytes(path.read_bytes() + b"\0")
+    with pytest.raises(ours.OpenSlideError, match="has changed"):
+        slide.read_region((0, 0), 1, (9, 9))
+
+
+def test_a_region_can_be_drawn_on(svs):
+    slide = ours.OpenSlide(svs.path)
+    pictures = [slide.read_region((5, 7), 0, (9, 9)) for _ in range(3)]
+    pictures[1].load()[0, 0] = (1, 2, 3, 4)
+    assert pictures[1].getpixel((0, 0)) == (1, 2, 3, 4)
+    assert pictures[0] == pictures[2] == slide.read_region((5, 7), 0, (9, 9))
 
 
 def test_names():

@@ -110,8 +110,8 @@ def _barcode(collection: Element) -> dict[str, str]:
 
 class _Collection:
     def __init__(self, file: OpenedFile) -> None:
-        root = parse_xml(text(file.directories[0], Tag.DESCRIPTION), file.name)
-        element = root.find("collection")
+        self._xml = text(file.directories[0], Tag.DESCRIPTION)
+        element = parse_xml(self._xml, file.name).find("collection")
         self._file, self._extent = file, _integers(file, element, "sizeX", "sizeY", least=1)
         assert element is not None
         self._barcode = _barcode(element)
@@ -130,7 +130,7 @@ class _Collection:
         self, image: _Image, stack: Stack, sides: Sequence[float], stated: list[float | None]
     ) -> Slide:
         overview = self._overview
-        slide = tiff_slide(
+        return tiff_slide(
             self._file,
             image.base,
             stated=stated,
@@ -142,8 +142,8 @@ class _Collection:
             spacings=pixel_spacings(sides[0], sides[1], scale=1e-3),
             magnification=positive_number(image.fields.get("objective")),
             sections={"leica": image.fields | self._barcode},
+            raw_metadata=self._xml,
         )
-        return replace(slide, raw_metadata=text(self._file.directories[0], Tag.DESCRIPTION))
 
     def open_region(self, number: int) -> Slide:
         image = self.regions[number]

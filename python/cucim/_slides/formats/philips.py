@@ -68,7 +68,8 @@ def _all_fields(holder: Element, prefix: str = "philips.") -> dict[str, str]:
 
 def _spacing(holder: Element) -> tuple[float | None, float | None]:
     """In millimetres, along x and then y. DICOM gives the distance between rows first."""
-    values = _attributes(holder).get("DICOM_PIXEL_SPACING")
+    found = [it for it in holder.findall("Attribute") if it.get("Name") == "DICOM_PIXEL_SPACING"]
+    values = _value(found[-1]) if found else None
     y, x = values if isinstance(values, list) and len(values) == 2 else (None, None)
     return positive_number(x), positive_number(y)
 
@@ -80,7 +81,8 @@ def _without_padding(levels: list[Level], wsi: Element) -> list[Level]:
     cropped = []
     for level, step in zip(levels, steps, strict=False):
         downsample = max(1, round(min(step / steps[0], 2**31)))
-        width, height = np.clip(np.floor_divide(levels[0].size, downsample), 1, level.size)
+        sides = zip(levels[0].size, level.size, strict=True)
+        width, height = (min(max(1, whole // downsample), own) for whole, own in sides)
         cropped.append(level.cropped((width, height)))
     return cropped
 
@@ -97,7 +99,8 @@ def _embedded_image(encoded: str, name: str) -> Level:
 
 def open_slide(file: OpenedFile) -> Slide:
     base = file.directories[0]
-    root = parse_xml(text(base, Tag.DESCRIPTION), file.name)
+    xml = text(base, Tag.DESCRIPTION)
+    root = parse_xml(xml, file.name)
     wsi = Element("DataObject")
     side_images: dict[str, Callable[[], Level]] = {}
     for image in root.iterfind(".//DataObject[@ObjectType='DPScannedImage']"):
@@ -129,6 +132,7 @@ def open_slide(file: OpenedFile) -> Slide:
         associated_images=side_images,
         spacings=spacings[0] or spacings[-1],
         magnification=positive_number(lens[1]) if lens else None,
+        raw_metadata=xml,
         all_fields=partial(_all_fields, root),
         sections={"philips": section},
     )

@@ -12,9 +12,11 @@ from cucim._slides.description import Size
 
 def unplaced_images(name: str, sizes: NDArray[Any], fill: int, planes: Sequence[Plane]) -> Level:
     """A level whose tile n has the (width, height) `sizes[n]`, for `with_pieces` to place."""
-    width, height = largest = sizes.max(axis=0).tolist()
+    widths, heights = sizes.T
+    width, height = int(widths.max()), int(heights.max())
     level = Level(name, (width, height * len(sizes)), (width, height), fill, planes)
-    return level if (sizes == largest).all() else level.with_tile_sizes(sizes.tolist())
+    are_alike = (widths.min(), heights.min()) == (width, height)
+    return level if are_alike else level.with_tile_sizes(sizes.tolist())
 
 
 def with_pieces(
@@ -24,8 +26,12 @@ def with_pieces(
 
     Corners and places are (x, y), and may lie between pixels.
     """
-    pairs = (np.broadcast_to(it, (len(tiles), 2)) for it in (corners, sizes, places))
-    return level.placed(np.column_stack([tiles, *pairs])[::-1], canvas)
+    top_first = np.empty((len(tiles), 7))
+    columns = top_first[::-1].T
+    columns[0] = tiles
+    for first, pairs in (1, corners), (3, sizes), (5, places):
+        columns[first], columns[first + 1] = np.broadcast_to(pairs, (len(tiles), 2)).T
+    return level.placed(top_first, canvas)
 
 
 def bounds_of(places: NDArray[Any], size: Any, canvas: Size) -> dict[str, int]:

@@ -31,10 +31,15 @@ def downsample_of(level: Tiled, base: Tiled, stated: float | None) -> float | No
 
     `stated` is what the file's pixel sizes give. Many writers repeat level 0's, which says nothing.
     """
+    (width, height), (full_width, full_height) = level.size, base.size
+    stated = stated if stated and stated > 1 + _LIKE_SHAPE else None
+    if (
+        stated
+        and max(abs(width - full_width / stated), abs(height - full_height / stated)) <= _ROUNDING
+    ):
+        return None
     size, tile, whole = np.array(level.size), np.array(level.tile), np.array(base.size, float)
-    if stated and stated > 1 + _LIKE_SHAPE:
-        if (abs(size - whole / stated) <= _ROUNDING).all():
-            return None
+    if stated:
         is_whole = math.isclose(stated, round(stated), rel_tol=_ROUNDED_SPACING)
         factor = round(stated) if is_whole else stated
         padding = size - whole / factor
@@ -43,7 +48,7 @@ def downsample_of(level: Tiled, base: Tiled, stated: float | None) -> float | No
         least = -np.array(base.tile) / factor - _ROUNDING  # level 0 may be the padded one
         if ((least <= padding) & (padding <= tile + _ROUNDING)).all():
             return float(factor)
-    if abs(size[0] * whole[1] - size[1] * whole[0]) <= _ROUNDING * whole.sum():
+    if abs(width * full_height - height * full_width) <= _ROUNDING * (full_width + full_height):
         return None
     # With nothing stated, only a single halving that explains the padding will do.
     halvings = [2.0**n for n in range(1, 32) if (np.ceil(whole / 2**n / tile) * tile == size).all()]

@@ -155,6 +155,7 @@ def tiff_slide(
     stated: Sequence[float | None] | None = None,
     spacings: dict[str, Spacing] | None = None,
     sections: dict[str, dict[str, Any]] | None = None,
+    raw_metadata: str | None = None,
     **fields: Any,
 ) -> Slide:
     """A slide with what the tags of its levels say, and what the format knows better."""
@@ -179,9 +180,10 @@ def tiff_slide(
     slide = Slide(
         spacings={**tagged, **(spacings or {})},
         is_spacing_measured=is_measured,
+        directories=file.directories,
         orientation=base.integer(Tag.ORIENTATION) or 1,
         icc_profile=partial(_icc_profile, base),
-        raw_metadata=text(base, Tag.DESCRIPTION),
+        raw_metadata=text(base, Tag.DESCRIPTION) if raw_metadata is None else raw_metadata,
         sections={"tiff": section, **(sections or {})},
         **fields,
     )

@@ -147,7 +147,7 @@ def _open(file: OpenedFile) -> Slide:
             "mirax": {
                 f"{name}.{key}": it
                 for name in folder.settings.sections()
-                for key, it in folder.settings[name].items()
+                for key, it in folder.settings.items(name)
             }
         },
     )

@@ -70,7 +70,8 @@ class SlideFolder:
         numbers, offsets, lengths, files = (rows := self._rows(self._level_table, level, 4)).T
         if not len(rows) or rows.min() < 0 or not lengths.all():
             raise ValueError(f"its index of level {level} is empty or damaged")
-        used, which = np.unique(files, return_inverse=True)
+        used = np.unique(files)
+        which = np.searchsorted(used, files)
         joined = _native.joined_files([self.source(it) for it in used.tolist()])
         return numbers, _native.listed_tiles(
             joined, which * _native.joined_pitch + offsets, lengths

@@ -12,7 +12,16 @@ from numpy.typing import NDArray
 
 from cucim._slides.description import Size
 
-Pairs = NDArray[Any]  # along x and y
+# Along x and y. NumPy is several times as fast where all x are stored first, and then all y.
+Pairs = NDArray[Any]
+
+
+def _pairs(rows: NDArray[Any], columns: NDArray[Any]) -> Pairs:
+    return np.array([columns, rows]).T
+
+
+def _picked(pairs: Pairs, numbers: NDArray[Any]) -> Pairs:
+    return pairs.T.take(numbers, axis=1).T
 
 
 class Pieces(NamedTuple):
@@ -41,20 +50,22 @@ class Geometry:
 
     def cells_of(self, numbers: NDArray[Any], joined: int) -> Pairs:
         """The column and row of each image, in a level that has `joined` squared in one."""
-        cells = np.column_stack(np.divmod(numbers, self.counts[0])[::-1])
-        if (cells >= self.counts).any() or (cells % joined).any():
+        cells = _pairs(*np.divmod(numbers, self.counts[0]))
+        if (cells >= self.counts).any() or (cells // joined * joined != cells).any():
             raise ValueError("an image lies outside the slide's grid")
         return cells
 
     def _position_of(self, photos: Pairs) -> Pairs:
         if self.positions is None:
             return np.trunc(photos * (self.image_size * self.divisions - self.overlap))
-        return self.positions[photos[:, 1], photos[:, 0]]
+        numbers = photos[:, 1] * self.positions.shape[1] + photos[:, 0]
+        return _picked(self.positions.reshape(-1, 2), numbers)
 
     def photos_taken(self, cells: Pairs) -> NDArray[np.bool_]:
         """By row and column, given level 0's images. Only the first photo can lie at (0, 0)."""
         photos = cells // self.divisions
-        photos = photos[self._position_of(photos).any(axis=1) | ~photos.any(axis=1)]
+        is_placed = self._position_of(photos).any(axis=1) | ~photos.any(axis=1)
+        photos = _picked(photos, np.flatnonzero(is_placed))
         is_taken = np.zeros(self.counts[::-1] // self.divisions, bool)
         is_taken[photos[:, 1], photos[:, 0]] = True
         return is_taken
@@ -67,16 +78,19 @@ class Geometry:
             (images,) = np.nonzero(
                 is_taken[cells[:, 1] // self.divisions, cells[:, 0] // self.divisions]
             )
-            starts, size = cells[images], self.image_size
+            starts, size = _picked(cells, images), self.image_size
         else:  # each photo is a piece of the image that holds it
-            starts = np.argwhere(is_taken)[:, ::-1] * self.divisions
+            starts = _pairs(*np.nonzero(is_taken)) * self.divisions
             image_at = np.full(-(-self.counts[::-1] // joined), -1)
             image_at[cells[:, 1] // joined, cells[:, 0] // joined] = np.arange(len(cells))
             images = image_at[starts[:, 1] // joined, starts[:, 0] // joined]
-            images, starts = images[images >= 0], starts[images >= 0]
+            images, starts = images[images >= 0], _picked(starts, np.flatnonzero(images >= 0))
             size = self.image_size * self.divisions / joined
-        order = np.lexsort(starts.T)
-        images, starts = images[order], starts[order]
-        photos, within = np.divmod(starts, self.divisions)
+        order = np.argsort(starts[:, 1] * self.counts[0] + starts[:, 0], kind="stable")
+        images, starts = images[order], _picked(starts, order)
+        photos = starts // self.divisions
+        within = starts - photos * self.divisions
         places = (self._position_of(photos) + within * self.image_size) / joined
-        return Pieces(images, (starts - cells[images]) * self.image_size / joined, size, places)
+        return Pieces(
+            images, (starts - _picked(cells, images)) * self.image_size / joined, size, places
+        )
