@@ -4,8 +4,8 @@ import os
 import re
 
 from cucim import _native
-from cucim._slides.formats.dicom import is_dicom
 from cucim._slides.formats.ome_zarr import is_zarr_folder
+from cucim._slides.formats.signs import is_dicom
 from cucim._slides.stores.urls import is_url
 
 SLIDE_SUFFIXES = (

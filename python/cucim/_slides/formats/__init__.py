@@ -1,52 +1,21 @@
 """File formats. Each only describes a file; the core reads the pixels.
 
-A format is a module with ``recognises(file)`` and ``open_slide(file)``, and a place in a table.
+A format is a module with ``open_slide(file)``, and a row in `signs`. It is imported when needed.
 """
 
+import importlib
 import operator
 import os
 import re
 from dataclasses import replace
 
 from cucim import _native
-from cucim._slides.formats import (
-    aperio,
-    czi,
-    dicom,
-    generic_tiff,
-    leica,
-    mirax,
-    ndpi,
-    nifti,
-    ome,
-    ome_zarr,
-    openslide_bridge,
-    philips,
-    qptiff,
-    ventana,
-    vsi,
-)
+from cucim._slides.formats.signs import format_of
 from cucim._slides.slide import Scenes, Slide
 from cucim._slides.stores.opened_file import FileSet, OpenedFile
 from cucim._slides.stores.remote import FILE_OBJECT
 from cucim._warnings import warn
 
-# In order. A DICOM file may be a TIFF file too, and then says more as DICOM.
-_TIFF_FORMATS = (
-    dicom,
-    ome,
-    ome_zarr,
-    vsi,
-    ndpi,
-    philips,
-    qptiff,
-    leica,
-    ventana,
-    openslide_bridge,
-    aperio,
-    generic_tiff,
-)
-_OTHER_FORMATS = (dicom, nifti, ome_zarr, czi, mirax, openslide_bridge)
 _MOST_NAMES_SHOWN = 8
 
 
@@ -74,11 +43,15 @@ def _open(files: FileSet) -> Slide | Scenes:
         return _open_remote(files, files.server.path)
     if not os.path.isdir(files.location):
         return _open_file(files.open(files.location, files.name))
+    from cucim._slides.formats import dicom, ome_zarr
+
     return (ome_zarr if ome_zarr.is_zarr_folder(files.location) else dicom).open_folder(files)
 
 
 def _open_remote(files: FileSet, path: str) -> Slide | Scenes:
     """Only asking tells a file from a store. The name says which to ask for first."""
+    from cucim._slides.formats import ome_zarr
+
     is_url = files.location != FILE_OBJECT
     is_named_as_store = re.search(r"\.zarr(/|$)", path.partition("?")[0], re.IGNORECASE)
     if is_named_as_store and (store := ome_zarr.open_url(files)):
@@ -97,9 +70,11 @@ def _open_remote(files: FileSet, path: str) -> Slide | Scenes:
 def _open_file(file: OpenedFile) -> Slide | Scenes:
     if file.source.size == 0:
         raise UnknownFormat(f"{file.name}: the file is empty")
-    for module in _TIFF_FORMATS if _native.TiffFile.recognises(file.source) else _OTHER_FORMATS:
-        if module.recognises(file):
-            return module.open_slide(file)
+    if name := format_of(file):
+        found: Slide | Scenes = importlib.import_module(f"{__name__}.{name}").open_slide(file)
+        return found
+    from cucim._slides.formats import openslide_bridge
+
     raise UnknownFormat(
         f"{file.name}: not a slide or an image of a known format{openslide_bridge.hint()}"
     )

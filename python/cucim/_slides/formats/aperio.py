@@ -18,10 +18,6 @@ from cucim._slides.stores.opened_file import OpenedFile
 _MAGNIFICATION_KEYS = ("appmag", "magnification", "objective", "objective magnification")
 
 
-def recognises(file: OpenedFile) -> bool:
-    return file.tiff.find_layouts()[0].format != "generic-tiff"
-
-
 def _pairs(description: str) -> tuple[str | None, list[tuple[str, str]]]:
     """Aperio separates its fields with bars, after a header; Huron puts each on a line."""
     has_header = "|" in description or description.startswith("Aperio")

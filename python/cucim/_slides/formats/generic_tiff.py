@@ -28,10 +28,6 @@ _PAGE_NAME, _OLYMPUS_TAG = 285, 33560
 _DEFLATE, _ZSTD = 8, 50000
 
 
-def recognises(file: OpenedFile) -> bool:
-    return True
-
-
 def _check_is_no_preview(file: OpenedFile) -> None:
     """An Olympus VSI is a TIFF of small previews, and the scan lies in a folder beside it."""
     first = file.directories[0]

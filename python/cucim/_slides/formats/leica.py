@@ -34,10 +34,6 @@ _FIELDS = {
 }
 
 
-def recognises(file: OpenedFile) -> bool:
-    return b"leica-microsystems.com/scn" in file.directories[0].text(Tag.DESCRIPTION)[:1000]
-
-
 def _integers(
     file: OpenedFile, element: Element | None, *names: str, least: int = 0
 ) -> tuple[int, ...]:

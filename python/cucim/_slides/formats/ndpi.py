@@ -7,13 +7,9 @@ from cucim._slides.formats.tiff_tags import WHITE, size_of, text, tiff_slide
 from cucim._slides.slide import Slide, Stack, positive_number
 from cucim._slides.stores.opened_file import OpenedFile
 
-_VERSION, _LENS, _REFERENCE, _PROPERTIES = 65420, 65421, 65427, 65449
+_LENS, _REFERENCE, _PROPERTIES = 65421, 65427, 65449
 _OFFSETS = {"X": 65422, "Y": 65423, "Z": 65424}
 _MACRO_LENS = -1
-
-
-def recognises(file: OpenedFile) -> bool:
-    return _VERSION in file.directories[0]
 
 
 def _signed(page: Directory, tag: int) -> int:

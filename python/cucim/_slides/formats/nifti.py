@@ -4,7 +4,6 @@ import gzip
 import math
 import os
 import threading
-import zlib
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from numpy.typing import NDArray
 
 from cucim._slides.description import Placement, Spacing
 from cucim._slides.formats.library_tiles import volume_stack
+from cucim._slides.formats.signs import nifti_stream, nifti_version
 from cucim._slides.kinds import Kind
 from cucim._slides.slide import Slide, positive_number
 from cucim._slides.stores.opened_file import OpenedFile
@@ -21,31 +21,12 @@ _SECONDS_IN_UNIT = {"sec": 1.0, "msec": 1e-3, "usec": 1e-6}
 _PIECE_BYTES = 4 << 20
 
 
-def _stream(file: OpenedFile) -> Any:
-    is_gzipped = file.source.read(0, 2) == b"\x1f\x8b"
-    return gzip.GzipFile(fileobj=file.stream()) if is_gzipped else file.stream()
-
-
-def _version(file: OpenedFile) -> int | None:
-    try:
-        header = _stream(file).read(348)
-    except (EOFError, OSError, zlib.error):
-        return None
-    return {(True, False): 1, (False, True): 2}.get(
-        (header[344:] == b"n+1\0", header[4:8] == b"n+2\0")
-    )
-
-
-def recognises(file: OpenedFile) -> bool:
-    return _version(file) is not None
-
-
 def _load_header(file: OpenedFile) -> Any:
     """Without its extensions, which may be of any length."""
     import nibabel
 
-    kind = nibabel.Nifti1Header if _version(file) == 1 else nibabel.Nifti2Header
-    return kind(_stream(file).read(kind.sizeof_hdr))
+    kind = nibabel.Nifti1Header if nifti_version(file) == 1 else nibabel.Nifti2Header
+    return kind(nifti_stream(file).read(kind.sizeof_hdr))
 
 
 class _Samples:
@@ -70,7 +51,7 @@ class _Samples:
     def _load(self) -> NDArray[Any]:
         """In the order of the file: the parts of a vector, T, Z, Y, X."""
         shape, dtype = self._header.get_data_shape(), self._header.get_data_dtype()
-        stream = _stream(self._file)
+        stream = nifti_stream(self._file)
         stream.seek(max(self._header.get_data_offset(), self._header.sizeof_hdr + 4))
         # Its pages cost nothing until they are filled, so a file that lies takes no memory.
         stored = np.empty(math.prod(shape) * dtype.itemsize, np.uint8)

@@ -37,10 +37,6 @@ _MOST_CHANNELS = 4096
 _MOST_COMPANION_BYTES = 65 << 20
 
 
-def recognises(file: OpenedFile) -> bool:
-    return file.directories[0].text(Tag.DESCRIPTION).rstrip().endswith(b"OME>")
-
-
 def side_image_name(image_name: str) -> str | None:
     """For an image whose name says that it is no scene, such as "slide.svs [macro image]"."""
     found = _SIDE_IMAGE_NAME.search(image_name)

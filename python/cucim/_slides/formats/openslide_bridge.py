@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from cucim import _native
 from cucim._slides.formats.library_tiles import painted_plane
-from cucim._slides.formats.tiff_tags import Tag
+from cucim._slides.formats.signs import vendor_for_openslide
 from cucim._slides.kinds import Kind
 from cucim._slides.real_openslide import real_openslide
 from cucim._slides.slide import Slide, pixel_spacings, positive_number
@@ -21,32 +21,11 @@ from cucim._slides.stores.opened_file import OpenedFile
 _TILE = (256, 256)
 _MOST_INDEX_BYTES = 1 << 20
 _EXTRA = "install anycim with its extra `openslide`, as in pip install '.[openslide]'"
-# TIFF files that would open as generic pyramids, but with their pixels in the wrong places.
-_TIFF_SIGNS = {
-    "Ventana": (Tag.XMP, b"<iScan"),
-    "Trestle": (Tag.SOFTWARE, b"MedScan"),
-    "Argos": (65000, b"Argos.Scan.Metadata"),
-}
 
 
 def hint() -> str:
     """What to add to the error for a file that nothing recognised."""
     return "" if real_openslide() else f"; for other vendors' formats, {_EXTRA}"
-
-
-def _tiff_vendor(file: OpenedFile) -> str | None:
-    first = file.directories[0]
-    return next(
-        (name for name, (tag, sign) in _TIFF_SIGNS.items() if sign in first.text(tag)), None
-    )
-
-
-def recognises(file: OpenedFile) -> bool:
-    if _native.TiffFile.recognises(file.source):
-        return _tiff_vendor(file) is not None
-    if file.is_remote or not (openslide := real_openslide()):
-        return False
-    return openslide.OpenSlide.detect_format(os.fsencode(file.path)) is not None
 
 
 class _Handle:
@@ -120,7 +99,7 @@ def open_instead(file: OpenedFile, doubt: ValueError) -> Slide:
 
 
 def open_slide(file: OpenedFile) -> Slide:
-    vendor = (_native.TiffFile.recognises(file.source) and _tiff_vendor(file)) or "these"
+    vendor = (_native.TiffFile.recognises(file.source) and vendor_for_openslide(file)) or "these"
     if file.is_remote:
         raise ValueError(f"{file.name}: {vendor} slides are read from local files only")
     if not (openslide := real_openslide()):

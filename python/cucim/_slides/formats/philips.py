@@ -22,13 +22,6 @@ _MOST_DEPTH = 16
 _LEVELS = "Attribute[@Name='PIIM_PIXEL_DATA_REPRESENTATION_SEQUENCE']/Array/DataObject"
 
 
-def recognises(file: OpenedFile) -> bool:
-    first = file.directories[0]
-    return first.text(Tag.SOFTWARE).startswith(b"Philips") and b"DPUfsImport" in first.text(
-        Tag.DESCRIPTION
-    )
-
-
 def _value(attribute: Element) -> Any:
     kind, content = attribute.get("PMSVR", ""), attribute.text or ""
 

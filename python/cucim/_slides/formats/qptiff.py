@@ -12,10 +12,6 @@ from cucim._slides.stores.opened_file import OpenedFile
 _SIDE_IMAGES = {"Thumbnail": "thumbnail", "Overview": "macro", "Label": "label"}
 
 
-def recognises(file: OpenedFile) -> bool:
-    return b"<PerkinElmer-QPI-ImageDescription" in file.directories[0].text(Tag.DESCRIPTION)[:200]
-
-
 def _fields(page: Directory, file: OpenedFile) -> dict[str, str]:
     root = parse_xml(text(page, Tag.DESCRIPTION), file.name)
     fields = {field.tag: field.text or "" for field in root if len(field) == 0}

@@ -9,7 +9,7 @@ from xml.etree.ElementTree import Element
 from cucim._native import Level
 from cucim._slides.description import Spacing
 from cucim._slides.formats.blame import blaming
-from cucim._slides.formats.czi.container import SIGNATURE, Attachment, Container
+from cucim._slides.formats.czi.container import Attachment, Container
 from cucim._slides.formats.czi.scene import Scene, scenes_in
 from cucim._slides.formats.library_tiles import level_of_picture
 from cucim._slides.formats.safe_xml import parse_xml
@@ -19,10 +19,6 @@ from cucim._slides.stores.opened_file import OpenedFile
 
 _SIDE_IMAGES = {"Label": "label", "SlidePreview": "macro", "Thumbnail": "thumbnail"}
 _INFORMATION = "Metadata/Information"
-
-
-def recognises(file: OpenedFile) -> bool:
-    return file.source.read(0, len(SIGNATURE)) == SIGNATURE
 
 
 def _spacings(root: Element) -> dict[str, Spacing]:

@@ -9,8 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cucim import _native
-
-SIGNATURE = b"ZISRAWFILE\0"
+from cucim._slides.formats.signs import CZI_SIGNATURE
 
 _SEGMENT_HEADER = struct.Struct("<16sqq")
 _FILE_HEADER = struct.Struct("<48xiqqiq")
@@ -52,7 +51,7 @@ class Container:
 
     def __init__(self, source: _native.Source, start: int = 0) -> None:
         self.source, self._start = source, start
-        header = self._segment(0, SIGNATURE, _FILE_HEADER.size)
+        header = self._segment(0, CZI_SIGNATURE, _FILE_HEADER.size)
         part, self._directory, self._metadata, is_unfinished, self._attachments = (
             _FILE_HEADER.unpack(header)
         )

@@ -2,18 +2,14 @@
 
 from cucim._slides.formats.dicom.fields import blaming
 from cucim._slides.formats.dicom.folder import open_folder, open_series_of, open_with_smaller_levels
-from cucim._slides.formats.dicom.instance import Instance, is_dicom
+from cucim._slides.formats.dicom.instance import Instance
 from cucim._slides.formats.dicom.ordinary import open_ordinary
 from cucim._slides.formats.dicom.tiling import Tiling
 from cucim._slides.formats.dicom.whole_slide import open_whole_slide
 from cucim._slides.slide import Scenes, Slide
 from cucim._slides.stores.opened_file import OpenedFile
 
-__all__ = ["is_dicom", "open_folder", "open_slide", "recognises"]
-
-
-def recognises(file: OpenedFile) -> bool:
-    return is_dicom(file.source)
+__all__ = ["open_folder", "open_slide"]
 
 
 def open_slide(file: OpenedFile) -> Slide | Scenes:

@@ -10,12 +10,12 @@ from cucim._slides.formats.dicom.fields import blaming
 from cucim._slides.formats.dicom.instance import (
     Instance,
     first_item,
-    is_dicom,
     may_hold_uid,
 )
 from cucim._slides.formats.dicom.tiling import Tiling
 from cucim._slides.formats.dicom.whole_slide import open_whole_slide, pixel_size
 from cucim._slides.formats.scales import NoReduction, Tiled, downsample_of
+from cucim._slides.formats.signs import is_dicom
 from cucim._slides.slide import Scenes, Slide
 from cucim._slides.stores.opened_file import FileSet
 from cucim._warnings import warn

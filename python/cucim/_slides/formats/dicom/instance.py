@@ -34,10 +34,6 @@ _COMPRESSIONS = {
 }
 
 
-def is_dicom(source: _native.Source) -> bool:
-    return source.read(128, 4) == b"DICM"
-
-
 def may_hold_uid(source: _native.Source, uid: str) -> bool:
     """A quick look at a file's first bytes, which is wrong only by saying yes."""
     start = source.read(0, _BYTES_TO_SERIES)

@@ -32,10 +32,6 @@ def _folder_of(file: OpenedFile) -> str:
     return os.path.splitext(file.path)[0]
 
 
-def recognises(file: OpenedFile) -> bool:
-    return file.path.lower().endswith(".mrxs")
-
-
 def _pair(section: Mapping[str, str], first: str, second: str, type: type = int) -> NDArray[Any]:
     values = np.array([type(section[first]), type(section[second])])
     if not ((values >= 0) & (values < 2**31)).all():

@@ -22,10 +22,6 @@ from cucim._slides.stores.opened_file import FileSet, OpenedFile
 _blaming = functools.partial(blaming, format="OME-Zarr")
 
 
-def recognises(file: OpenedFile) -> bool:
-    return file.source.read(0, 4) == b"PK\3\4"
-
-
 def open_slide(file: OpenedFile) -> Scenes:
     return _open_store(ZipFolder(file, MARKS))
 

@@ -29,10 +29,6 @@ _SIDE_IMAGES = {"Label Image": "macro", "Label_Image": "macro", "Thumbnail": "th
 _LACKS_TILES = "its joints are for tiles that it does not have"
 
 
-def recognises(file: OpenedFile) -> bool:
-    return b"<iScan" in file.directories[0].text(Tag.XMP)
-
-
 def _cut_apart(stored: list[Level], areas: list[Area], places: Pairs) -> list[Level]:
     """Each level halves the one before, with its overlaps, and is cut into level 0's tiles."""
     cells = np.concatenate([it.first_cell + it.cells() for it in areas])

@@ -12,7 +12,7 @@ from cucim._slides.description import Size, Spacing
 from cucim._slides.formats.blame import blaming
 from cucim._slides.formats.ome import side_image_name
 from cucim._slides.formats.vsi.ets import Ets
-from cucim._slides.formats.vsi.tags import ROOT, SIGNATURE, Field
+from cucim._slides.formats.vsi.tags import Field
 from cucim._slides.kinds import Kind
 from cucim._slides.slide import Scenes, Slide, Stack, pixel_spacings, positive_number
 from cucim._slides.stores.opened_file import OpenedFile
@@ -24,10 +24,6 @@ _IS_IN_ETS, _OBJECTIVE_POWER, _VALUE_UNIT, _VALUE = 20005, 120060, 1 << 28, (1 <
 _AXES = {1: "Z", 2: "T", 4: "C"}
 _MICROMETRES = "10^-6m^1"
 _MOST_CHANNELS, _MOST_OPTICS_DEPTH = 4096, 3
-
-
-def recognises(file: OpenedFile) -> bool:
-    return file.source.read(ROOT, len(SIGNATURE)) == SIGNATURE
 
 
 def _folder_name(file: OpenedFile) -> str:

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from cucim import _native
-
-SIGNATURE, ROOT = b"\x18\0IS", 8  # of each list of fields; and where the first one begins
+from cucim._slides.formats.signs import VSI_ROOT, VSI_SIGNATURE
 
 _LIST, _FIELD = struct.Struct("<4s4xqI4x"), struct.Struct("<IiII")
 _HAS_INDEX, _IS_LIST, _IS_INLINE = 1 << 27, 1 << 28, 1 << 30
@@ -18,7 +17,7 @@ class Field(NamedTuple):
 
     source: _native.Source
     index_in_list: int = 0
-    offset: int = ROOT
+    offset: int = VSI_ROOT
     length: int | None = None  # None for a list of fields
 
     def each(self, tag: int | None = None) -> Iterator["Field"]:
@@ -26,7 +25,7 @@ class Field(NamedTuple):
         if self.length is not None:
             return
         mark, step, count = _LIST.unpack(self.source.read(self.offset, _LIST.size))
-        if mark != SIGNATURE or (count := count & 0x0FFFFFFF) > _MOST_FIELDS:
+        if mark != VSI_SIGNATURE or (count := count & 0x0FFFFFFF) > _MOST_FIELDS:
             raise ValueError(f"its list of fields at byte {self.offset} is damaged")
         for _ in range(count):
             at = self.offset + step
