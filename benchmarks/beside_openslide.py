@@ -1,10 +1,13 @@
 """Times `cucim.openslide` beside OpenSlide in CPU time, and checks that their pixels agree.
 
-Each job opens its slide anew, so both start with an empty cache.
+Each job opens its slide anew, so both start with an empty cache. With --made-up, slides of
+12,288 pixels a side are written too, in the formats of which few are public.
 """
 
 import itertools
 import statistics
+import sys
+import tempfile
 import time
 import warnings
 from collections.abc import Callable
@@ -16,8 +19,14 @@ import numpy as np
 import openslide.deepzoom
 
 import cucim.openslide
+from cucim.clara import write_pyramid
 
-COUNT, RUNS = 100, 3
+sys.path.append(str(Path(__file__).parents[1] / "test_data"))
+from synthetic_scanners import write_mrxs
+from synthetic_slides import tissue
+from synthetic_vendors import write_leica, write_philips
+
+COUNT, RUNS, SIDE = 100, 3, 12_288
 MOST_ERROR = 2  # as a mean, in grey levels: OpenSlide rounds more where it interpolates
 
 
@@ -66,16 +75,37 @@ def speed_up(path: Path, job: str) -> float:
     return peers / own
 
 
-@click.command(help=__doc__)
-@click.argument("slides", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
-def main(slides: tuple[Path, ...]) -> None:
-    warnings.simplefilter("ignore")
+def made_up_slides(folder: Path) -> list[Path]:
+    """With tiles and levels as those scanners have them."""
+    picture, names = tissue(SIDE, SIDE), ["made-up.scn", "made-up-philips.tiff", "made-up.mrxs"]
+    leica, philips, mirax = (folder / it for it in names)
+    glass = SIDE + 2048, SIDE + 2048
+    write_leica(leica, [((1024, 1024), (SIDE, SIDE))], glass=glass, tile=512, levels=3)
+    write_philips(philips, [picture[:: 2**n, :: 2**n] for n in range(6)], tile=512)
+    write_mrxs(mirax, (340, 256), (9, 12), 4, overlap=40, levels=7, stored=picture)
+    write_pyramid(folder / "made-up.tif", picture, mpp=0.5)
+    write_pyramid(folder / "dicom", picture, format="dicom", mpp=0.5)
+    return [folder / "made-up.tif", folder / "dicom" / "level-0.dcm", leica, philips, mirax]
+
+
+def report(slides: list[Path]) -> None:
     print("Times as fast", *JOBS, sep=" | ")
     every = []
     for path in slides:
         every += (row := [speed_up(path, job) for job in JOBS])
         print(path.name, *(f"{it:.1f}" for it in row), sep=" | ")
     print(f"geometric mean: {statistics.geometric_mean(every):.2f}")
+
+
+@click.command(help=__doc__)
+@click.argument("slides", nargs=-1, type=click.Path(exists=True, path_type=Path))
+@click.option("--made-up", is_flag=True, help="Add large synthetic slides.")
+def main(slides: tuple[Path, ...], made_up: bool) -> None:
+    if not (slides or made_up):
+        raise click.UsageError("name some slides, or give --made-up")
+    warnings.simplefilter("ignore")
+    with tempfile.TemporaryDirectory() as folder:
+        report([*slides, *(made_up_slides(Path(folder)) if made_up else ())])
 
 
 if __name__ == "__main__":

@@ -15,8 +15,12 @@ from pydicom.uid import ExplicitVRLittleEndian, JPEGBaseline8Bit, generate_uid
 from synthetic_slides import cut_tiles, encode_jpeg, jpeg_page, jpeg_segments, tissue, write_tiff
 
 
-def write_philips(path):
-    """Levels of 384 x 256 and 192 x 128, the second padded to 384 x 128. One tile is left out."""
+def write_philips(path, pyramid=None, tile=128):
+    """The levels halve, and one tile is left out.
+
+    Unless they are given, they are of 384 x 256 and 192 x 128, the second padded to 384 x 128.
+    """
+    pyramid = pyramid or [tissue(256, 384), tissue(128, 384)]
 
     def attribute(name, kind, content):
         return f'<Attribute Name="{name}" PMSVR="{kind}">{content}</Attribute>'
@@ -27,7 +31,7 @@ def write_philips(path):
 
     spacings = [
         attribute("DICOM_PIXEL_SPACING", "IDoubleArray", f'"{it}" "{it}"')
-        for it in (0.00025, 0.0005)
+        for it in (0.00025 * 2**n for n in range(len(pyramid)))
     ]
     label = base64.b64encode(encode_jpeg(tissue(24, 40))).decode()
     images = [
@@ -42,13 +46,12 @@ def write_philips(path):
         "PIM_DP_SCANNED_IMAGES", "DPScannedImage", images
     )
     xml = f'<?xml version="1.0"?><DataObject ObjectType="DPUfsImport">{content}</DataObject>'
-    (tiles, tags), _ = jpeg_page(tissue(256, 384), (128, 128))
-    (small_tiles, small_tags), _ = jpeg_page(tissue(128, 384), (128, 128))
+    (tiles, tags), *smaller = (jpeg_page(it, (tile, tile))[0] for it in pyramid)
     tiles[1] = b""
     return write_tiff(
         path,
         (tiles, {**tags, 270: xml, 305: "Philips DP v1.0"}),
-        (small_tiles, {**small_tags, 254: 1}),
+        *((own_tiles, {**own_tags, 254: 1}) for own_tiles, own_tags in smaller),
     )
 
 
@@ -117,15 +120,23 @@ def write_qptiff(path, channels, names):
     return path
 
 
-def write_leica(path, regions=(((128, 64), (256, 128)),), channels=(), planes=1):
-    """Regions, each a (corner, size) in pixels of 500 nm, on glass of 512 x 256, with two levels.
+def write_leica(
+    path,
+    regions=(((128, 64), (256, 128)),),
+    channels=(),
+    planes=1,
+    glass=(512, 256),
+    tile=64,
+    levels=2,
+):
+    """Regions, each a (corner, size), on the glass. All are in pixels of 500 nm.
 
     With `channels`, they are fluorescence. Returns each region's pixels by (z, level).
     """
-    pages, expected = [], []
+    pages, expected, extent = [], [], [500 * it for it in glass]
 
     def dimension(picture, coding, **place):
-        page, decoded = jpeg_page(np.ascontiguousarray(picture), (64, 64), coding)
+        page, decoded = jpeg_page(np.ascontiguousarray(picture), (tile, tile), coding)
         attributes = {
             "sizeX": picture.shape[1],
             "sizeY": picture.shape[0],
@@ -151,10 +162,10 @@ def write_leica(path, regions=(((128, 64), (256, 128)),), channels=(), planes=1)
         )
 
     overview = [dimension(tissue(32, 64), "420", r=0)[0]]
-    images = image("overview", (64, 32), (256000, 128000, 0, 0), overview, "brightfield")
+    images = image("overview", (64, 32), (*extent, 0, 0), overview, "brightfield")
     for number, ((x, y), (width, height)) in enumerate(regions):
         dimensions, pixels = [], {}
-        for z, level in np.ndindex(planes, 2):
+        for z, level in np.ndindex(planes, levels):
             picture = np.roll(tissue(height, width), 9 * (number + z), 0)[:: 4**level, :: 4**level]
             parts = [np.roll(picture, n, 2) for n in range(len(channels))]
             made = [dimension(it, "grey", r=level, z=z, c=n) for n, it in enumerate(parts)]
@@ -167,7 +178,7 @@ def write_leica(path, regions=(((128, 64), (256, 128)),), channels=(), planes=1)
         expected.append(pixels)
     pages[0][1][270] = (
         '<?xml version="1.0"?><scn xmlns="http://www.leica-microsystems.com/scn/2010/10/01">'
-        f'<collection sizeX="256000" sizeY="128000">{images}</collection></scn>'
+        f'<collection sizeX="{extent[0]}" sizeY="{extent[1]}">{images}</collection></scn>'
     )
     write_tiff(path, *pages)
     return expected
