@@ -54,27 +54,27 @@ void place(const Chunk& chunk, const TileView& tile, const Copy& copy) {
                                                    : scatter<8>;
   std::array<std::uint8_t, 8> constant;
   constant.fill(tile.corner ? 0xFF : level.fill);
+  const bool has_all_channels = chunk.routing().routes.size() == level.channels.size();
   const bool adds_alpha = pixel_bytes == 4 && only_adds_alpha(chunk.routing(), tile);
 
   for (std::int64_t y = 0; y < copy.height; ++y) {
     std::uint8_t* const row = chunk.job().target_of(copy) + y * chunk.job().row_bytes();
     const std::uint8_t* const source =
         tile.corner ? tile.at(copy.tile_x, copy.tile_y + y) : nullptr;
-    if (chunk.routing().is_identity) {
-      source ? std::memcpy(row, source, copy.width * pixel_bytes)
-             : std::memset(row, level.fill, copy.width * pixel_bytes);
-      continue;
-    }
-    if (source && adds_alpha) {
+    if (!source && has_all_channels) {
+      std::memset(row, level.fill, copy.width * pixel_bytes);
+    } else if (chunk.routing().is_identity) {
+      std::memcpy(row, source, copy.width * pixel_bytes);
+    } else if (adds_alpha) {
       copy_adding_alpha(source, row, copy.width);
-      continue;
-    }
-    for (const auto [sample, channel] : chunk.routing().routes) {
-      const Strided from =
-          source && sample != abi::kOpaqueSample
-              ? Strided{source + sample * sample_bytes, std::size_t(tile.pixel_bytes)}
-              : Strided{constant.data(), 0};
-      scatter_samples(from, row + channel * sample_bytes, pixel_bytes, copy.width);
+    } else {
+      for (const auto [sample, channel] : chunk.routing().routes) {
+        const Strided from =
+            source && sample != abi::kOpaqueSample
+                ? Strided{source + sample * sample_bytes, std::size_t(tile.pixel_bytes)}
+                : Strided{constant.data(), 0};
+        scatter_samples(from, row + channel * sample_bytes, pixel_bytes, copy.width);
+      }
     }
   }
 }

@@ -83,7 +83,7 @@ class SlideReader:
                 "pixels come as they are stored, and are mirrored or turned against the "
                 "intended picture"
             )
-        described = replace(slide.describe(files.name), series=names)
+        described = slide.describe(files.name, names)
         address = files.address(series, mpp)
         described = described.with_pixel_size(mpp) if mpp else described
         return cls(slide, described, address, files.server).of_kind(kind)
@@ -165,7 +165,7 @@ class SlideReader:
 
     def _as(self, slide: Slide) -> "SlideReader":
         """The same image seen in another way, with what the user has said of it."""
-        described = replace(slide.describe(self.described.path), series=self.described.series)
+        described = slide.describe(self.described.path, self.described.series)
         mpp = self.address and self.address.mpp
         return replace(
             self, slide=slide, described=described.with_pixel_size(mpp) if mpp else described

@@ -108,7 +108,7 @@ class Slide:
             preloaded={},
         )
 
-    def describe(self, path: str) -> Description:
+    def describe(self, path: str, series: tuple[str, ...] = ()) -> Description:
         base = self.levels[0]
         outer, count = self.stack.lengths() if self.stack else {}, base.stored_channel_count
         names = self.channel_names if len(self.channel_names) == count else [None] * count
@@ -144,6 +144,7 @@ class Slide:
             associated_images=frozenset(self.associated_images),
             raw_metadata=self.raw_metadata,
             sections=self.sections,
+            series=series,
         )
 
 

@@ -87,12 +87,12 @@ class _Opened:
 
     @functools.cached_property
     def usual_properties(self) -> dict[str, str]:
-        return {} if self.peer else usual_properties(self.reader)
+        return usual_properties(self.reader)
 
     @functools.cached_property
     def properties(self) -> dict[str, str]:
         if self.peer:
-            return dict(self.peer.properties)
+            return dict(self.peer.properties) | self.usual_properties
         with _openslide_errors():
             return list_properties(self.reader, self.levels)
 

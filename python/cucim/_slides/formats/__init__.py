@@ -86,11 +86,12 @@ def _choose(scenes: Scenes, names: tuple[str, ...], series: int | str | None, pa
     if series is None:
         if callable(scenes.usual):
             return scenes.usual()
-        if others := names[: scenes.usual] + names[scenes.usual + 1 :]:
-            warn(
-                f"{path} holds {len(names)} series ({listed}), and only number {scenes.usual} is "
-                "read; choose one with CuImage(path, series=n) or --series"
-            )
+        if not (others := names[: scenes.usual] + names[scenes.usual + 1 :]):
+            return scenes.open(scenes.usual)
+        warn(
+            f"{path} holds {len(names)} series ({listed}), and only number {scenes.usual} is "
+            "read; choose one with CuImage(path, series=n) or --series"
+        )
         return replace(scenes.open(scenes.usual), other_series=others)
     if isinstance(series, str):
         if names.count(series) != 1:

@@ -1,5 +1,6 @@
 """Levels whose pixels another library makes."""
 
+import functools
 import io
 import math
 from collections.abc import Callable
@@ -51,17 +52,19 @@ def library_plane(
     return painted_plane(identity, tile, samples, dtype, paint, colour)
 
 
-def level_of_picture(name: str, source: _native.Source, offset: int, length: int) -> _native.Level:
-    """A small picture in a file format of its own, such as a label."""
+def level_of_picture(name: str, stored: bytes) -> _native.Level:
+    """A small picture in a file format of its own, such as a label. Only a read decodes it."""
     from PIL import Image
 
+    def opened() -> Image.Image:
+        return Image.open(io.BytesIO(stored), formats=["JPEG", "PNG", "BMP"])
+
     try:
-        with Image.open(
-            io.BytesIO(source.read(offset, length)), formats=["JPEG", "PNG", "BMP"]
-        ) as picture:
-            return _native.Pixels(np.array(picture.convert("RGB"))[np.newaxis]).as_level(name)
+        size = opened().size
     except (Image.DecompressionBombError, OSError) as error:
         raise ValueError(f"{name}: it cannot be decoded: {error}") from None
+    decode = functools.cache(lambda number: np.asarray(opened().convert("RGB")))
+    return _native.Level(name, size, size, 0, [library_plane("", size, 3, np.dtype("u1"), decode)])
 
 
 def volume_stack(

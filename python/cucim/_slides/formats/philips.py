@@ -1,7 +1,6 @@
 """Philips TIFF. Levels are padded to whole tiles, and the XML says how large they really are."""
 
 import base64
-import io
 import math
 import re
 from collections.abc import Callable
@@ -9,9 +8,9 @@ from functools import partial
 from typing import Any
 from xml.etree.ElementTree import Element
 
-import numpy as np
-
-from cucim._native import Level, Pixels
+from cucim._native import Level
+from cucim._slides.formats.blame import blaming
+from cucim._slides.formats.library_tiles import level_of_picture
 from cucim._slides.formats.safe_xml import parse_xml
 from cucim._slides.formats.tiff_tags import WHITE, Tag, describe_levels, size_of, text, tiff_slide
 from cucim._slides.slide import Slide, pixel_spacings, positive_number
@@ -81,13 +80,8 @@ def _without_padding(levels: list[Level], wsi: Element) -> list[Level]:
 
 
 def _embedded_image(encoded: str, name: str) -> Level:
-    from PIL import Image
-
-    try:
-        picture = Image.open(io.BytesIO(base64.b64decode(encoded)), formats=["JPEG"]).convert("RGB")
-    except (OSError, ValueError, Image.DecompressionBombError) as error:
-        raise RuntimeError(f"{name}: damaged JPEG stream: {error}") from None
-    return Pixels(np.array(picture)[np.newaxis]).as_level(name)
+    with blaming(name, "Philips"):
+        return level_of_picture(name, base64.b64decode(encoded))
 
 
 def open_slide(file: OpenedFile) -> Slide:

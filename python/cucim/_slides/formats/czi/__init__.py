@@ -67,7 +67,7 @@ def _side_image(file: OpenedFile, attachment: Attachment, name: str) -> Level:
     with blaming(file.name, "CZI"):
         if attachment.type == "JPG":
             return level_of_picture(
-                f"{file.name}, {name}", file.source, attachment.offset, attachment.length
+                f"{file.name}, {name}", file.source.read(attachment.offset, attachment.length)
             )
         inner = scenes_in(Container(file.source, attachment.offset), f"{file.name}, {name}")[0]
         return inner.stack().levels_at(0, 0)[0]

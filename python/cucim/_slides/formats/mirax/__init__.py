@@ -96,6 +96,10 @@ def _check_decodes(level: _native.Level, pieces: Pieces) -> None:
     _native.Reader(level, corner.astype(np.int64)[np.newaxis], (1, 1), None).next()
 
 
+def _side_image(name: str, source: _native.Source, offset: int, length: int) -> _native.Level:
+    return level_of_picture(name, source.read(offset, length))
+
+
 def _open(file: OpenedFile) -> Slide:
     folder = SlideFolder(_folder_of(file))
     sections = _zoom_levels(folder)
@@ -131,7 +135,7 @@ def _open(file: OpenedFile) -> Slide:
         kind=Kind.RGB,
         downsamples=[*map(float, downsamples)],
         associated_images={
-            name: functools.partial(level_of_picture, f"{file.name}, {name}", *it)
+            name: functools.partial(_side_image, f"{file.name}, {name}", *it)
             for name, it in records.items()
             if it
         },
