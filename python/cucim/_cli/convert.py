@@ -174,13 +174,23 @@ def _convert_many(slides: str, folder: Path, options: dict[str, Any]) -> None:
     report_outcomes(outcomes, folder)
 
 
-def _convert_one(source: str, path: Path, options: dict[str, Any], insists: bool) -> None:
+def _one_slide(source: str, options: dict[str, Any]) -> Any:
     from cucim._jobs.inputs import holds_slides
-    from cucim.clara import CuImage, write_pyramid
-    from cucim.clara.converter.tiff import QUALITY, possible_compression
+    from cucim.clara import CuImage
 
-    if holds_slides(source):
-        raise click.UsageError("a folder or a list of slides needs --format, such as --format tiff")
+    try:
+        return CuImage(
+            source, series=options["series"], mpp=options["override_mpp"], kind=options["kind"]
+        )
+    except ValueError:
+        if holds_slides(source):
+            raise click.UsageError("a folder or a list of slides needs --format") from None
+        raise
+
+
+def _convert_one(source: str, path: Path, options: dict[str, Any], insists: bool) -> None:
+    from cucim.clara import write_pyramid
+    from cucim.clara.converter.tiff import QUALITY, possible_compression
 
     with (
         warnings.catch_warnings(record=True) as notes,
@@ -188,9 +198,7 @@ def _convert_one(source: str, path: Path, options: dict[str, Any], insists: bool
             length=_STEPS, label=printable(f"Converting {source}"), file=sys.stderr
         ) as bar,
     ):
-        slide = CuImage(
-            source, series=options["series"], mpp=options["override_mpp"], kind=options["kind"]
-        )
+        slide = _one_slide(source, options)
         wanted = options["compression"]
         write_pyramid(
             path,
