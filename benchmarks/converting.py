@@ -29,7 +29,7 @@ import workloads
 from cucim import CuImage, _native
 from cucim._writing.encoders import JpegEncoder
 
-CUCIM = [sys.executable, "-c", "from cucim.clara.cli import main; main()"]
+CUCIM = [sys.executable, "-P", "-c", "from cucim.clara.cli import main; main()"]
 TILE = 256
 MOST_MEAN_ERROR = 0.5  # grey levels, between two JPEG encodings of one quality
 

@@ -24,7 +24,6 @@ Results = dict[str, dict[str, Any]]
 
 # The job of cuCIM's that each of ours is compared with.
 PEER_JOBS = {job: job for job in ("batch 64", "8192 px square", "one patch", "CPU, batch 64")} | {
-    "batch 256": "batch 64",
     "CPU, batch 64, slide reopened": "CPU, batch 64",
 }
 
@@ -84,7 +83,9 @@ def draw(rates: dict[str, tuple[float, float]], path: Path) -> None:
         )
         axes.bar_label(bars, fmt="{:,.0f}", padding=4)
     axes.set_yticks(range(len(rates)), [workloads.NAMES[name] for name in rates])
-    axes.set(xticks=[], xmargin=0.12, title="Random 256 px patches a second, into GPU memory")
+    axes.set(
+        xticks=[], xmargin=0.12, title="Random 256 px patches a second to the GPU, in batches of 64"
+    )
     axes.invert_yaxis()
     axes.spines[["top", "right", "bottom"]].set_visible(False)
     axes.legend(loc="lower right", frameon=False)
@@ -118,7 +119,7 @@ def gain(ours: dict[str, Any], theirs: dict[str, Any] | None) -> str:
 )
 @click.option("--job", "chosen", type=click.Choice(JOBS), multiple=True)
 @click.option("--cpu-only", is_flag=True)
-@click.option("--chart", type=click.Path(path_type=Path), help="Draw batch 256 beside the peer.")
+@click.option("--chart", type=click.Path(path_type=Path), help="Draw batch 64 beside the peer.")
 def main(
     source: Path | None,
     names: tuple[str, ...],
@@ -133,8 +134,8 @@ def main(
         click.echo("CuPy is not installed, so only the CPU is measured.", err=True)
         cpu_only = True
     jobs = [job for job in chosen or JOBS if JOBS[job][0] == "cpu" or not cpu_only]
-    if chart and not (peer and "batch 256" in jobs):
-        raise click.UsageError("--chart needs --peer and the job 'batch 256'")
+    if chart and not (peer and "batch 64" in jobs):
+        raise click.UsageError("--chart needs --peer and the job 'batch 64'")
     rates, wrong = {}, []
     print("| Workload | Job | anyCIM | cuCIM | Gain |\n|---|---|---|---|---|")
     for name in names or ("rgb", "ycc", "dcm", "j2k"):
@@ -149,7 +150,7 @@ def main(
             if row["error"] > allowed_error(name, row["job"]):
                 wrong.append(f"{name}, {job}")
         if chart and theirs:
-            rates[name] = ours["batch 256"]["value"], theirs["batch 256"]["value"]
+            rates[name] = ours["batch 64"]["value"], theirs["batch 64"]["value"]
             draw(rates, chart)
     if wrong:
         raise click.ClickException(f"anyCIM gave wrong pixels in: {'; '.join(wrong)}")
