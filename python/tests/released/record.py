@@ -19,7 +19,7 @@ import tifffile
 
 import cucim
 from cucim.clara import write_pyramid
-from cucim.pathology import PatchDataset, StainNormalizer, find_objects, read_annotations
+from cucim.pathology import StainNormalizer, find_objects, read_annotations
 from support.surface import surface
 
 SETTINGS = {
@@ -57,6 +57,8 @@ JOBS = {
 
 def make_datasets():
     """One as plain as can be, and one with every kind of state."""
+    from cucim.pathology import PatchDataset  # which needs PyTorch
+
     yield PatchDataset("slide.svs", 32, mask=None, dtype="uint8")
     yield PatchDataset(
         "slide.svs",
