@@ -13,7 +13,7 @@ from cucim._native import Directory, Level, Preloaded
 from cucim._slides.description import Description, Placement, Spacing
 from cucim._slides.kinds import Colour, Inference, Kind, default_channel_names, infer_kind
 
-_MOST_CHANNELS = 4096
+MOST_CHANNELS = 4096
 
 
 @dataclass(frozen=True)
@@ -88,8 +88,8 @@ class Slide:
         stack, names = self.stack, self.describe("").stored_channel_names
         if not stack or stack.depth * stack.duration == 1:
             return self
-        if (count := stack.depth * stack.duration * len(names)) > _MOST_CHANNELS:
-            raise ValueError(f"its planes make {count} channels; the limit is {_MOST_CHANNELS}")
+        if (count := stack.depth * stack.duration * len(names)) > MOST_CHANNELS:
+            raise ValueError(f"its planes make {count} channels; the limit is {MOST_CHANNELS}")
         planes = list(itertools.product(range(stack.duration), range(stack.depth)))
         pyramids = zip(*(stack.levels_at(z, t) for t, z in planes), strict=False)
         levels = [Level.join_channels(it) for it in pyramids]

@@ -69,6 +69,7 @@ class Warp:
             all_fields=dict,
             sections={},
             is_known_to_openslide=False,
+            directories=(),
             orientation=1,
             frame=Frame(),
             label_images={},

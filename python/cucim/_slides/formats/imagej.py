@@ -14,14 +14,13 @@ from cucim._slides.formats.tiff_tags import (
     pyramid_of_plane,
     text,
 )
-from cucim._slides.slide import Stack, pixel_spacings, positive_number
+from cucim._slides.slide import MOST_CHANNELS, Stack, pixel_spacings, positive_number
 from cucim._slides.stores.opened_file import OpenedFile
 from cucim._warnings import warn
 
 _MICRONS_IN_UNIT = {"nm": 1e-3, "nanometer": 1e-3, "mm": 1e3, "millimeter": 1e3}
 _MICRONS_IN_UNIT |= dict.fromkeys(["micron", "micrometer", "micrometre", "um", "\\u00b5m"], 1)
 _MICRONS_IN_UNIT |= dict.fromkeys(["µm", "μm", "\ufffdm"], 1)
-_MOST_CHANNELS = 4096
 
 
 def fields_of(base: Directory) -> dict[str, str]:
@@ -70,8 +69,8 @@ def stack_of(
                 "that ImageJ's description gives, so all are taken as Z; is the file cut short?"
             )
         channels, depth, duration = 1, planes, 1
-    if channels > _MOST_CHANNELS:
-        raise ValueError(f"{file.name}: {channels} channels; the limit is {_MOST_CHANNELS}")
+    if channels > MOST_CHANNELS:
+        raise ValueError(f"{file.name}: {channels} channels; the limit is {MOST_CHANNELS}")
     is_display_colour = (
         ignores_palette or channels > 1 or is_one_colour(palette_of(layout.levels[0]))
     )

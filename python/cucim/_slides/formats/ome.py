@@ -25,7 +25,7 @@ from cucim._slides.formats.tiff_tags import (
     tiff_slide,
 )
 from cucim._slides.kinds import Colour, Kind
-from cucim._slides.slide import Scenes, Slide, Stack, colour_of, positive_number
+from cucim._slides.slide import MOST_CHANNELS, Scenes, Slide, Stack, colour_of, positive_number
 from cucim._slides.stores.opened_file import OpenedFile
 
 _MICRONS_IN_UNIT = {"m": 1e6, "cm": 1e4, "mm": 1e3, "nm": 1e-3, "pm": 1e-6, "Å": 1e-4, "in": 25400}
@@ -33,7 +33,6 @@ _MICRONS_IN_UNIT |= dict.fromkeys(["µm", "μm", "um", "\ufffdm"], 1)
 _SECONDS_IN_UNIT = {"ms": 1e-3, "s": 1.0, "min": 60.0, "h": 3600.0}
 _SIDE_IMAGES = {"label": "label", "macro": "macro", "overview": "macro", "thumbnail": "thumbnail"}
 _SIDE_IMAGE_NAME = re.compile(rf"({'|'.join(_SIDE_IMAGES)})(?:[ _]image)?\W*$", re.IGNORECASE)
-_MOST_CHANNELS = 4096
 _MOST_COMPANION_BYTES = 65 << 20
 
 
@@ -164,9 +163,9 @@ class _Image:
         # Older writers leave SamplesPerPixel out of the XML of an RGB image.
         is_whole = not self.channels and (first[0].integer(Tag.SAMPLES_PER_PIXEL) or 1) > 1
         count = 1 if is_whole else self.lengths["C"]
-        if count > _MOST_CHANNELS:
+        if count > MOST_CHANNELS:
             raise ValueError(
-                f"{self._files.main.name}: {count} channels; the limit is {_MOST_CHANNELS}"
+                f"{self._files.main.name}: {count} channels; the limit is {MOST_CHANNELS}"
             )
         pyramids = [first, *(self.pyramid(c, z, t) for c in range(1, count))]
         # The XML says what the channels are, so a palette is only the colour to show one in.

@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 from cucim._native import Level, Plane
 from cucim._slides.description import Size
 
+Pairs = NDArray[Any]  # along x and y
+
 
 def unplaced_images(name: str, sizes: NDArray[Any], fill: int, planes: Sequence[Plane]) -> Level:
     """A level whose tile n has the (width, height) `sizes[n]`, for `with_pieces` to place."""

@@ -13,12 +13,12 @@ from cucim._slides.formats.czi.container import Container
 from cucim._slides.formats.czi.tiles import Tiles, pixel_type_of
 from cucim._slides.formats.pieces import unplaced_images, with_pieces
 from cucim._slides.formats.tiff_tags import BLACK, WHITE
-from cucim._slides.slide import Stack
+from cucim._slides.slide import MOST_CHANNELS, Stack
 
 Blocks = NDArray[Any]
 
 _SCENE_AXES = ["S", "B", "H", "I", "R", "V"]  # each value of these is a series
-_MOST_CHANNELS, _MOST_SERIES = 4096, 1 << 14
+_MOST_SERIES = 1 << 14
 
 
 def _groups(blocks: Blocks, keys: NDArray[Any]) -> dict[tuple[int, ...], Blocks]:
@@ -142,8 +142,8 @@ def scenes_in(container: Container, name: str) -> list[Scene]:
 def _scenes_of(container: Container, name: str, blocks: Blocks) -> Iterator[Scene]:
     for scene in _by(blocks, *_SCENE_AXES).values():
         alike: dict[tuple[int, bytes], list[Blocks]] = {}
-        if len(channels := _by(scene, "C", "pixel_type")) > _MOST_CHANNELS:
-            raise ValueError(f"it has {len(channels)} channels; the limit is {_MOST_CHANNELS}")
+        if len(channels := _by(scene, "C", "pixel_type")) > MOST_CHANNELS:
+            raise ValueError(f"it has {len(channels)} channels; the limit is {MOST_CHANNELS}")
         for (_, pixel_type), channel in channels.items():
             if len(full := channel[_is_full_size(channel)]):
                 first_plane = next(iter(_by(full, "T", "Z").values()))

@@ -8,14 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cucim._slides.codecs import decode_picture
-from cucim._slides.formats.dicom.instance import Instance
+from cucim._slides.formats.dicom.instance import JPEG_FAMILY, Instance
 
-_FAMILY, _RLE = "1.2.840.10008.1.2.4.", "1.2.840.10008.1.2.5"
+_RLE = "1.2.840.10008.1.2.5"
 _CODECS = {
-    **{f"{_FAMILY}{n}": "jpeg" for n in (51, 57, 70)},
-    **{f"{_FAMILY}{n}": "jpegls" for n in (80, 81)},
-    **{f"{_FAMILY}{n}": "jpeg2k" for n in (90, 91, 201, 202, 203)},
-    **{f"{_FAMILY}{n}": "jpegxl" for n in (110, 111, 112)},
+    **{f"{JPEG_FAMILY}{n}": "jpeg" for n in (51, 57, 70)},
+    **{f"{JPEG_FAMILY}{n}": "jpegls" for n in (80, 81)},
+    **{f"{JPEG_FAMILY}{n}": "jpeg2k" for n in (90, 91, 201, 202, 203)},
+    **{f"{JPEG_FAMILY}{n}": "jpegxl" for n in (110, 111, 112)},
 }
 _PIXEL_KEYWORDS = {b"\x08\0": "FloatPixelData", b"\x09\0": "DoubleFloatPixelData"}
 _MOST_RLE_RATIO = 64
@@ -23,14 +23,14 @@ _MOST_RLE_RATIO = 64
 
 def decode_frame(instance: Instance, frame: int) -> NDArray[Any]:
     """Its stored values, with YCbCr turned into RGB."""
-    if not instance.syntax.startswith((_FAMILY, _RLE)):
+    if not instance.syntax.startswith((JPEG_FAMILY, _RLE)):
         return _by_pydicom(instance, instance.pixel_stream(), frame)
     from pydicom.encaps import encapsulate
 
     stream = b"".join(instance.source.read(*piece) for piece in instance.pieces_of(frame))
     frame_bytes = math.prod(instance.frame_size) * instance.samples * instance.dtype.itemsize
     # Only the lossy colour of 8-bit JPEG needs pydicom's care over what the stream says.
-    is_usual_jpeg = instance.syntax == f"{_FAMILY}51" and instance.dtype.itemsize == 1
+    is_usual_jpeg = instance.syntax == f"{JPEG_FAMILY}51" and instance.dtype.itemsize == 1
     if instance.syntax in _CODECS and not is_usual_jpeg:
         return _by_imagecodecs(instance, stream, frame_bytes)
     if instance.syntax == _RLE and frame_bytes > _MOST_RLE_RATIO * len(stream):

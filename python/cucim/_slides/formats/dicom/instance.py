@@ -17,6 +17,8 @@ from cucim._slides.slide import positive_number
 from cucim._slides.stores.inflated import inflated_source
 from cucim._slides.stores.opened_file import OpenedFile, stream_of
 
+JPEG_FAMILY = "1.2.840.10008.1.2.4."  # of transfer syntaxes
+
 _WHOLE_SLIDE = "1.2.840.10008.5.1.4.1.1.77.1.6"
 _PIXEL_DATA = b"\xe0\x7f\x10\x00"
 _NATIVE = ("1.2.840.10008.1.2", "1.2.840.10008.1.2.1")
@@ -24,13 +26,12 @@ _DEFLATED = "1.2.840.10008.1.2.1.99"
 _MOST_DEFLATED_HEADER_BYTES, _BYTES_TO_SERIES = 16 << 20, 16 << 10
 _PREAMBLE_BYTES = 132
 _NEEDED = ("Rows", "Columns", "BitsAllocated")
-_FAMILY = "1.2.840.10008.1.2.4."
 # Transfer syntaxes that the core decodes, as TIFF's compression numbers.
 _COMPRESSIONS = {
     **dict.fromkeys(_NATIVE, 1),
-    **{f"{_FAMILY}{n}": 7 for n in (50, 51, 57, 70)},
-    **{f"{_FAMILY}{n}": 34712 for n in (90, 91, 201, 202, 203)},
-    **{f"{_FAMILY}{n}": 50002 for n in (110, 111, 112)},
+    **{f"{JPEG_FAMILY}{n}": 7 for n in (50, 51, 57, 70)},
+    **{f"{JPEG_FAMILY}{n}": 34712 for n in (90, 91, 201, 202, 203)},
+    **{f"{JPEG_FAMILY}{n}": 50002 for n in (110, 111, 112)},
 }
 
 
@@ -98,7 +99,7 @@ class Instance:
         header = self.header = Skimmed()
         front = skim(self.source, _PREAMBLE_BYTES, header)
         self.syntax = str(header.get("TransferSyntaxUID"))
-        is_explicit = self.syntax == _NATIVE[1] or self.syntax.startswith(_FAMILY)
+        is_explicit = self.syntax == _NATIVE[1] or self.syntax.startswith(JPEG_FAMILY)
         is_slide = header.get("SOPClassUID") == _WHOLE_SLIDE
         if not (is_explicit and is_slide and all(map(header.get, _NEEDED))):
             raise Unusual

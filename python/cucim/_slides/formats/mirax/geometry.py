@@ -11,12 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cucim._slides.description import Size
-
-# Along x and y. NumPy is several times as fast where all x are stored first, and then all y.
-Pairs = NDArray[Any]
+from cucim._slides.formats.pieces import Pairs
 
 
 def _pairs(rows: NDArray[Any], columns: NDArray[Any]) -> Pairs:
+    """With all x stored first and then all y, on which NumPy is several times as fast."""
     return np.array([columns, rows]).T
 
 

@@ -14,12 +14,12 @@ from cucim import _native
 from cucim._slides.formats.library_tiles import library_plane
 from cucim._slides.formats.ome_zarr.array import Array, Shape
 from cucim._slides.formats.ome_zarr.other_codecs import check_can_decode, decode_chunk
+from cucim._slides.slide import MOST_CHANNELS
 from cucim._slides.stores.folders import Extent, Folder, in_memory
 
 _ABSENT = 2**64 - 1
 _NEIGHBOURS = 8  # local chunks that are looked up together, so that the GIL is taken less often
 _MATES = 16  # and so many, squared, of a shard
-_MOST_CHANNELS = 4096
 
 
 def _encoded(array: Array, samples: bytes) -> bytes:
@@ -57,8 +57,8 @@ class Chunks:
         return self.array.shape[self._axes.index(axis)] if axis in self._axes else 1
 
     def level(self, name: str, z: int, t: int) -> _native.Level:
-        if self.length("C") > _MOST_CHANNELS:
-            raise ValueError(f"{name}: {self.length('C')} channels; the limit is {_MOST_CHANNELS}")
+        if self.length("C") > MOST_CHANNELS:
+            raise ValueError(f"{name}: {self.length('C')} channels; the limit is {MOST_CHANNELS}")
         stores: dict[Shape, _native.TileStore] = {}
         planes = []
         for channel in range(0, self.length("C"), self._samples if self._is_for_core else 1):

@@ -10,13 +10,12 @@ import numpy as np
 from cucim._native import Directory, Level
 from cucim._slides.formats import openslide_bridge
 from cucim._slides.formats.blame import blaming
-from cucim._slides.formats.pieces import with_pieces
+from cucim._slides.formats.pieces import Pairs, with_pieces
 from cucim._slides.formats.safe_xml import parse_xml
 from cucim._slides.formats.tiff_tags import WHITE, Tag, describe_levels, size_of, text, tiff_slide
 from cucim._slides.formats.ventana.confirming import confirmed_places, likeness_of_levels
 from cucim._slides.formats.ventana.joints import (
     Area,
-    Pairs,
     areas_in,
     places_at_mean_overlap,
     places_by_each_joint,

@@ -7,7 +7,8 @@ from numpy.typing import NDArray
 
 from cucim import _native
 from cucim._slides.exchange import to_numpy
-from cucim._slides.formats.ventana.joints import Area, Pairs
+from cucim._slides.formats.pieces import Pairs
+from cucim._slides.formats.ventana.joints import Area
 from cucim._slides.stores.sampling import spread
 
 _MOST_JOINTS_TRIED, _WINDOW = 48, 256

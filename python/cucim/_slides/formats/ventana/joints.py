@@ -4,15 +4,13 @@ An area of the scan is a block of the stored tiles. Its XML numbers them from th
 turns round at the end of each row.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
 import numpy as np
-from numpy.typing import NDArray
 
 from cucim._slides.description import Size
-
-Pairs = NDArray[Any]  # along x and y
+from cucim._slides.formats.pieces import Pairs
 
 _MOST_TILES = 1 << 22
 

@@ -14,7 +14,7 @@ from cucim._slides.formats.ome import side_image_name
 from cucim._slides.formats.vsi.ets import Ets
 from cucim._slides.formats.vsi.tags import Field
 from cucim._slides.kinds import Kind
-from cucim._slides.slide import Scenes, Slide, Stack, pixel_spacings, positive_number
+from cucim._slides.slide import MOST_CHANNELS, Scenes, Slide, Stack, pixel_spacings, positive_number
 from cucim._slides.stores.opened_file import OpenedFile
 
 _COLLECTION, _STACK, _FRAME, _PROPERTIES, _AXIS, _POSITION = 2000, 2001, 2002, 2005, 2007, 2008
@@ -23,7 +23,7 @@ _NAME, _OPTICS, _BOUNDS, _TILE_ORIGIN, _CHANNEL_NAME = 2030, 2043, 2053, 2410, 2
 _IS_IN_ETS, _OBJECTIVE_POWER, _VALUE_UNIT, _VALUE = 20005, 120060, 1 << 28, (1 << 28) + 2
 _AXES = {1: "Z", 2: "T", 4: "C"}
 _MICROMETRES = "10^-6m^1"
-_MOST_CHANNELS, _MOST_OPTICS_DEPTH = 4096, 3
+_MOST_OPTICS_DEPTH = 3
 
 
 def _folder_name(file: OpenedFile) -> str:
@@ -86,8 +86,8 @@ class _Image:
             origin = [*self._tiles.find(_TILE_ORIGIN).integers(), 0, 0][:2]
             with blaming(file.name, "ETS"):
                 ets = Ets(file, [name for name, _ in self._axes])
-                if (count := ets.length("C")) > _MOST_CHANNELS:
-                    raise ValueError(f"it has {count} channels; the limit is {_MOST_CHANNELS}")
+                if (count := ets.length("C")) > MOST_CHANNELS:
+                    raise ValueError(f"it has {count} channels; the limit is {MOST_CHANNELS}")
                 levels_at = functools.lru_cache(64)(
                     lambda z, t: ets.levels_at(z, t, self.size, origin)
                 )
