@@ -28,6 +28,7 @@ class Case(NamedTuple):
     shrink: int
     ties: float
     is_random: bool
+    host_in_double: bool
 
     def __str__(self) -> str:
         return f"{self.call} on {self.workload}"
@@ -36,7 +37,8 @@ class Case(NamedTuple):
 def read_cases() -> list[Case]:
     cases = []
     for group in tomllib.loads(_TABLE.read_text("utf-8"))["calls"]:
-        on, checks = group.get("on", _FLAT), (group.get("ties", 0), group.get("is_random", False))
+        on = group.get("on", _FLAT)
+        checks = [group.get(name, 0) for name in ("ties", "is_random", "host_in_double")]
         for turn, call in enumerate(group["of"]):
             for workload in [on[turn % len(on)]] if group.get("in_turn") else on:
                 shrink = 1 if workload == "patch" else group.get("shrink", 1)
@@ -49,6 +51,8 @@ def bind(case: Case, root: Path, xp: Any) -> tuple[Callable[[], Any], list[Any]]
     code = compile(f"lambda: {case.call}", _TABLE.name, "eval")
     names = code.co_consts[0].co_names
     arrays = {name: moved(root, *case[1:3], name, xp) for name in names if name in MAKERS}
+    if case.host_in_double and xp is np:
+        arrays |= {name: one.astype(float) for name, one in arrays.items() if one.dtype.kind == "f"}
     scope = {name: importlib.import_module(f"cucim.skimage.{name}") for name in _MODULES & {*names}}
     if "operations" in names:
         importlib.import_module(f"cucim.core.operations.{names[1]}")
@@ -82,8 +86,8 @@ def parts(result: Any) -> Iterator[Any]:
 
 def share_wrong(case: Case, result: Any, expected: Any) -> float:
     """The share of the result's values that differ from the host's by more than rounding."""
-    if isinstance(expected, np.ndarray) and isinstance(result, tuple):
-        expected = tuple(expected)  # as for cuCIM's shifts
+    if isinstance(expected, list | tuple) != isinstance(result, list | tuple):
+        result, expected = list(result), list(expected)  # such as cuCIM's tuple for a shift
     found, wanted = ([*map(_on_host, parts(one))] for one in (result, expected))
     if [one.shape for one in found] != [one.shape for one in wanted]:
         return 1
@@ -101,8 +105,8 @@ def _on_host(part: Any) -> np.ndarray:
 
 def _count_wrong(found: np.ndarray, wanted: np.ndarray, tolerance: float) -> int:
     if wanted.dtype.kind != "f":
-        return np.count_nonzero(found != wanted)
+        return int((found != wanted).sum())
     allowed = tolerance * (np.abs(wanted).max(initial=0, where=np.isfinite(wanted)) + 0.1)
     is_far = ~(np.abs(found - wanted) <= allowed)
     found, wanted = found[is_far], wanted[is_far]
-    return np.count_nonzero((found != wanted) & ~(np.isnan(found) & np.isnan(wanted)))
+    return int(((found != wanted) & ~(np.isnan(found) & np.isnan(wanted))).sum())

@@ -12,6 +12,9 @@ Array: TypeAlias = Any
 """A CuPy or NumPy array."""
 
 
+_PLAIN = frozenset((int, float, str, type(None), np.ndarray))
+
+
 class _LazyCupy:
     """CuPy, imported at first use, so that everything else works without it."""
 
@@ -58,8 +61,11 @@ def to_gpu(value: Any) -> Array:
 
 def to_host(value: Any) -> Any:
     """`value` with every GPU array in it, also inside tuples and lists, turned into NumPy."""
-    if type(value) in (tuple, list):
-        return type(value)(to_host(item) for item in value)
+    kind = type(value)
+    if kind in _PLAIN:
+        return value
+    if kind is tuple or kind is list:
+        return kind(map(to_host, value))
     return to_gpu(value).get() if is_on_gpu(value) else value
 
 
@@ -79,10 +85,6 @@ def foreign_stream(handle: int) -> Any:
 
 def array_module(array: Array) -> Any:
     return cp if is_on_gpu(array) else np
-
-
-def contiguous(array: Array) -> Array:
-    return array if array.flags.c_contiguous else cp.ascontiguousarray(array)
 
 
 def device_constant(table: np.ndarray) -> Array:

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from scipy import ndimage
 
-from .arrays import Array, contiguous, cp, device_constant
+from .arrays import Array, cp, device_constant
 from .geometry import around_axis, border, coordinates
 from .launch import Source, ceil_div
-from .pointwise import to_real
+from .pointwise import contiguous, to_real
 from .separable import AxisTaps, gaussian_taps
 
 _SOURCE = Source(__file__, "exact_filter.cu", exact=True)

@@ -7,10 +7,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .arrays import Array, contiguous, cp
+from .arrays import Array, cp
 from .geometry import coordinates
 from .lattice import Footprint, Table, as_rows, share
 from .launch import Kernel, Source, cached_template, ceil_div, struct
+from .pointwise import contiguous
 from .rehearsal import download
 
 _SOURCE = Source(__file__, "relax.cuh")

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from .arrays import Array, contiguous, cp
+from .arrays import Array, cp
 from .lattice import WORD_BITS, Table, as_bool, as_rows, share
 from .launch import Kernel, Source, ceil_div, struct
+from .pointwise import contiguous
 
 _SOURCE = Source(__file__, "label.cu")
 _THREADS = _SOURCE.constant("kThreads")

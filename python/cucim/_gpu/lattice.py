@@ -1,13 +1,16 @@
 """Footprints and other small tables, in the forms that `lattice.cuh` reads."""
 
 import functools
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from .arrays import Array, cp, to_host
+from .geometry import coordinates
 from .launch import Kernel, Source, ceil_div, struct
+from .pointwise import cast, contiguous
 
 WORD_BITS = Source(__file__, "bit_rows.cuh").constant("kWordBits")
 _THREADS = 256
@@ -19,6 +22,13 @@ def share(kernel: Kernel, count: int, *args: Any) -> None:
     kernel(min(ceil_div(count, _THREADS), _MOST_BLOCKS), _THREADS, *args)
 
 
+def tiling(shape: Sequence[int], rows: int, columns: int) -> tuple[int, np.ndarray]:
+    """The number of tiles, and the `Planes` struct. It has at least one leading axis."""
+    *stack, height, width = shape
+    tiles = ceil_div(height, rows) * ceil_div(width, columns)
+    return math.prod(stack) * tiles, coordinates([*(stack or [1]), height, width])
+
+
 def as_rows(array: Array) -> Array:
     """`array` with at least two axes."""
     return array if array.ndim >= 2 else array.reshape(1, array.size)
@@ -26,9 +36,7 @@ def as_rows(array: Array) -> Array:
 
 def as_bool(array: Array) -> Array:
     """Whether each value is not zero, in C order."""
-    if array.dtype == bool and array.flags.c_contiguous:
-        return array
-    return array.astype(bool, order="C")
+    return contiguous(array != 0 if array.dtype.kind == "c" else cast(array, bool))
 
 
 def wrapped_scalar(value: float, dtype: np.dtype) -> np.generic:

@@ -49,13 +49,6 @@ struct CellOf<Key, true> {
   using Type = KeyPair;
 };
 
-// A stack of planes over N leading axes.
-template <int N>
-struct Planes {
-  Lattice<N> stack;
-  i64 height, width;
-};
-
 // The pixels that a part of the footprint needs for one tile, relative to the tile's corner.
 template <int N>
 struct Patch {
@@ -78,11 +71,8 @@ struct Tile {
   i64 plane, top, left;
 
   __device__ Tile(Planes<N> planes, bool reverse) : planes(planes), flip(reverse ? ~Key(0) : 0) {
-    const u32 across = (planes.width + kTileWidth - 1) / kTileWidth;
-    const u32 down = (planes.height + kRows * kHalves - 1) / (kRows * kHalves);
-    left = i64(block_index() % across) * kTileWidth;
-    top = i64(block_index() / across % down) * (kRows * kHalves);
-    plane = block_index() / across / down;
+    const Coordinates<3> corner = planes.tile(kRows * kHalves, kTileWidth);
+    plane = corner[0], top = corner[1], left = corner[2];
   }
 
   // Where this thread's i-th cell lies in the tile.

@@ -2,16 +2,16 @@
 
 import collections
 import functools
-import math
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from .arrays import Array, contiguous, cp
-from .geometry import border, coordinates
-from .lattice import Footprint, Table, as_rows, wrapped_scalar
+from .arrays import Array, cp
+from .geometry import border
+from .lattice import Footprint, Table, as_rows, tiling, wrapped_scalar
 from .launch import Source, ceil_div, struct
+from .pointwise import contiguous
 
 _SOURCE = Source(__file__, "order_filter.cu")
 _THREADS = _SOURCE.constant("kThreads")
@@ -121,10 +121,7 @@ def _on_planes(
 
 @functools.lru_cache(maxsize=64)
 def _tiling(shape: tuple[int, ...], itemsize: int) -> tuple[int, np.ndarray]:
-    """The number of tiles, and the `Planes` struct."""
-    *stack, height, width = shape
-    tiles = ceil_div(height, _TILES[itemsize].height) * ceil_div(width, _TILE_WIDTH)
-    return math.prod(stack) * tiles, coordinates([*(stack or [1]), height, width])
+    return tiling(shape, _TILES[itemsize].height, _TILE_WIDTH)
 
 
 def _steps_with_planes(footprint: Footprint) -> np.ndarray:

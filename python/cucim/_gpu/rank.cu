@@ -6,13 +6,13 @@
 struct Settings {
   double low, high;  // two fractions of the population, or two distances from the centre's value
   double top;        // the brightest level
-  const double* log2_of;  // every count, for the entropy
+  const double* log2_of;  // every count, for the entropy, and 1 more than every byte
 };
 
 template <class T, class Window>
 struct Sample {
   // Sums of integers are exact, and their quotients are cut towards zero.
-  using Number = Choose<kIsFloat<T>, double, i64>;
+  using Number = Choose<kIsFloat<T>, double, Choose<sizeof(T) == 1, int, i64>>;
   // scikit-image counts these types in bins from 0 to `top`, and some results show it.
   static constexpr bool kBinned = kSame<T, u8> || kSame<T, u16>;
 
@@ -93,8 +93,13 @@ struct Percentiles {
 struct Similar {
   template <class S>
   __device__ static auto tally(const S& sample) {
-    const auto low = sample.centre - convert<typename S::Number>(sample.settings.high);
-    const auto high = sample.centre + convert<typename S::Number>(sample.settings.low);
+    using Number = typename S::Number;
+    using Exact = Choose<kIsFloat<Number>, double, i64>;
+    const auto bounded = [](Exact x) {
+      return Number(clamp<Exact>(x, lowest<Number>(), highest<Number>()));
+    };
+    const Number low = bounded(sample.centre - convert<Exact>(sample.settings.high));
+    const Number high = bounded(sample.centre + convert<Exact>(sample.settings.low));
     return sample.tally([&](auto value) { return value > low && value < high; });
   }
 };
@@ -177,8 +182,14 @@ STATISTIC(Equalize) {
 
 STATISTIC(GeometricMean) {
   double logs = 0;
-  sample.window.each([&](double value, int count) { logs += count * log(value + 1); });
-  const double mean = exp(logs / sample.population) - 1;
+  sample.window.each([&](auto value, int count) {
+    if constexpr (kSame<decltype(value), u8>) {
+      logs += count * sample.settings.log2_of[value + 1];
+    } else {
+      logs += count * log2(double(value) + 1);
+    }
+  });
+  const double mean = exp2(logs / sample.population) - 1;
   return kIsFloat<typename S::Number> ? mean : round(mean);
 }
 
@@ -239,13 +250,80 @@ template <class T, int N, class Out, class Statistic, class Part>
 __global__ void gather(const Neighbourhood<T, N> around, const Taps<N> taps, Settings settings,
                        Out* out) {
   for (const i64 index : Share{around.lattice.count()}) {
-    const Gathered<T, N> window = {{around, index, around.lattice.point(index)}, taps};
+    const Site<T, N> site = {around, index, around.lattice.point(index)};
+    const Gathered<T, InImage<T, N>> window = {{site, taps}};
     int population = taps.steps.count;
-    if (around.cropped && (around.mask || !around.is_interior(window.site.here))) {
+    if (around.cropped && (around.mask || !around.is_interior(site.here))) {
       population = 0;
       window.each([&](T, int) { ++population; });
     }
     out[index] = evaluate<Out, Statistic, Part>(window, around.image[index], population, settings);
+  }
+}
+
+constexpr int kTileSide = 16;
+
+// The pixels that a tile of the output needs.
+template <int N>
+struct Tiling {
+  Lattice<N> cells;
+  Coordinates<N> tiles;
+  i64 taps;
+};
+
+// A block takes a square of the last two axes, and a thread one of its pixels. Shared memory has
+// the cells, whether each is left out, and if it `Sorts`, their order and the footprint's flags.
+template <class T, int N, class Out, class Statistic, class Part, bool Sorts>
+__global__ void __launch_bounds__(kTileSide* kTileSide)
+    gather_tiles(const Neighbourhood<T, N> around, const Tiling<N> tiling,
+                 const int* __restrict__ offsets, Settings settings, Out* out) {
+  constexpr int kThreads = kTileSide * kTileSide;
+  const int thread = threadIdx.x, count = tiling.cells.count(), room = (count + 16) / 16 * 16;
+  T* const cells = dynamic_shared<T>();
+  bool* const is_left_out = reinterpret_cast<bool*>(cells + room);
+  Coordinates<N> here = unravel(block_index(), tiling.tiles);
+  here[N - 2] *= kTileSide, here[N - 1] *= kTileSide;
+
+  bool has_gaps = false;
+  for (int cell = thread; cell < count; cell += kThreads) {
+    const Coordinates<N> place = tiling.cells.point(cell);
+    int step[N];
+    for (int axis = 0; axis < N; ++axis) step[axis] = place[axis] - around.before[axis];
+    const i64 at = around.lattice.extended(here, step, around.border);
+    cells[cell] = at < 0 ? around.cval : around.image[at];
+    is_left_out[cell] = at < 0 ? around.cropped : around.mask && !around.mask[at];
+    has_gaps |= is_left_out[cell];
+  }
+  has_gaps = __syncthreads_or(has_gaps);
+
+  const int pitch = tiling.cells.size[N - 1], step[N] = {};
+  const int origin = thread / kTileSide * pitch + thread % kTileSide;
+  const InTile<T> tile = {cells, has_gaps ? is_left_out : nullptr, offsets, int(tiling.taps),
+                          origin};
+  here[N - 2] += thread / kTileSide, here[N - 1] += thread % kTileSide;
+  const auto finish = [&](const auto& window) {
+    const i64 index = around.lattice.inside(here, step);
+    if (index < 0) return;
+    int population = has_gaps ? 0 : tile.count;
+    if (has_gaps) tile.visit_all([&](T) { ++population; });
+    out[index] = evaluate<Out, Statistic, Part>(window, around.image[index], population, settings);
+  };
+  if constexpr (!Sorts) {
+    finish(Gathered<T, InTile<T>>{tile});
+  } else {
+    u16* const order = reinterpret_cast<u16*>(is_left_out + room);
+    const int last_origin = (kTileSide - 1) * (pitch + 1), nowhere = count;
+    u8* const flags = reinterpret_cast<u8*>(order + room) + last_origin;
+    for (int cell = thread; cell < room; cell += kThreads) order[cell] = cell;
+    for (int i = thread - last_origin; i <= nowhere; i += kThreads) flags[i] = 0;
+    __syncthreads();
+    for (int tap = thread; tap < tile.count; tap += kThreads) flags[offsets[tap]] = 1;
+    sort_cells(order, count, cells);
+    for (int i = thread; i < room; i += kThreads) {
+      if (i >= count || is_left_out[order[i]]) order[i] = nowhere;
+    }
+    __syncthreads();
+    finish(Sorted<T>{tile, order, count, flags - origin});
   }
 }
 

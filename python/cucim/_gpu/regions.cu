@@ -1,9 +1,10 @@
 // What `measure_regions` can measure.
 
+#include "patterns.cuh"
 #include "regions.cuh"
 #include "scan.cuh"
 
-constexpr double kPi = 3.141592653589793, kRootOfTwo = 1.4142135623730951;
+constexpr double kPi = 3.141592653589793;
 
 #define TERMS                                                                                      \
   template <class Label, int N>                                                                    \
@@ -162,78 +163,18 @@ struct Moments : MergedTerms<1 << 2 * Axes> {
   }
 };
 
-// The cell of a pixel that lies towards `neighbour` (a corner, an edge, a face, or with the pixel
-// itself its inside): which pixels share it, and -1 to the power of the axes along which it is
-// thin.
-struct Cell {
-  u32 sharers;
-  int sign;
-  bool leads_forward;
-};
-
-template <int N>
-constexpr __device__ Cell cell_towards(int neighbour) {
-  Cell cell = {1u << kNeighbours<N> / 2, 1, true};
-  for (int axis = N - 1, stride = 1; axis >= 0; --axis, stride *= 3) {
-    const int step = step_to<N>(neighbour, axis);
-    if (step == 0) continue;
-    cell.sharers |= step < 0 ? cell.sharers >> stride : cell.sharers << stride;
-    cell.sign = -cell.sign;
-    cell.leads_forward &= step > 0;
-  }
-  return cell;
-}
-
-// Counts cells with alternating signs. If corners connect, those of the pixels as closed cubes,
-// each for the first pixel that has it. If not, those of the grid that joins the pixels' centres.
-template <bool CornersConnect>
-struct Euler : MergedTerms<1> {
+// The sum of a rule of `patterns.cuh` over the region.
+template <class Rule>
+struct OfPatterns : MergedTerms<1> {
   TERMS {
+    constexpr int kSide = Rule::kSide;
     u32 present = 0;
 #pragma unroll 1
-    for (int neighbour = 0; neighbour < kNeighbours<N>; ++neighbour) {
+    for (int neighbour = 0; neighbour < pattern_size(N, kSide); ++neighbour) {
       Coordinates<N> there = local;
-      for (int axis = 0; axis < N; ++axis) there[axis] += step_to<N>(neighbour, axis);
+      for (int axis = 0; axis < N; ++axis) there[axis] += step_to<N, kSide>(neighbour, axis);
       present |= u32(patch.holds(there)) << neighbour;
     }
-    const u32 earlier = present % (1u << kNeighbours<N> / 2);
-    int total = 0;
-#pragma unroll
-    for (int neighbour = 0; neighbour < kNeighbours<N>; ++neighbour) {
-      const Cell cell = cell_towards<N>(neighbour);
-      const bool counts = CornersConnect ? !(cell.sharers & earlier)
-                                         : cell.leads_forward && !(cell.sharers & ~present);
-      if (counts) total += cell.sign;
-    }
-    return CornersConnect && N % 2 ? -total : total;
-  }
-};
-
-// How often lines enter the region: along the axes, and along the diagonals.
-struct Intercepts : MergedTerms<2> {
-  TERMS {
-    const auto lacks = [&](int y, int x) { return !patch.holds({{local[0] + y, local[1] + x}}); };
-    return Pixel<int, 2>{{lacks(0, -1) + lacks(-1, 0), lacks(-1, -1) + lacks(-1, 1)}};
-  }
-};
-
-// A pixel of the rim adds a length that depends on its neighbours on the rim (Benkrid and Crookes).
-template <bool CornersTouch>
-struct Perimeter : MergedTerms<1> {
-  TERMS {
-    u32 present = 0;  // 5 by 5
-#pragma unroll 1
-    for (int i = 0; i < 25; ++i) {
-      present |= u32(patch.holds({{local[0] + i / 5 - 2, local[1] + i % 5 - 2}})) << i;
-    }
-    const u32 across = present & present << 1 & present >> 1;
-    const u32 column = CornersTouch ? across : present;
-    const u32 rim = present & ~(across & column << 5 & column >> 5);
-    if (!(rim >> 12 & 1)) return 0.0;
-    const int sides = __popc(rim & 0b00100'01010'00100'00000);
-    const int corners = __popc(rim & 0b01010'00000'01010'00000);
-    if ((sides == 2 || sides == 3) && corners < 3) return 1.0;
-    if ((sides == 0 && corners == 2) || (sides == 1 && corners == 3)) return kRootOfTwo;
-    return sides == 1 && (corners == 1 || corners == 2) ? (1 + kRootOfTwo) / 2 : 0.0;
+    return Rule::template of<N>(present);
   }
 };

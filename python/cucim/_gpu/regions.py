@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from .arrays import Array, contiguous, cp
+from .arrays import Array, cp
 from .geometry import coordinates
 from .lattice import share
 from .launch import NO_FIELDS, Kernel, Source, cached_template, ceil_div, struct
+from .pointwise import contiguous
 from .scan import Scan, scan_kernels
 
 _SOURCE = Source(__file__, "regions.cu", exact=True)
@@ -118,18 +119,10 @@ class Regions:
         name = cached_template("Moments", np.float64, self.ndim)
         return self.measure(name, struct(None, centres, *spacing), 4**self.ndim, terms)
 
-    def euler_number(self, corners_connect: bool) -> Array:
-        name = cached_template("Euler", corners_connect)
-        return self.measure(name, NO_FIELDS, 1, ()).astype(np.int64)
-
-    def perimeter(self, corners_touch: bool) -> Array:
-        return self.measure(cached_template("Perimeter", corners_touch), NO_FIELDS, 1, ())
-
-    def crofton_perimeter(self, with_diagonals: bool) -> Array:
-        straight, diagonal = self.measure("Intercepts", NO_FIELDS, 2, (2,))
-        if with_diagonals:
-            return (straight + diagonal / math.sqrt(2)) * (math.pi / 4)
-        return straight * (math.pi / 2)
+    def sum_of_patterns(self, rule: str, variant: bool) -> Array:
+        """Of a rule of `patterns.cuh`."""
+        name = cached_template("OfPatterns", cached_template(rule, variant))
+        return self.measure(name, NO_FIELDS, 1, ())
 
 
 @functools.cache

@@ -1,6 +1,7 @@
 // A sparse matrix applied along one axis: each new sample is a weighted mean of a few old ones.
 
 #include "lattice.cuh"
+#include "pointwise.cuh"
 
 constexpr int kLanes = 32;  // threads that read side by side, whatever the width of a wave
 constexpr int kLines = 4;   // that a thread works on, so that they share the look-up of a tap
@@ -65,3 +66,31 @@ __global__ void resample_axis(const T* __restrict__ image, Out* __restrict__ out
     }
   }
 }
+
+// Two neighbouring axes at once, with one or two taps each. It takes the index of a new sample.
+template <class T, class Real, int Down, int Across>
+struct ResamplePlane {
+  const T* image;
+  const Tap<Real>*down, *across;
+  Coordinates<4> new_shape;
+  i64 old_height, old_width;
+  bool to_unit;
+
+  __device__ auto operator()(i64 index) const {
+    const Coordinates<4> here = unravel(index, new_shape);
+    return blend<Down>(down + here[1], new_shape[1], [&](i64 y) {
+      const i64 row = (here[0] * old_height + y) * old_width;
+      return blend<Across>(across + here[2], new_shape[2], [&](i64 x) {
+        const T sample = image[(row + x) * new_shape[3] + here[3]];
+        return to_unit ? as_unit<Real>(sample) : convert<Real>(sample);
+      });
+    });
+  }
+
+  template <int Count, class Read>
+  static __device__ __forceinline__ Real blend(const Tap<Real>* taps, i64 step, Read read) {
+    const Real value = read(taps->source), base = isfinite(value) ? value : 0;
+    if (Count == 1) return value;
+    return base + (value - base + taps[step].weight * (read(taps[step].source) - base));
+  }
+};

@@ -2,19 +2,23 @@
 
 import dataclasses
 import functools
+import math
+import operator
 from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from .arrays import Array, contiguous, cp
-from .dtypes import reference_float_type
-from .geometry import around_axis
+from .arrays import Array, cp
+from .dtypes import FLOAT64, reference_float_type
+from .geometry import around_axis, coordinates
 from .lattice import Table, share
-from .launch import Source, ceil_div, struct
+from .launch import ceil_div, struct
+from .pointwise import Operations, Places, contiguous
 
-_SOURCE = Source(__file__, "resample.cu")
+_OPERATIONS = Operations(__file__, "resample.cu")
+_SOURCE = _OPERATIONS.source
 _LANES = _SOURCE.constant("kLanes")
 _LINES = _SOURCE.constant("kLines")
 _CONSTANT = -1
@@ -81,6 +85,13 @@ class AxisMap:
     def double_table(self) -> Table:
         return self._table(np.dtype([("weight", "f8"), ("source", "i8")]))
 
+    @functools.cached_property
+    def is_short(self) -> bool:
+        return self.sources.shape[1] <= 2 and not self.has_constant
+
+    def table(self, real: np.dtype) -> Table:
+        return self.single_table if real == np.float32 else self.double_table
+
     def _table(self, tap: np.dtype) -> Table:
         table = np.empty(self.sources.shape, tap)
         table["weight"], table["source"] = self.weights, self.sources
@@ -104,13 +115,20 @@ def resample(
 
     With `to_unit`, integers are first scaled as by `img_as_float`.
     """
-    image = contiguous(image)
+    image, dtype = contiguous(image), np.dtype(dtype)
+    real = reference_float_type(dtype) if max(image.shape) < 2**31 else FLOAT64
+    if (
+        len(maps) == 2
+        and abs(maps[0][0] - maps[1][0]) == 1
+        and all(one.is_short for _, one in maps)
+    ):
+        (axis, down), (_, across) = sorted(maps, key=operator.itemgetter(0))
+        return _resample_plane(image, axis, down, across, real, dtype, to_unit)
     for axis, axis_map in maps:
         outer, old, inner = around_axis(image.shape, axis)
         new, taps = axis_map.sources.shape
         out = cp.empty((*image.shape[:axis], new, *image.shape[axis + 1 :]), dtype)
-        real = reference_float_type(out.dtype) if old < 2**31 else np.dtype(np.float64)
-        table = axis_map.single_table if real == np.float32 else axis_map.double_table
+        table = axis_map.table(real)
         is_wide = inner >= _LANES * _LINES // 2
         if is_wide:
             threads = outer * ceil_div(inner, _LANES * _LINES) * new * _LANES
@@ -129,6 +147,23 @@ def resample(
         )
         image, to_unit = out, False
     return image
+
+
+def _resample_plane(
+    image: Array,
+    axis: int,
+    down: AxisMap,
+    across: AxisMap,
+    real: np.dtype,
+    dtype: np.dtype,
+    to_unit: bool,
+) -> Array:
+    (height, down_taps), (width, across_taps) = down.sources.shape, across.sources.shape
+    before, old, after = image.shape[:axis], image.shape[axis : axis + 2], image.shape[axis + 2 :]
+    sizes = coordinates((math.prod(before), height, width, math.prod(after), *old))
+    fields = image, down.table(real).gpu, across.table(real).gpu, sizes, to_unit
+    plane = _OPERATIONS("ResamplePlane", image.dtype, real, down_taps, across_taps, fields=fields)
+    return plane.map(Places((*before, height, width, *after)), dtype=dtype)
 
 
 def spline_weights(positions: np.ndarray, order: int) -> tuple[np.ndarray, np.ndarray]:

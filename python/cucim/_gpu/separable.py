@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from .arrays import Array, contiguous, cp, device_constant
+from .arrays import Array, cp, device_constant
 from .geometry import around_axis, border, coordinates
 from .launch import NO_FIELDS, Source, ceil_div, struct
-from .pointwise import Operation, Operations, to_real
+from .pointwise import Operation, Operations, contiguous, to_real
 
 _OPERATIONS = Operations(__file__, "separable.cuh")
 _THREADS = _OPERATIONS.source.constant("kSeparableThreads")

@@ -1,4 +1,4 @@
-// The stencil family: correlation with any weights. As in scipy.ndimage, a sample under a weight
+// The stencil family: correlation with small weights. As in scipy.ndimage, a sample under a weight
 // of zero is not looked at.
 
 constexpr int kStencilThreads = 256;
@@ -88,33 +88,4 @@ template <class T, class F, class Stencil>
 __global__ void __launch_bounds__(kStencilThreads)
     correlate_small(const T* __restrict__ image, F* __restrict__ out, const Stencil stencil) {
   stencil.run(image, out);
-}
-
-// Any weights in any number of dimensions. Each row of `offsets` is a tap's place relative to the
-// output, then the same as a flat index. Sums are in double precision and in the taps' order.
-template <class T, class F, int N>
-__global__ void correlate_taps(const T* image, F* out, i64 size, const Coordinates<N> shape,
-                               const Coordinates<N> reach, const Coordinates<N + 1>* offsets,
-                               const double* weights, i64 taps, Border border, double constant) {
-  const i64 index = global_thread();
-  if (index >= size) return;
-  const Coordinates<N> position = unravel(index, shape);
-  bool is_inside = true;
-  for (int axis = 0; axis < N; ++axis) {
-    is_inside &= position[axis] >= reach[axis] && position[axis] + reach[axis] < shape[axis];
-  }
-  double sum = 0;
-  for (i64 tap = 0; tap < taps; ++tap) {
-    i64 source = index + offsets[tap][N];
-    if (!is_inside) {
-      source = 0;
-      for (int axis = 0; axis < N && source >= 0; ++axis) {
-        const i64 at = border_index(position[axis] + offsets[tap][axis], shape[axis], border);
-        source = at < 0 ? -1 : source * shape[axis] + at;
-      }
-    }
-    sum +=
-        unfused_product(weights[tap], source < 0 ? constant : double(Computed<T>(image[source])));
-  }
-  out[index] = F(sum);
 }

@@ -1,40 +1,20 @@
-"""The stencil family: correlation with weights that need not be separable."""
+"""The stencil family: one or several small filters in one pass."""
 
 import functools
 import math
 
 import numpy as np
 
-from .arrays import Array, contiguous, cp, device_constant
+from .arrays import Array, cp
+from .correlate import correlate
 from .dtypes import float_type
-from .geometry import aligned_run, border, coordinates
+from .geometry import aligned_run, border
 from .launch import Kernel, Source, ceil_div, struct, template
-from .pointwise import to_real
+from .pointwise import contiguous, to_real
 
 _SOURCE = Source(__file__, "stencil.cu")
 _MOST_SMALL_WEIGHTS = 27
 _THREADS = _SOURCE.constant("kStencilThreads")
-
-
-def correlate(image: Array, weights: np.ndarray, mode: str, cval: float, dtype: np.dtype) -> Array:
-    """scipy.ndimage.correlate, with a result of the float type `dtype`."""
-    image, out = contiguous(image), cp.empty(image.shape, dtype)
-    offsets = np.argwhere(weights) - np.array(weights.shape) // 2
-    flat = offsets @ [math.prod(image.shape[axis + 1 :]) for axis in range(image.ndim)]
-    _SOURCE.kernel("correlate_taps", image.dtype, dtype, image.ndim).over(
-        image.size,
-        image,
-        out,
-        image.size,
-        coordinates(image.shape),
-        coordinates([size // 2 for size in weights.shape]),
-        device_constant(np.column_stack([offsets, flat]).astype(np.int64)),
-        device_constant(weights[weights != 0].astype(np.float64)),
-        len(offsets),
-        border(mode),
-        float(cval),
-    )
-    return out
 
 
 class Stencil:

@@ -8,9 +8,10 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import DTypeLike
 
-from .arrays import Array, contiguous, cp
+from .arrays import Array, cp
 from .geometry import border
 from .launch import Source, cached_template, ceil_div, struct
+from .pointwise import contiguous
 from .resample import resample, spline_fit, spline_padding
 
 _WARP = Source(__file__, "warp.cu")

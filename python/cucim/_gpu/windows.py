@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .arrays import Array, contiguous, cp
+from .arrays import Array, cp
 from .dtypes import FLOAT64
 from .geometry import border
 from .lattice import Table
 from .launch import Source, ceil_div, struct, template
-from .pointwise import Channels, Operation
+from .pointwise import Channels, Operation, contiguous
 from .separable import correlate_separable
 
 _SOURCE = Source(__file__, "windows.cuh")

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from cucim._gpu import selection
 from cucim._gpu.pointwise import Channels, Operations
 from cucim.core.operations import color
-from cucim.core.operations.color import _selection
 from support.cases import assert_matches, case, covers, noise, table
 
 
@@ -20,7 +20,7 @@ AMOUNTS = np.maximum(noise((2, 60, 71), "f8") * 2.5 - 0.5, 0)  # a fifth has non
 DENSITY = np.tensordot(STAINS, AMOUNTS, 1)
 TISSUE = np.rint(240 * np.exp(-DENSITY)).astype("u1")
 SIDES = [cp.asarray, np.asarray]
-SELECTION = Operations(_selection.__file__, "selection.cuh")
+SELECTION = Operations(selection.__file__, "selection.cuh")
 
 
 def absorbance(image, source_intensity=255, dtype="f4"):
@@ -108,6 +108,6 @@ def test_percentiles_are_exact(count, first, second, decimals):
     values = (noise((count, 2)) * 9 - 4).round(decimals)
     values[1::7, 0] = np.nan
     identity = SELECTION("Identity")
-    found = _selection.percentiles(identity, Channels(cp.asarray(values)), [first, second])
+    found = selection.percentiles(identity, Channels(cp.asarray(values)), [first, second])
     columns = values.astype(float).T
     assert_matches(list(found), list(map(np.nanpercentile, columns, [first, second])))

@@ -22,9 +22,10 @@ from . import emulator
 WAVE_SIZE = int(os.environ.get("CUCIM_EMULATOR_WAVE_SIZE", "32"))
 
 _FUNCTIONS = """
-    abs absolute add all allclose angle any arange arccos arcsin arctan arctan2 argmax argmin
-    argsort argwhere around array_equal ascontiguousarray asfortranarray atleast_1d atleast_2d
-    atleast_3d bincount bitwise_and bitwise_or bitwise_xor broadcast_arrays broadcast_to cbrt ceil
+    abs absolute add all allclose amax amin angle any arange arccos arcsin arctan arctan2 argmax
+    argmin argsort argwhere around array_equal ascontiguousarray asfortranarray atleast_1d
+    atleast_2d atleast_3d bincount bitwise_and bitwise_or bitwise_xor broadcast_arrays
+    broadcast_to cbrt ceil
     clip column_stack concatenate conj copy copyto cos count_nonzero cumprod cumsum deg2rad diag
     diff divide dot dstack einsum equal exp expand_dims eye flatnonzero flip floor floor_divide
     fmax fmin full full_like greater greater_equal hstack hypot imag indices interp invert isclose

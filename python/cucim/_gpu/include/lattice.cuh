@@ -35,6 +35,20 @@ struct Lattice {
   }
 };
 
+// A stack of planes over N leading axes.
+template <int N>
+struct Planes {
+  Lattice<N> stack;
+  i64 height, width;
+
+  // The plane, top and left of this block's tile.
+  __device__ Coordinates<3> tile(int rows, int columns) const {
+    const u32 across = (width + columns - 1) / columns, down = (height + rows - 1) / rows;
+    const u32 row = block_index() / across;
+    return {{row / down, i64(row % down) * rows, i64(block_index() % across) * columns}};
+  }
+};
+
 // A list of steps from a pixel to its neighbours.
 template <int N>
 struct Steps {

@@ -1,7 +1,7 @@
 // The pointwise family. Each thread takes a run of neighbouring pixels, so that it can load and
 // store 16 bytes at a time; an operation sees one pixel of each input.
 
-constexpr int kPointwiseThreads = 256;
+#include "operands.cuh"
 
 template <class T>
 __device__ __forceinline__ T channel_of(T value, int) {
@@ -34,157 +34,6 @@ __device__ __forceinline__ double quick_pow(double base, double power) { return 
 __device__ __forceinline__ float quick_log(float value) { return __logf(value); }
 __device__ __forceinline__ double quick_log(double value) { return log(value); }
 
-struct Address {
-  void* data;
-  i64 plane;  // samples from one channel of a pixel to the next
-};
-
-// Which pixels a thread takes. `wide` says that the run is whole and aligned.
-struct Span {
-  i64 first;
-  int count;
-  bool wide;
-};
-
-// `Channels` is 0 for single values. Planar channels are `plane` apart, others adjacent.
-template <class T, int Channels, bool Planar>
-struct Operand {
-  using Sample = T;
-  static constexpr int kChannels = Channels ? Channels : 1;
-  static constexpr bool kIsInterleaved = !Planar && Channels > 1 && Channels <= 8;
-
-  template <int Run>
-  struct Samples {
-    Wide<T, Run> words[kChannels];
-
-    __device__ T& at(int pixel, int channel) {
-      const int i = Planar ? channel * Run + pixel : pixel * kChannels + channel;
-      return words[i / Run][i % Run];
-    }
-
-    __device__ auto pixel(int i) {
-      if constexpr (Channels == 0) {
-        return Computed<T>(at(i, 0));
-      } else {
-        Pixel<Computed<T>, kChannels> result;
-#pragma unroll
-        for (int c = 0; c < kChannels; ++c) result[c] = at(i, c);
-        return result;
-      }
-    }
-  };
-
-  static __device__ T* locate(Address address, i64 pixel) {
-    const i64 within_plane = Planar ? split_off(pixel, address.plane) : 0;
-    return static_cast<T*>(address.data) + pixel * kChannels * (Planar ? address.plane : 1) +
-           within_plane;
-  }
-
-  // A short run is filled up with its last pixel, so that operations see real values only.
-  template <int Run>
-  static __device__ __forceinline__ Samples<Run> load(Address address, Span span) {
-    Samples<Run> samples;
-    if (span.wide) {
-      const T* start = locate(address, span.first);
-#pragma unroll
-      for (int c = 0; c < kChannels; ++c) {
-        samples.words[c] = load_wide<Run>(start + c * (Planar ? address.plane : Run));
-      }
-      return samples;
-    }
-#pragma unroll
-    for (int i = 0; i < Run; ++i) {
-      const T* start = locate(address, span.first + min(i, span.count - 1));
-#pragma unroll
-      for (int c = 0; c < kChannels; ++c) samples.at(i, c) = start[Planar ? c * address.plane : c];
-    }
-    return samples;
-  }
-
-  template <int Run>
-  static __device__ __forceinline__ void store(Address address, Span span, Samples<Run>& samples) {
-    if (span.wide) {
-      T* start = locate(address, span.first);
-#pragma unroll
-      for (int c = 0; c < kChannels; ++c) {
-        store_wide<Run>(start + c * (Planar ? address.plane : Run), samples.words[c]);
-      }
-      return;
-    }
-#pragma unroll
-    for (int i = 0; i < Run; ++i) {
-      if (i >= span.count) break;
-      T* start = locate(address, span.first + i);
-#pragma unroll
-      for (int c = 0; c < kChannels; ++c) start[Planar ? c * address.plane : c] = samples.at(i, c);
-    }
-  }
-
-  // Threads trade words so that neighbours store neighbouring ones, which is twice as fast.
-  template <int Run>
-  static __device__ __forceinline__ void store_as_block(Address address, i64 block_first,
-                                                        const Samples<Run>& samples) {
-    __shared__ Wide<T, Run> words[kPointwiseThreads * kChannels];
-#pragma unroll
-    for (int c = 0; c < kChannels; ++c) words[threadIdx.x * kChannels + c] = samples.words[c];
-    __syncthreads();
-    T* start = locate(address, block_first);
-#pragma unroll
-    for (int c = 0; c < kChannels; ++c) {
-      const int word = c * kPointwiseThreads + threadIdx.x;
-      store_wide<Run>(start + word * Run, words[word]);
-    }
-  }
-};
-
-template <int I, class First, class... Rest>
-struct Nth : Nth<I - 1, Rest...> {};
-template <class First, class... Rest>
-struct Nth<0, First, Rest...> {
-  using Type = First;
-};
-
-template <int Run, class... Kinds>
-struct Operands {
-  static constexpr int kRun = Run, kCount = sizeof...(Kinds);
-  template <int I>
-  using Kind = typename Nth<I, Kinds...>::Type;
-
-  i64 pixels;
-  i64 aligned;
-  Address addresses[kCount];
-
-  __device__ Span span(i64 run) const {
-    const int count = int(least(pixels - run * Run, i64(Run)));
-    return {run * Run, count, aligned && count == Run};
-  }
-
-  // Loads the first `Inputs` operands, and calls use(i, result) for each pixel of the run.
-  template <int Inputs, class Operation, class Use, class... Loaded>
-  __device__ __forceinline__ void apply(const Operation& operation, Span span, Use use,
-                                        Loaded... loaded) const {
-    constexpr int kNext = sizeof...(Loaded);
-    if constexpr (kNext < Inputs) {
-      apply<Inputs>(operation, span, use, loaded...,
-                    Kind<kNext>::template load<Run>(addresses[kNext], span));
-    } else {
-#pragma unroll
-      for (int i = 0; i < Run; ++i) use(i, operation(loaded.pixel(i)...));
-    }
-  }
-
-  // Calls use(result) for each pixel of this thread's share of the whole array.
-  template <class Operation, class Use>
-  __device__ __forceinline__ void sweep(const Operation& operation, Use use) const {
-    for (i64 run = global_thread(); run * Run < pixels; run += gridDim.x * kPointwiseThreads) {
-      const Span taken = span(run);
-      apply<kCount>(operation, taken, [&](int i, auto result) {
-        if (i < taken.count) use(result);
-      });
-    }
-  }
-};
-
 // The last operand is the output.
 template <class Operation, class Arrays>
 __device__ __forceinline__ void map_run(const Operation& operation, const Arrays& arrays) {
@@ -203,10 +52,10 @@ __device__ __forceinline__ void map_run(const Operation& operation, const Arrays
   if constexpr (Output::kIsInterleaved) {
     const i64 block_size = kPointwiseThreads * kRun, block_first = block_index() * block_size;
     if (arrays.aligned && block_first + block_size <= arrays.pixels) {
-      return Output::store_as_block(arrays.addresses[kInputs], block_first, results);
+      return Output::store_as_block(nth_address<kInputs>(arrays.addresses), block_first, results);
     }
   }
-  Output::store(arrays.addresses[kInputs], span, results);
+  Output::store(nth_address<kInputs>(arrays.addresses), span, results);
 }
 
 template <class Operation, class Arrays>
@@ -261,6 +110,24 @@ struct Extremes {
   }
 };
 
+// Of equal scores, the one at the first place is the best. NaN beats all, as in NumPy's argmax.
+struct Best {
+  double score;
+  i64 place;
+};
+
+struct FirstBest {
+  template <class T>
+  static __device__ Best neutral(int) {
+    return {-infinity(), highest<i64>()};
+  }
+  static __device__ Best merge(Best a, Best b, int) {
+    const bool a_is_nan = a.score != a.score, b_is_nan = b.score != b.score;
+    const bool ties = a.score == b.score || (a_is_nan && b_is_nan);
+    return (ties ? a.place < b.place : a_is_nan || a.score > b.score) ? a : b;
+  }
+};
+
 // One thread's share of a reduction to N values of type T.
 template <class Combine, class T, int N>
 struct Accumulator {
@@ -282,15 +149,18 @@ struct Accumulator {
 
   // Combines the whole block, in an order that does not depend on the wave's width.
   __device__ __forceinline__ void store_block_result(T* out) const {
-    constexpr int kGroup = 16;
-    __shared__ Value shares[kPointwiseThreads];
+    constexpr int kGroup = 16, kBatch = N < 8 ? N : 8;
+    __shared__ Value shares[kBatch][kPointwiseThreads];
     __shared__ Value groups[N][kGroup];
-    const int thread = threadIdx.x;
+    const int thread = threadIdx.x, row = thread / kGroup, member = thread % kGroup;
 #pragma unroll
-    for (int slot = 0; slot < N; ++slot) {
-      shares[thread] = values[slot];
+    for (int first = 0; first < N; first += kBatch) {
+#pragma unroll
+      for (int i = 0; i < kBatch; ++i) shares[i][thread] = values[min(first + i, N - 1)];
       __syncthreads();
-      if (thread < kGroup) groups[slot][thread] = fold(shares + thread, kGroup, slot);
+      if (row < kBatch && first + row < N) {
+        groups[first + row][member] = fold(shares[row] + member, kGroup, first + row);
+      }
       __syncthreads();
     }
     if (thread < N) out[thread] = T(fold(groups[thread], 1, thread));
@@ -304,62 +174,78 @@ struct Accumulator {
 };
 
 // Whether all other blocks of the launch have been here, with what they wrote before. `arrivals`
-// starts at 0.
+// starts at 0, and is left so.
 __device__ __forceinline__ bool is_last_block(u32* arrivals) {
   bool is_last = false;
   __syncthreads();
   if (threadIdx.x == 0) {
     __threadfence();
     is_last = atomicAdd(arrivals, 1u) == gridDim.x - 1;
+    if (is_last) *arrivals = 0;
     __threadfence();
   }
   return __syncthreads_or(is_last);
 }
 
-// The last block to finish combines the `partials` of all. A single block needs no `arrivals`.
-template <class Operation, class Arrays, class Combine, class T, int N>
+// Where the blocks of a launch leave their parts of a reduction.
+template <class T, int N>
+struct Partials {
+  u32 arrivals;
+  alignas(16) Pixel<T, N> of_block[1];  // as many as there are
+};
+
+// The last block to finish combines the `partials` of all, and stores what `finish` makes of that.
+template <class Operation, class Arrays, class Combine, class T, int N, class Finish, class Out>
 __global__ void __launch_bounds__(kPointwiseThreads)
-    reduce_pixels(const Operation operation, const Arrays arrays, Pixel<T, N>* partials,
-                  u32* arrivals, T* total) {
+    reduce_pixels(const Operation operation, const Arrays arrays, Partials<T, N>* partials,
+                  const Finish finish, Out* out) {
+  __shared__ Pixel<T, N> total;
+  Pixel<T, N>* of_block = partials->of_block;
   Accumulator<Combine, T, N> share, whole;
   arrays.sweep(operation, [&](auto result) { share.add(result); });
-  share.store_block_result(arrivals ? partials[block_index()].samples : total);
-  if (!arrivals || !is_last_block(arrivals)) return;
+  share.store_block_result(gridDim.x > 1 ? of_block[block_index()].samples : total.samples);
+  if (gridDim.x > 1) {
+    if (!is_last_block(&partials->arrivals)) return;
 #pragma unroll 1
-  for (u32 block = threadIdx.x; block < gridDim.x; block += kPointwiseThreads) {
-    whole.add(partials[block]);
+    for (u32 block = threadIdx.x; block < gridDim.x; block += kPointwiseThreads) {
+      whole.add(of_block[block]);
+    }
+    whole.store_block_result(total.samples);
   }
-  whole.store_block_result(total);
+  __syncthreads();
+  if (threadIdx.x == 0) each(finish(total), [&](auto result) { return *out++ = Out(result); });
 }
 
-// If there are `copies`, a block counts in shared memory first. It keeps so many of each bin (a
-// power of two), in different banks, since neighbouring pixels tend to be alike.
+// A block counts the first `near` bins in shared memory. It keeps `copies` of each (a power of two)
+// in different banks, since neighbouring pixels tend to be alike. For the same reason, a thread
+// saves up its counts of any other bin for as long as that bin repeats.
 template <class Operation, class Arrays>
 __global__ void __launch_bounds__(kPointwiseThreads)
-    count_pixels(const Operation operation, const Arrays arrays, u64* counts, i64 bins,
+    count_pixels(const Operation operation, const Arrays arrays, u64* counts, i64 bins, int near,
                  int copies) {
-  const auto tally = [&](auto add_one) {
-    arrays.sweep(operation, [&](auto result) {
-      each(result, [&](i64 bin) {
-        if (u64(bin) < u64(bins)) add_one(bin);
-        return bin;
-      });
+  u32* local = dynamic_shared<u32>();
+  for (int i = threadIdx.x; i < near * copies; i += kPointwiseThreads) local[i] = 0;
+  __syncthreads();
+  u32* own = local + (threadIdx.x & (copies - 1));
+  i64 latest = 0;
+  u64 repeats = 0;
+  arrays.sweep(operation, [&](auto result) {
+    each(result, [&](i64 bin) {
+      if (u64(bin) < u64(near)) {
+        atomicAdd(own + u32(bin) * copies, 1u);
+      } else if (u64(bin) < u64(bins)) {
+        if (bin != latest && repeats) atomicAdd(counts + latest, repeats), repeats = 0;
+        latest = bin, ++repeats;
+      }
+      return bin;
     });
-  };
-  if (copies) {
-    u32* local = dynamic_shared<u32>();
-    for (int i = threadIdx.x; i < bins * copies; i += kPointwiseThreads) local[i] = 0;
-    __syncthreads();
-    u32* own = local + (threadIdx.x & (copies - 1));
-    tally([&](u32 bin) { atomicAdd(own + bin * copies, 1u); });
-    __syncthreads();
-    for (int bin = threadIdx.x; bin < bins; bin += kPointwiseThreads) {
-      u64 count = 0;
-      for (int i = 0; i < copies; ++i) count += local[bin * copies + ((i + bin) & (copies - 1))];
-      if (count) atomicAdd(counts + bin, count);
-    }
-  } else {
-    tally([&](i64 bin) { atomicAdd(counts + bin, 1ull); });
+  });
+  if (repeats) atomicAdd(counts + latest, repeats);
+  __syncthreads();
+  for (int bin = threadIdx.x; bin < near; bin += kPointwiseThreads) {
+    u64 count = 0;
+    for (int i = 0; i < copies; ++i) count += local[bin * copies + ((i + bin) & (copies - 1))];
+    if (count) atomicAdd(counts + bin, count);
   }
 }
 
@@ -393,6 +279,36 @@ struct AsUnit {
   template <class T>
   __device__ auto operator()(T value) const {
     return each(value, [](auto sample) { return as_unit<F>(sample); });
+  }
+};
+
+// Makes one pixel of several inputs.
+template <class F>
+struct Stack {
+  template <class... T>
+  __device__ Pixel<F, sizeof...(T)> operator()(T... values) const {
+    return {{F(values)...}};
+  }
+};
+
+// One number for two that are not negative, of which the second is below `width`.
+struct Pair {
+  i64 width;
+  __device__ i64 operator()(i64 first, i64 second) const { return first * width + second; }
+};
+
+struct Divide {
+  double divisor;
+  template <class T>
+  __device__ auto operator()(T value) const {
+    return each(value, [&](double one) { return one / divisor; });
+  }
+};
+
+struct Difference {
+  template <class T>
+  __device__ T operator()(T first, T second) const {
+    return kSame<T, bool> ? first != second : first - second;
   }
 };
 

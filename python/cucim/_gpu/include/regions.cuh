@@ -217,13 +217,3 @@ __global__ void __launch_bounds__(kPointwiseThreads)
     measure.finish(patch, whole.values, results);
   }
 }
-
-template <int N>
-constexpr int kNeighbours = N == 2 ? 9 : 27;
-
-// The step along `axis` to a neighbour; they are numbered in raster order.
-template <int N>
-constexpr __device__ int step_to(int neighbour, int axis) {
-  for (int later = axis + 1; later < N; ++later) neighbour /= 3;
-  return neighbour % 3 - 1;
-}

@@ -30,7 +30,7 @@ struct Taps {
 };
 
 // `Rows` consecutive outputs of a line whose samples are read(0), read(1), ...
-template <int Rows, class F, class Weights, class Read>
+template <bool SkipsZeros = false, int Rows, class F, class Weights, class Read>
 __device__ __forceinline__ void filter_line(const Taps<Weights>& taps, Read read, F (&sums)[Rows]) {
   F window[Rows - 1 + kTapChunk] = {};
 #pragma unroll
@@ -51,6 +51,7 @@ __device__ __forceinline__ void filter_line(const Taps<Weights>& taps, Read read
     for (int tap = 0; tap < kTapChunk; ++tap) {
       if (tap >= count) return;
       const F weight = taps.weights[first + tap];
+      if (SkipsZeros && weight == 0) continue;
 #pragma unroll
       for (int i = 0; i < Rows; ++i) sums[i] += weight * window[i + tap];
     }

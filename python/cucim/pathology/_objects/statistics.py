@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cucim._gpu.arrays import Array, array_module, contiguous, cp, is_on_gpu, to_host
+from cucim._gpu.arrays import Array, array_module, cp, is_on_gpu, to_host
 from cucim._gpu.launch import Source, struct
+from cucim._gpu.pointwise import contiguous
 from cucim._gpu.regions import Regions, shape_rows
 
 Y, X, FIRST_CHANNEL = 0, 1, 2

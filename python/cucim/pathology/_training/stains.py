@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cucim._gpu.arrays import Array, contiguous, cp, is_on_gpu, to_gpu
+from cucim._gpu.arrays import Array, cp, is_on_gpu, to_gpu
+from cucim._gpu.pointwise import contiguous
 from cucim._slides.exchange import to_numpy
 from cucim._slides.reader import SlideReader
 from cucim.core.operations.color import stain_extraction_pca

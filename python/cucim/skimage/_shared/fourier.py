@@ -1,10 +1,23 @@
-"""Convolution by way of the Fourier transform."""
+"""Spectra as inputs of pointwise operations, and convolution by way of them."""
 
 from collections.abc import Sequence
 
+import numpy as np
 from scipy.fft import next_fast_len
 
 from cucim._gpu.arrays import Array, cp
+from cucim._gpu.pointwise import Channels, contiguous
+
+
+def pairs(array: Array) -> Channels:
+    """A complex array as an input of `Complex` pixels. It is a view if the array is contiguous."""
+    real = np.finfo(array.dtype).dtype
+    return Channels(contiguous(array).reshape(-1).view(real).reshape(*array.shape, 2))
+
+
+def from_pairs(array: Array) -> Array:
+    """The complex array that an operation has given as two channels."""
+    return array.view(np.promote_types(array.dtype, np.complex64)).reshape(array.shape[:-1])
 
 
 class Convolver:

@@ -5,10 +5,11 @@ import math
 
 import numpy as np
 
-from cucim._gpu.arrays import Array, contiguous, cp
+from cucim._gpu.arrays import Array, cp
 from cucim._gpu.geometry import aligned_run, coordinates
 from cucim._gpu.iterate import until_stable
 from cucim._gpu.launch import Source, ceil_div, struct
+from cucim._gpu.pointwise import contiguous
 
 _SOURCE = Source(__file__, "total_variation.cu")
 _THREADS = _SOURCE.constant("kPointwiseThreads")

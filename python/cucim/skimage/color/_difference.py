@@ -1,6 +1,6 @@
 """Perceived differences between Lab colours."""
 
-from cucim._gpu.arrays import Array, cp
+from cucim._gpu.arrays import Array
 from cucim._gpu.dispatch import dispatch
 from cucim._gpu.dtypes import float_type
 from cucim._gpu.pointwise import Channels, Operations, cast
@@ -53,6 +53,6 @@ def _difference(name: str, lab1: Array, lab2: Array, axis: int, *weights: float)
         if lab.shape[axis] < 3:
             raise ValueError(f"expected 3 channels along axis {axis}, not {lab.shape}")
         if lab.shape[axis] > 3:
-            lab = cp.take(lab, cp.arange(3), axis)
+            lab = lab[(slice(None),) * (axis % lab.ndim) + (slice(3),)]
         colors.append(Channels(cast(lab, real), axis))
     return _OPERATIONS(name, real, fields=tuple(map(real.type, weights))).map(*colors, dtype=real)

@@ -7,7 +7,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import ArrayLike
 from skimage.color import colorconv
 
-from cucim._gpu.arrays import Array, cp, is_on_gpu, to_gpu, to_host
+from cucim._gpu.arrays import Array, device_constant, is_on_gpu, to_gpu, to_host
 from cucim._gpu.dispatch import dispatch
 from cucim._gpu.dtypes import intensity_range
 from cucim._gpu.pointwise import Operation, Operations
@@ -56,8 +56,11 @@ def gray2rgba(
     opacity = given.astype(image.dtype)
     if check_alpha and not (opacity == given).all():
         warnings.warn(f"alpha has values that an image of {image.dtype} cannot hold", stacklevel=3)
-    opacity = cp.broadcast_to(to_gpu(opacity), image.shape)
-    return cp.stack([image, image, image, opacity], axis=channel_axis)
+    opacity = to_gpu(opacity) if is_on_gpu(opacity) else device_constant(np.asarray(opacity))
+    if np.broadcast_shapes(opacity.shape, image.shape) != image.shape:
+        raise ValueError(f"alpha of shape {opacity.shape} does not fit an image of {image.shape}")
+    axis = normalize_axis_index(channel_axis, image.ndim + 1)
+    return step("WithAlpha").map(image, opacity, dtype=image.dtype, channels=4, axis=axis)
 
 
 def _luminance(real: np.dtype) -> list[Operation]:

@@ -7,15 +7,20 @@ from typing import Any
 import numpy as np
 from skimage.color.colorlabel import DEFAULT_COLORS
 
-from cucim._gpu.arrays import Array, cp, to_host
+from cucim._gpu import operands
+from cucim._gpu.arrays import Array, cp, device_constant, to_host
 from cucim._gpu.dispatch import dispatch
-from cucim._gpu.launch import Source
-from cucim.skimage._shared.sample_types import as_float
+from cucim._gpu.dtypes import FLOAT64, float_type
+from cucim._gpu.launch import ceil_div
+from cucim._gpu.levels import Levels, counted_range
+from cucim._gpu.pointwise import Channels, Operations, Places, look_up, map_to_entries
+from cucim._gpu.precision import is_single
 
 from ._constants import color_dict
 
-_SOURCE = Source(__file__, "segment_means.cu")
-_THREADS = _SOURCE.constant("kPointwiseThreads")
+_OPERATIONS = Operations(__file__, "labels.cu", exact=True)
+_MOST_BLOCKS = 2048
+_MOST_COPIES, _ROOM_FOR_COPIES = 64, 2**14
 
 
 @dispatch("label", "image", single_like="image")
@@ -43,17 +48,24 @@ def label2rgb(
         image = cp.moveaxis(image, channel_axis, -1)
         if image.shape not in (label.shape, (*label.shape, 3)):
             raise ValueError(f"the image must be grey or RGB and of the shape {label.shape}")
-    if kind == "avg":
-        rgb = _mean_colors(label, image, bg_label, bg_color)
+    pixels = Channels(image) if image is not None and image.ndim > label.ndim else image
+    if label.size == 0:
+        rgb = cp.empty((*label.shape, 3))
+    elif kind == "avg":
+        if image is None:
+            raise ValueError("kind='avg' needs an image")
+        rgb = _mean_colors(label, image, pixels, bg_label, bg_color)
     else:
-        rgb = _palette_colors(
-            label, DEFAULT_COLORS if colors is None else colors, bg_label, bg_color
-        )
+        real = float_type(np.uint8 if image is None else image.dtype) if is_single() else FLOAT64
+        palette = [*map(_rgb, DEFAULT_COLORS if colors is None else to_host(colors))]
+        palette.append((0, 0, 0) if bg_color is None else _rgb(bg_color))
+        rgb = _palette_colors(label, np.array(palette, real), bg_label)
         if image is not None:
-            backdrop = _backdrop(image, image.ndim > label.ndim, saturation, image_alpha)
-            rgb = rgb * alpha + backdrop * (1 - alpha)
-            if bg_color is None:
-                rgb = cp.where((label == bg_label)[..., None], backdrop, rgb)
+            if not 0 <= saturation <= 1:
+                warnings.warn(f"saturation must be in [0, 1], not {saturation}", stacklevel=4)
+            clear = float(bg_label) if bg_color is None else np.nan
+            fields = np.array([alpha, saturation, image_alpha], real), clear
+            _OPERATIONS("Overlay", real, fields=fields).update(Channels(rgb), label, pixels)
     return cp.moveaxis(rgb, -1, channel_axis)
 
 
@@ -61,34 +73,34 @@ def _rgb(color: Any) -> Any:
     return (color_dict[color] if isinstance(color, str) else to_host(color))[:3]
 
 
-def _palette_colors(label: Array, colors: Sequence[Any], bg_label: int, bg_color: Any) -> Array:
-    palette = [*map(_rgb, to_host(colors)), (0, 0, 0) if bg_color is None else _rgb(bg_color)]
-    present = cp.unique(label)
-    is_object = present != bg_label
-    entries = cp.where(is_object, (cp.cumsum(is_object) - 1) % len(colors), len(colors))
-    return cp.asarray(np.array(palette, float))[entries][cp.searchsorted(present, label)]
+def _palette_colors(label: Array, palette: np.ndarray, bg_label: int) -> Array:
+    if len(palette) < 2:
+        raise ValueError("colors must not be empty")
+    levels, beside = Levels(label), _OPERATIONS("BesideBackground", fields=(float(bg_label),))
+    counts = beside.reduce(levels.values, combine="Sum", dtype=np.int64, count=2)
+    row_of = _OPERATIONS("PaletteRow", fields=(counts, len(palette) - 1))
+    return levels.look_up(map_to_entries(row_of, device_constant(palette), Places((len(levels),))))
 
 
-def _backdrop(image: Array, is_rgb: bool, saturation: float, opacity: float) -> Array:
-    if not 0 <= saturation <= 1:
-        warnings.warn(f"saturation must be in [0, 1], not {saturation}", stacklevel=4)
-    image = as_float(image)
-    if is_rgb:  # scaling HSV's saturation moves each channel towards the brightest
-        value = image.max(axis=-1, keepdims=True)
-        image = value + (image - value) * saturation
-    return (image if is_rgb else image[..., None]) * opacity + (1 - opacity)
-
-
-def _mean_colors(label: Array, image: Array | None, bg_label: int, bg_color: Any) -> Array:
-    if image is None:
-        raise ValueError("kind='avg' needs an image")
-    order = cp.argsort(label.ravel())
-    present = cp.unique(label)
-    ends = cp.searchsorted(label.ravel()[order], present, side="right").astype(np.int64)
-    colors = cp.broadcast_to(image.reshape(label.size, -1), (label.size, 3))[order]
-    means = cp.empty((present.size, 3), np.float64)
-    kernel = _SOURCE.kernel("segment_means", image.dtype)
-    kernel(present.size, _THREADS, cp.ascontiguousarray(colors), ends, means)
-    background = cp.asarray(np.array(_rgb(bg_color), float))
-    means = cp.where((present == bg_label)[:, None], background, means)
-    return means.astype(image.dtype)[cp.searchsorted(present, label)]
+def _mean_colors(label: Array, image: Array, pixels: Any, bg_label: int, bg_color: Any) -> Array:
+    if not (span := counted_range(label)):
+        levels = Levels(label)
+        (ranks,) = np.nonzero(levels.values.get() == bg_label)
+        label, span, bg_label = levels.ranks(np.int64), (0, len(levels)), [*ranks, -1][0]
+    first, slots = span
+    magnitude = None
+    if image.dtype.kind == "f" or image.itemsize > 2:
+        magnitude = _OPERATIONS("FiniteMagnitude").reduce(image, combine="Greatest", dtype=float)
+    limbs = 1 if np.can_cast(image.dtype, np.float32) else 2
+    copies = min(ceil_div(_ROOM_FOR_COPIES, slots), _MOST_COPIES)
+    table = cp.zeros((slots, copies, 1 + 3 * limbs))
+    sizes = np.uint64(first % 2**64), copies, label.size.bit_length(), float(bg_label)
+    sums = _OPERATIONS("ColorSums", limbs, fields=(table, magnitude, *sizes))
+    addresses, layouts = operands.gather((label, pixels))
+    launch = operands.plan(sums.source, "sum_colors", sums.name, layouts)
+    blocks = min(launch.blocks, _MOST_BLOCKS)
+    launch.kernel(blocks, operands.THREADS, sums.parameters, launch.operands(*addresses))
+    mean_of = _OPERATIONS(
+        "MeanColor", limbs, fields=(sums.parameters, np.array(_rgb(bg_color), float))
+    )
+    return look_up(mean_of.map(Places((slots,)), dtype=image.dtype, channels=3), label, first)

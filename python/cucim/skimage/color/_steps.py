@@ -40,13 +40,15 @@ def convert(
 
     `channels` are those of the image and of the result, where 0 means no channel axis.
     """
-    layout = image.shape, image.dtype, channel_axis
+    strides = None if image.flags.c_contiguous else image.strides
+    layout = image.shape, strides, image.dtype, channel_axis
     return _converter(*layout, float_type(image.dtype), recipe, options, channels, dtype)(image)
 
 
 @functools.lru_cache(maxsize=256)
 def _converter(
     shape: tuple[int, ...],
+    strides: tuple[int, ...] | None,
     stored: np.dtype,
     axis: int,
     real: np.dtype,
@@ -59,4 +61,4 @@ def _converter(
     if shape[axis] != channels[0]:
         raise ValueError(f"expected {channels[0]} channels along axis {axis}, not {shape}")
     chain = functools.reduce(Operation.then, recipe(real, *options), to_real(real, True))
-    return chain.mapper((shape, stored, axis), dtype or real, channels[1], axis)
+    return chain.mapper((shape, stored, axis, strides), dtype or real, channels[1], axis)

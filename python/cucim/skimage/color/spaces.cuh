@@ -194,3 +194,10 @@ struct OverBackground {
     return rgb;
   }
 };
+
+struct WithAlpha {
+  template <class T>
+  __device__ Pixel<T, 4> operator()(T grey, T alpha) const {
+    return {{grey, grey, grey, alpha}};
+  }
+};

@@ -11,10 +11,11 @@ import skimage.exposure
 from cucim._gpu.arrays import Array, cp, device_constant
 from cucim._gpu.dispatch import dispatch
 from cucim._gpu.dtypes import FLOAT64, float_type, intensity_range, reference_float_type
+from cucim._gpu.levels import Levels, counted_range
 from cucim._gpu.pointwise import cast, count_values, extremes, look_up
 from cucim._gpu.precision import is_single
 
-from ._intensity import OPERATIONS, every_value
+from ._intensity import OPERATIONS
 
 _MOST_BINS = 2**28
 
@@ -39,14 +40,15 @@ def histogram(
     counts = rows[0] if channel_axis is None else cp.stack(rows)
     if normalize:
         counts = counts / counts.sum(axis=-1, keepdims=True)
-    return counts, cp.asarray(centers)
+    return counts, _on_gpu(centers)
 
 
 def host_histogram(image: Array, nbins: int = 256) -> tuple[np.ndarray, np.ndarray]:
     """`histogram` of a GPU image, as NumPy arrays."""
     if image.dtype.char not in "bB" or image.size == 0:
         (counts,), centers = _count(image, [image], nbins, "image")
-        return counts.get(), centers
+        is_range = isinstance(centers, range)
+        return counts.get(), np.arange(centers.start, centers.stop) if is_range else centers
     # Counting all 256 values saves the pass that finds the range, and its wait.
     first = intensity_range(image.dtype)[0]
     counts = count_values(image, first, 256).get()
@@ -64,8 +66,8 @@ def _distribution_on_host(image: np.ndarray, **options: Any) -> tuple[np.ndarray
 def cumulative_distribution(image: Array, nbins: int = 256) -> tuple[Array, Array]:
     """The share of pixels in and below each bin of `histogram`, and the bins' centres."""
     dtype = FLOAT64 if is_single() else float_type(image.dtype)
-    shares, centers = _distribution(image, nbins, dtype)
-    return cp.asarray(shares), cp.asarray(centers)
+    (counts,), centers = _count(image, [image], nbins, "image")
+    return _running_shares(counts, dtype), _on_gpu(centers)
 
 
 @dispatch("image", "mask")
@@ -73,13 +75,14 @@ def equalize_hist(image: Array, nbins: int = 256, mask: Array | None = None) -> 
     """Spread the intensities evenly over [0, 1], judging by the pixels of `mask`."""
     dtype = float_type(image.dtype)
     counted = image if mask is None else image[mask != 0]
-    shares, centers = _distribution(counted, nbins, reference_float_type(image.dtype))
-    if (values := every_value(image.dtype)) is not None:
-        return look_up(
-            cp.asarray(np.interp(values, centers, shares).astype(dtype)), image, int(values[0])
-        )
-    curve = (cp.asarray(points, np.float64) for points in (centers, shares))
-    return cast(cp.interp(cp.ascontiguousarray(image, np.float64), *curve), dtype)
+    if mask is None and image.dtype.char in "bBhH":
+        first, bins = intensity_range(image.dtype)[0], 256**image.itemsize
+        return look_up(_running_shares(count_values(image, first, bins), dtype), image, first)
+    counts, centers = host_histogram(counted, nbins)
+    shares = (counts.cumsum() / counted.size).astype(reference_float_type(image.dtype))
+    centers, shares = cp.asarray(np.array([centers, shares], float))
+    curve = OPERATIONS("Polyline", FLOAT64, fields=(centers, shares, len(shares), True))
+    return curve.map_by_table(image, dtype)
 
 
 @dispatch("image", "reference")
@@ -100,15 +103,15 @@ def match_histograms(image: Array, reference: Array, *, channel_axis: int | None
 
 def _count(
     image: Array, planes: Sequence[Array], nbins: int, source_range: str
-) -> tuple[list[Array], np.ndarray]:
-    """The counts of each plane on the GPU, and the centres of the bins on the host."""
+) -> tuple[list[Array], Any]:
+    """The counts of each plane on the GPU, and the centres of the bins: a range, or on the host."""
     if source_range not in ("image", "dtype"):
         raise ValueError(f"source_range must be 'image' or 'dtype', not {source_range!r}")
     limits = intensity_range(image.dtype) if source_range == "dtype" else None
     if image.dtype.kind in "iu":
         first, last = limits or extremes(image).tolist()
         bins = _checked(last - first + 1)
-        return [count_values(plane, first, bins) for plane in planes], np.arange(first, last + 1)
+        return [count_values(plane, first, bins) for plane in planes], range(first, last + 1)
     ends = extremes(image).get() if image.size and not limits else np.empty(0, image.dtype)
     if ends.dtype == bool:
         ends, limits = ends.astype(np.uint8), limits and (0, 1)
@@ -127,21 +130,26 @@ def _checked(bins: int) -> int:
     return bins
 
 
-def _distribution(image: Array, nbins: int, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray]:
-    counts, centers = host_histogram(image, nbins)
-    return (counts.cumsum() / counts.sum()).astype(dtype), centers
+def _on_gpu(centers: range | np.ndarray) -> Array:
+    if isinstance(centers, range):
+        return cp.arange(centers.start, centers.stop, dtype=np.result_type(centers.stop - 1))
+    return cp.asarray(centers)
+
+
+def _running_shares(counts: Array, dtype: np.dtype) -> Array:
+    running = cp.cumsum(counts)
+    return OPERATIONS("ShareOf", fields=(running[-1],)).map(running, dtype=dtype)
 
 
 def _match(image: Array, reference: Array, dtype: np.dtype) -> Array:
-    if every_value(image.dtype) is not None and every_value(reference.dtype) is not None:
-        (counts, values), (wanted, levels) = host_histogram(image), host_histogram(reference)
-        shares = wanted[wanted > 0].cumsum() / reference.size
-        table = np.interp(counts.cumsum() / image.size, shares, levels[wanted > 0])
-        return look_up(cp.asarray(table.astype(dtype)), image, int(values[0]))
-    levels = cp.unique(reference)
-    shares = _share_up_to(levels, reference)
-    return cast(cp.interp(_share_up_to(image, image), shares, levels.astype(np.float64)), dtype)
-
-
-def _share_up_to(values: Array, image: Array) -> Array:
-    return cp.searchsorted(cp.sort(image.ravel()), values, side="right") / image.size
+    if image.size == 0 or reference.size == 0:
+        raise ValueError("neither the image nor the reference may be empty")
+    wanted = Levels(reference)
+    abscissas = _running_shares(wanted.counts, FLOAT64)
+    fields = abscissas, wanted.values, len(wanted), False
+    curve = OPERATIONS("Polyline", reference.dtype, fields=fields)
+    if span := counted_range(image):
+        shares = _running_shares(count_values(image, *span), FLOAT64)
+        return look_up(curve.map(shares, dtype=dtype), image, span[0])
+    levels = Levels(image)
+    return levels.look_up(curve.map(_running_shares(levels.counts, FLOAT64), dtype=dtype))

@@ -9,10 +9,12 @@ import numpy as np
 import skimage.exposure
 from skimage.exposure.exposure import DTYPE_RANGE
 
-from cucim._gpu.arrays import Array, cp, device_constant, to_host
+from cucim._gpu.arrays import Array, cp, to_host
 from cucim._gpu.dispatch import dispatch, scikit_image_twin
 from cucim._gpu.dtypes import float_type, intensity_range, reference_float_type
-from cucim._gpu.pointwise import Operations, extremes, look_up
+from cucim._gpu.lattice import Table
+from cucim._gpu.pointwise import Operations, extremes
+from cucim._gpu.selection import two_percentiles
 from cucim.skimage import color
 
 OPERATIONS = Operations(__file__, "intensity.cu", exact=True)
@@ -89,16 +91,8 @@ def is_low_contrast(
     if image.ndim == 3 and image.shape[2] in (3, 4):
         image = color.rgb2gray(color.rgba2rgb(image) if image.shape[2] == 4 else image)
     black, white = intensity_range(image.dtype)
-    low, high = cp.percentile(image.astype(float), [lower_percentile, upper_percentile]).tolist()
+    low, high = two_percentiles(image, [lower_percentile, upper_percentile])
     return high - low < fraction_threshold * (white - black)
-
-
-def every_value(dtype: np.dtype) -> np.ndarray | None:
-    """All values of an integer type that is small enough for a table."""
-    if dtype.kind not in "iu" or dtype.itemsize > 2:
-        return None
-    first, last = intensity_range(dtype)
-    return np.arange(first, last + 1).astype(dtype)
 
 
 def _limits(spec: Any, image: Array) -> tuple[float, float]:
@@ -124,17 +118,27 @@ def _type_of_range(spec: Any, own: np.dtype) -> np.dtype:
 
 
 def _apply_curve(image: Array, function: str, operation: str, *parameters: float) -> Array:
-    if image.dtype.kind in "if" and image.size and (image < 0).any():
-        raise ValueError("this curve needs an image without negative values: see rescale_intensity")
     if image.dtype.kind != "f" and image.itemsize <= 2:
         table = _curve_table(function, image.dtype, *map(float, parameters))
-        return look_up(device_constant(table), image)
-    real = float_type(image.dtype)
-    fields = np.array((intensity_range(image.dtype)[1], *parameters), real)
-    return OPERATIONS(operation, real, fields=(fields,)).map(image, dtype=image.dtype)
+        curve = OPERATIONS("LookUp", image.dtype, fields=(table.gpu, 0))
+        curve = OPERATIONS("AsReal", np.dtype(f"u{image.itemsize}")).then(curve)
+    else:
+        real = float_type(image.dtype)
+        fields = np.array((intensity_range(image.dtype)[1], *parameters), real)
+        curve = OPERATIONS(operation, real, fields=(fields,))
+    if image.dtype.kind in "bu":
+        return curve.map(image, dtype=image.dtype)
+    is_negative = cp.zeros(1, bool)
+    result = (
+        OPERATIONS("WatchSign", fields=(is_negative,)).then(curve).map(image, dtype=image.dtype)
+    )
+    if is_negative.item():
+        raise ValueError("this curve needs an image without negative values: see rescale_intensity")
+    return result
 
 
 @functools.lru_cache(maxsize=16)
-def _curve_table(function: str, dtype: np.dtype, *parameters: float) -> np.ndarray:
-    values = np.arange(intensity_range(dtype)[1] + 1).astype(dtype)
-    return getattr(skimage.exposure, function)(values, *parameters)
+def _curve_table(function: str, dtype: np.dtype, *parameters: float) -> Table:
+    """For each pattern of bits. Those of negative values are never used."""
+    values = np.arange(256**dtype.itemsize).clip(max=intensity_range(dtype)[1]).astype(dtype)
+    return Table(getattr(skimage.exposure, function)(values, *parameters), dtype)

@@ -21,6 +21,50 @@ struct BinOf {
   }
 };
 
+// Takes a count, and gives its share of the `total`, which is on the GPU.
+struct ShareOf {
+  const i64* total;
+  __device__ double operator()(i64 count) const { return double(count) / double(*total); }
+};
+
+// The line through points whose abscissas rise, and which is level beyond them.
+template <class Ordinate>
+struct Polyline {
+  const double* abscissas;
+  const Ordinate* ordinates;
+  i64 points;
+  bool is_even;  // the abscissas are about equally far apart
+
+  __device__ double operator()(double x) const {
+    i64 low = 0, high = points - 1;
+    if (!(x > abscissas[low])) return x == x ? double(Computed<Ordinate>(ordinates[low])) : x;
+    if (x >= abscissas[high]) return Computed<Ordinate>(ordinates[high]);
+    if (is_even) {
+      const i64 guess = float(x - abscissas[0]) / float(abscissas[high] - abscissas[0]) * high;
+      const i64 near = clamp(guess, low, high - 1);
+      if (abscissas[near] <= x && x < abscissas[near + 1]) low = near, high = near + 1;
+    }
+    for (int step = 0; step < 64 && high - low > 1; ++step) {
+      const i64 middle = (low + high) / 2;
+      (abscissas[middle] <= x ? low : high) = middle;
+    }
+    const double left = Computed<Ordinate>(ordinates[low]);
+    if (abscissas[low] == x) return left;
+    const double rise = Computed<Ordinate>(ordinates[high]) - left;
+    return rise / (abscissas[high] - abscissas[low]) * (x - abscissas[low]) + left;
+  }
+};
+
+// Passes its input on, and notes if one is negative.
+struct WatchSign {
+  bool* is_negative;
+  template <class T>
+  __device__ T operator()(T value) const {
+    if (value < 0) *is_negative = true;
+    return value;
+  }
+};
+
 template <class Stored, class F>
 struct Rescale {
   const Stored* extremes;  // if not null, these are the range of the input

@@ -3,21 +3,22 @@
 Inside, a symmetric matrix per pixel is one array: its upper triangle by rows, along a first axis.
 """
 
-import itertools
+import functools
 import math
 import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from cucim._gpu.arrays import Array, contiguous, cp, is_on_gpu, to_gpu, to_host
+from cucim._gpu.arrays import Array, is_on_gpu, to_gpu, to_host
 from cucim._gpu.dispatch import dispatch, on_either_side, scikit_image_twin
 from cucim._gpu.dtypes import float_type
-from cucim._gpu.exact_filter import correlate_exactly, differentiate, exact_gaussian_taps
-from cucim._gpu.geometry import coordinates
-from cucim._gpu.pointwise import Channels, Operation, Operations, cast
-from cucim._gpu.separable import correlate_separable
+from cucim._gpu.exact_filter import correlate_exactly, exact_gaussian_taps
+from cucim._gpu.geometry import border, coordinates
+from cucim._gpu.pointwise import Channels, Operation, Operations, Places, contiguous, stack
+from cucim._gpu.precision import is_single
 from cucim.skimage._shared.checks import require_2d
 from cucim.skimage._shared.sample_types import as_float
 from cucim.skimage.filters._ridges import gaussian_hessian
@@ -25,7 +26,7 @@ from cucim.skimage.filters._smoothing import Sigma, gaussian
 from cucim.skimage.transform._integral import integral_image
 
 _OPERATIONS = Operations(__file__, "corners.cu", exact=True)
-_RISE, _SMOOTH = np.array([-1.0, 0, 1]), np.array([1.0, 2, 1])
+_LONGEST_AXIS = 2**29
 
 
 @dispatch("image")
@@ -59,16 +60,18 @@ def hessian_matrix(
         return list(
             gaussian_hessian(as_float(image), per_axis(sigma, image.ndim), mode, cval, axes)
         )
-    return list(second_differences(_smoothed(image, sigma, mode, cval), axes))
+    smooth, entries = _smoothed(image, sigma, mode, cval), math.comb(image.ndim + 1, 2)
+    return list(_of_hessian(smooth, _OPERATIONS("Identity"), entries, is_reversed=axes[0] != 0))
 
 
 @dispatch("image", single_like="image")
 def hessian_matrix_det(image: Array, sigma: float = 1, approximate: bool = True) -> Array:
     """The Hessian's determinant; in 2-D by default from box filters, at one cost for any sigma."""
     if image.ndim == 2 and approximate:
-        return box_determinant(integral_image(as_float(image)), sigma)
-    hessian = second_differences(_smoothed(image, sigma, "constant", 0))
-    return _measure(_OPERATIONS("Determinant", image.ndim), hessian)
+        dtype = float_type(image.dtype) if is_single() else np.float64
+        return box_determinant(integral_image(as_float(image)), sigma, dtype)
+    smooth = _smoothed(image, sigma, "constant", 0)
+    return _of_hessian(smooth, _OPERATIONS("Determinant", image.ndim))
 
 
 @on_either_side
@@ -86,8 +89,7 @@ def structure_tensor_eigenvalues(A_elems: Sequence[Array]) -> Array:
 @dispatch("image")
 def shape_index(image: Array, sigma: Sigma = 1, mode: str = "constant", cval: float = 0) -> Array:
     """The local shape, from -1 (a cup) through 0 (a saddle) to 1 (a cap); NaN where it is flat."""
-    hessian = second_differences(_smoothed(require_2d(image), sigma, mode, cval))
-    return _measure(_OPERATIONS("ShapeIndex"), hessian)
+    return _of_hessian(_smoothed(require_2d(image), sigma, mode, cval), _OPERATIONS("ShapeIndex"))
 
 
 @dispatch("image")
@@ -116,51 +118,71 @@ def corner_foerstner(image: Array, sigma: Sigma = 1) -> tuple[Array, Array]:
 @dispatch("image")
 def corner_kitchen_rosenfeld(image: Array, mode: str = "constant", cval: float = 0) -> Array:
     """The curvature of the level lines, times the gradient's magnitude."""
-    slope = _sobel(as_float(require_2d(image), preserve_range=True), mode, cval)
-    inputs = slope, *(_sobel(component, mode, cval) for component in slope)
+    as_they_are = _OPERATIONS("Identity")
+    slope = _of_slopes(require_2d(image), as_they_are, 2, mode, cval, to_unit=False)
+    inputs = slope, *(_of_slopes(component, as_they_are, 2, mode, cval) for component in slope)
     response = _OPERATIONS("KitchenRosenfeld")
     return response.map(*(Channels(one, 0) for one in inputs), dtype=slope.dtype)
 
 
 def per_axis(sigma: Sigma, ndim: int) -> tuple[float, ...]:
+    if isinstance(sigma, int | float):
+        return (float(sigma),) * ndim
     sigmas = np.asarray(to_host(sigma), float)
     if sigmas.shape not in ((), (ndim,)):
         raise ValueError(f"give one sigma, or one for each of the {ndim} axes")
     return tuple(np.broadcast_to(sigmas, ndim).tolist())
 
 
-def second_differences(image: Array, axes: Sequence[int] | None = None) -> Array:
-    axes = axes or range(image.ndim)
-    slopes = {axis: differentiate(image, axis) for axis in axes}
-    pairs = list(itertools.combinations_with_replacement(axes, 2))
-    upper = cp.empty((len(pairs), *image.shape), image.dtype)
-    for entry, (first, second) in zip(upper, pairs, strict=True):
-        differentiate(slopes[first], second, out=entry)
-    return upper
+def hessian_eigenvalues(image: Array) -> Array:
+    """From second differences of a float image, along a first axis."""
+    return _of_hessian(image, _OPERATIONS("Eigenvalues", image.ndim), image.ndim)
 
 
-def eigenvalues(upper: Array) -> Array:
-    size = math.isqrt(2 * len(upper))
-    if size * (size + 1) != 2 * len(upper):
-        raise ValueError(f"{len(upper)} entries are not the upper triangle of a matrix")
-    return _measure(_OPERATIONS("Eigenvalues", size), upper, channels=size)
-
-
-def box_determinant(sums: Array, sigma: float) -> Array:
-    """`hessian_matrix_det`'s approximation, from an integral image."""
-    if sigma < 1 / 3:
-        raise ValueError(f"box filters need a sigma of at least 1/3, not {sigma}")
-    sums, out = contiguous(cast(sums, np.float64)), cp.empty(sums.shape, np.float64)
-    kernel = _OPERATIONS.source.kernel("box_hessian_determinant")
-    kernel.over(out.size, sums, out, coordinates(out.shape), int(3 * sigma))
-    return out
+def box_determinant(sums: Array, sigma: float, dtype: DTypeLike = np.float64) -> Array:
+    """`hessian_matrix_det`'s approximation, from an integral image in double precision."""
+    if not 1 / 3 <= sigma < _LONGEST_AXIS / 3 or max(sums.shape) > _LONGEST_AXIS:
+        raise ValueError(
+            f"box filters need a sigma of at least 1/3, and sizes below {_LONGEST_AXIS}: "
+            f"not {sigma} and {sums.shape}"
+        )
+    size = int(3 * sigma)
+    fields = sums, coordinates(sums.shape), size, 1 / size / size
+    return _OPERATIONS("BoxDeterminant", fields=fields).map(Places(sums.shape), dtype=dtype)
 
 
 def _eigenvalues_on_either_side(entries: Sequence[Array]) -> Array:
     if not is_on_gpu(entries) and not any(map(is_on_gpu, entries)):
         return scikit_image_twin(hessian_matrix_eigvals)(entries)
-    upper = to_gpu(entries) if is_on_gpu(entries) else cp.stack([to_gpu(one) for one in entries])
-    return eigenvalues(as_float(upper, preserve_range=True))
+    upper = list(to_gpu(entries) if is_on_gpu(entries) else map(to_gpu, entries))
+    size, real = math.isqrt(2 * len(upper)), float_type(*(one.dtype for one in upper))
+    if size * (size + 1) != 2 * len(upper):
+        raise ValueError(f"{len(upper)} entries are not the upper triangle of a matrix")
+    return _eigenvalues_of(size, real).map(*upper, dtype=real, channels=size, axis=0)
+
+
+@functools.cache
+def _eigenvalues_of(size: int, real: np.dtype) -> Operation:
+    return stack(real).then(_OPERATIONS("Eigenvalues", size))
+
+
+def _of_hessian(
+    image: Array, measure: Operation, channels: int = 0, is_reversed: bool = False
+) -> Array:
+    if min(image.shape) < 2:
+        raise ValueError(f"a gradient needs two samples along each axis, not shape {image.shape}")
+    types, fields = (image.dtype, image.ndim, is_reversed), (image, coordinates(image.shape))
+    operation = _OPERATIONS("SecondDifferences", *types, fields=fields).then(measure)
+    return operation.map(Places(image.shape), dtype=image.dtype, channels=channels, axis=0)
+
+
+def _of_slopes(
+    image: Array, measure: Operation, channels: int, mode: str, cval: float, to_unit: bool = True
+) -> Array:
+    image, real = contiguous(image), float_type(image.dtype)
+    fields = image, coordinates(image.shape), real.type(cval), border(mode)
+    slopes = _OPERATIONS("Slopes", image.dtype, real, image.ndim, to_unit, fields=fields)
+    return slopes.then(measure).map(Places(image.shape), dtype=real, channels=channels, axis=0)
 
 
 def _measure(operation: Operation, upper: Array, channels: int = 0) -> Array:
@@ -179,24 +201,13 @@ def _smoothed(image: Array, sigma: Any, mode: str, cval: float) -> Array:
     return correlate_exactly(image, taps, mode, cval, float_type(image.dtype), unit_scale=True)
 
 
-def _sobel(image: Array, mode: str, cval: float) -> Array:
-    """scipy.ndimage.sobel along each axis. Differences come first, so flat parts give zero."""
-    axes, slopes = range(image.ndim), cp.empty((image.ndim, *image.shape), image.dtype)
-    for axis, slope in enumerate(slopes):
-        along = [_RISE if other == axis else None for other in axes]
-        across = [None if other == axis else _SMOOTH for other in axes]
-        rise = correlate_separable(image, along, mode, cval, image.dtype)
-        correlate_separable(rise, across, mode, cval, image.dtype, out=slope)
-    return slopes
-
-
 def _structure_tensor(image: Array, sigma: Sigma, mode: str, cval: float) -> Array:
     sigmas = dict(enumerate(per_axis(sigma, image.ndim)))
     kept = [sigmas[axis] for axis, size in enumerate(image.shape) if size != 1]
     if len(kept) < 2 or image.size == 0:
         raise ValueError(f"the image needs two axes longer than 1, not shape {image.shape}")
-    slopes = _sobel(as_float(image.squeeze()), mode, cval)
-    products = _measure(_OPERATIONS("OuterProduct"), slopes, math.comb(len(kept) + 1, 2))
+    entries = math.comb(len(kept) + 1, 2)
+    products = _of_slopes(image.squeeze(), _OPERATIONS("OuterProduct"), entries, mode, cval)
     return gaussian(products, kept, mode, cval, channel_axis=0)
 
 

@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cucim._gpu.arrays import Array, contiguous, cp
+from cucim._gpu.arrays import Array, cp
 from cucim._gpu.dispatch import dispatch
 from cucim._gpu.geometry import coordinates
+from cucim._gpu.pointwise import contiguous
 from cucim.skimage._shared.checks import require_2d
 from cucim.skimage._shared.sample_types import as_float
 from cucim.skimage.filters._smoothing import gaussian

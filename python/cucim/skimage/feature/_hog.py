@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from cucim._gpu.arrays import Array, contiguous, cp
+from cucim._gpu.arrays import Array, cp
 from cucim._gpu.dispatch import dispatch
 from cucim._gpu.geometry import coordinates
 from cucim._gpu.launch import Source, struct
+from cucim._gpu.pointwise import contiguous
 from cucim.skimage._shared.sample_types import as_float
 
 SOURCE = Source(__file__, "descriptors.cu", exact=True)

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from cucim._gpu.arrays import Array, contiguous, cp
+from cucim._gpu.arrays import Array, cp
 from cucim._gpu.dispatch import dispatch
 from cucim._gpu.dtypes import float_type
 from cucim._gpu.geometry import coordinates
-from cucim._gpu.pointwise import Operations, cast
+from cucim._gpu.pointwise import Operations, cast, contiguous
 from cucim._gpu.separable import correlate_separable
 from cucim.skimage._shared.fourier import Convolver, window
 

@@ -6,11 +6,12 @@ import numpy as np
 
 from cucim._gpu.arrays import Array, cp
 from cucim._gpu.dispatch import dispatch
+from cucim._gpu.pointwise import contiguous
 from cucim.skimage.filters._edges import sobel
 from cucim.skimage.filters._smoothing import gaussian
 from cucim.skimage.util._dtype import img_as_float32
 
-from ._corners import eigenvalues, second_differences
+from ._corners import hessian_eigenvalues
 
 
 @dispatch("image")
@@ -46,7 +47,7 @@ def multiscale_basic_features(
             if edges:
                 yield sobel(smooth)
             if texture:
-                yield from eigenvalues(second_differences(smooth))
+                yield from hessian_eigenvalues(smooth)
 
     planes = [plane for channel in channels for plane in features(img_as_float32(channel))]
-    return cp.ascontiguousarray(cp.moveaxis(cp.stack(planes), 0, -1))
+    return contiguous(cp.moveaxis(cp.stack(planes), 0, -1))

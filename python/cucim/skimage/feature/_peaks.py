@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cucim._gpu.arrays import Array, contiguous, cp, device_constant, to_host
+from cucim._gpu.arrays import Array, cp, device_constant, to_host
 from cucim._gpu.dispatch import dispatch
 from cucim._gpu.geometry import coordinates
 from cucim._gpu.iterate import until_stable
 from cucim._gpu.lattice import Footprint, share
 from cucim._gpu.launch import Kernel, Source, struct
 from cucim._gpu.order_filter import extremum
-from cucim._gpu.pointwise import cast, extremes
+from cucim._gpu.pointwise import cast, contiguous, extremes
 from cucim._gpu.rehearsal import compiled_together, download
 
 _SOURCE = Source(__file__, "peaks.cu", exact=True)
@@ -126,12 +126,7 @@ class _Search(NamedTuple):
     def packed(self) -> Array:
         """The image in C order. The search's kernels start to compile, beside all that follows."""
         image, _ = self.image, self.kernels
-        if image.flags.c_contiguous:
-            return image
-        pack = _SOURCE.kernel("pack_samples", image.dtype, image.ndim)
-        packed = cp.ndarray(image.shape, image.dtype)
-        pack.over(image.size, self.strided, packed, image.size)
-        return packed
+        return contiguous(image)
 
     @compiled_together
     def survey(self, window: Footprint | None) -> tuple[Array, Array]:

@@ -5,11 +5,11 @@ import warnings
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cucim._gpu.arrays import Array, contiguous, cp, device_constant, to_host
+from cucim._gpu.arrays import Array, cp, device_constant, to_host
 from cucim._gpu.dispatch import dispatch
 from cucim._gpu.geometry import coordinates
 from cucim._gpu.launch import Source, ceil_div
-from cucim._gpu.pointwise import extremes
+from cucim._gpu.pointwise import contiguous, extremes
 from cucim.skimage._shared.checks import require_2d
 
 _SOURCE = Source(__file__, "texture.cu", exact=True)

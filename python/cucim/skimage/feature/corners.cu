@@ -1,7 +1,115 @@
-// Measures of the structure tensor and the Hessian, each given as its upper triangle by rows.
+// The structure tensor and the Hessian, each as its upper triangle by rows, and measures of them.
 
 #include "../_shared/eigenvalues.cuh"
 #include "pointwise.cuh"
+
+// Takes the index of a pixel, and gives scipy.ndimage.sobel along each axis. Differences come
+// first, so flat parts give zero. The constant stands beside the result of each pass, as in SciPy.
+template <class T, class F, int N, bool ToUnit>
+struct Slopes {
+  const T* image;
+  Coordinates<N> shape;
+  F constant;
+  Border border;
+
+  struct Around {
+    i64 step[N][2];
+    bool is_outside[N][2];
+  };
+
+  __device__ Pixel<F, N> operator()(i64 index) const {
+    const Coordinates<N> here = unravel(index, shape);
+    Around around;
+    i64 stride = 1;
+#pragma unroll
+    for (int axis = N - 1; axis >= 0; stride *= shape[axis--]) {
+#pragma unroll
+      for (int side = 0; side < 2; ++side) {
+        const i64 at = beside(here[axis], side, shape[axis]);
+        around.is_outside[axis][side] = at < 0;
+        around.step[axis][side] = at < 0 ? 0 : (at - here[axis]) * stride;
+      }
+    }
+    Pixel<F, N> slopes;
+    fill<0>(slopes, image + index, around);
+    return slopes;
+  }
+
+  // `border_index` for a single step.
+  __device__ __forceinline__ i64 beside(i64 at, int side, i64 size) const {
+    const i64 next = side ? at + 1 : at - 1;
+    if (u64(next) < u64(size)) return next;
+    if (border == Border::constant) return -1;
+    if (border == Border::wrap) return size - 1 - at;
+    return border == Border::mirror && size > 1 ? 2 * at - next : at;
+  }
+
+  template <int Along>
+  __device__ __forceinline__ void fill(Pixel<F, N>& slopes, const T* own,
+                                       const Around& around) const {
+    slopes[Along] = pass<Along, N - 1>(own, around);
+    if constexpr (Along + 1 < N) fill<Along + 1>(slopes, own, around);
+  }
+
+  // The difference along one axis, smoothed along the others up to `Axis`.
+  template <int Along, int Axis>
+  __device__ __forceinline__ F pass(const T* own, const Around& around) const {
+    if constexpr (Axis == Along) {
+      return pass<Along, Axis - 1>(own, around);
+    } else {
+      constexpr int kAxis = Axis < 0 ? Along : Axis;
+      F sides[2];
+#pragma unroll
+      for (int side = 0; side < 2; ++side) {
+        const T* other = own + around.step[kAxis][side];
+        if constexpr (Axis < 0) {
+          sides[side] = ToUnit ? as_unit<F>(*other) : convert<F>(*other);
+        } else {
+          sides[side] = pass<Along, Axis - 1>(other, around);
+        }
+        if (around.is_outside[kAxis][side]) sides[side] = constant;
+      }
+      if constexpr (Axis < 0) {
+        return sides[1] - sides[0];
+      } else {
+        return 2 * pass<Along, Axis - 1>(own, around) + (sides[0] + sides[1]);
+      }
+    }
+  }
+};
+
+// Takes the index of a pixel, and gives np.gradient of np.gradient as an upper triangle.
+template <class F, int N, bool Reversed>
+struct SecondDifferences {
+  const F* image;
+  Coordinates<N> shape;
+
+  __device__ auto operator()(i64 index) const {
+    const Coordinates<N> here = unravel(index, shape);
+    Coordinates<N> strides;
+    strides[N - 1] = 1;
+#pragma unroll
+    for (int axis = N - 1; axis > 0; --axis) strides[axis - 1] = strides[axis] * shape[axis];
+    // Of value(steps), at a place along the axis.
+    const auto slope = [&](int axis, i64 place, auto value) {
+      const int back = place > 0, forth = place + 1 < shape[axis];
+      return (value(forth) - value(-back)) * F(back && forth ? 0.5 : 1);
+    };
+    Pixel<F, N*(N + 1) / 2> upper;
+    int entry = 0;
+#pragma unroll
+    for (int i = 0; i < N * N; ++i) {
+      if (i / N > i % N) continue;
+      const int first = Reversed ? N - 1 - i / N : i / N, second = Reversed ? N - 1 - i % N : i % N;
+      upper[entry++] = slope(second, here[second], [&](int outer) {
+        const F* line = image + index + outer * strides[second];
+        const i64 place = here[first] + (first == second ? outer : 0);
+        return slope(first, place, [&](int inner) { return line[inner * strides[first]]; });
+      });
+    }
+    return upper;
+  }
+};
 
 // The products of each two channels: the upper triangle of a vector times itself.
 struct OuterProduct {
@@ -85,25 +193,29 @@ struct KitchenRosenfeld {
 };
 
 // The Hessian's determinant from box filters of `size` pixels on an integral image, as in SURF.
-__global__ void box_hessian_determinant(const double* sums, double* out, const Coordinates<2> shape,
-                                        i64 size) {
-  const i64 index = global_thread();
-  if (index >= shape[0] * shape[1]) return;
-  const Coordinates<2> centre = unravel(index, shape);
-  const auto box = [&](i64 down, i64 across, i64 height, i64 width) {
-    const i64 top = clamp(centre[0] + down, 0ll, shape[0] - 1);
-    const i64 left = clamp(centre[1] + across, 0ll, shape[1] - 1);
-    const i64 right = clamp(left + width, 0ll, shape[1] - 1);
-    const double* upper = sums + top * shape[1];
-    const double* lower = sums + clamp(top + height, 0ll, shape[0] - 1) * shape[1];
-    return max(upper[left] + lower[right] - upper[right] - lower[left], 0.0);
-  };
-  const i64 half = (size - 1) / 2, lobe = size / 3, span = 2 * lobe - 1;
-  const double scale = 1.0 / size / size;
-  const double xy = (box(-lobe, 1, lobe, lobe) + box(1, -lobe, lobe, lobe) -
-                     box(-lobe, -lobe, lobe, lobe) - box(1, 1, lobe, lobe)) *
-                    scale;
-  const double xx = box(1 - lobe, -half, span, size) - 3 * box(1 - lobe, -lobe / 2, span, lobe);
-  const double yy = box(-half, 1 - lobe, size, span) - 3 * box(-lobe / 2, 1 - lobe, lobe, span);
-  out[index] = (xx * scale) * (yy * scale) - 0.81 * (xy * xy);
-}
+struct BoxDeterminant {
+  const double* sums;
+  Coordinates<2> shape;
+  i64 size;
+  double scale;
+
+  __device__ double operator()(i64 index) const {
+    const Coordinates<2> centre = unravel(index, shape);
+    const int last_row = shape[0] - 1, last_column = shape[1] - 1;
+    const auto box = [&](int down, int across, int height, int width) {
+      const int top = clamp(int(centre[0]) + down, 0, last_row);
+      const int left = clamp(int(centre[1]) + across, 0, last_column);
+      const int right = clamp(left + width, 0, last_column);
+      const double* upper = sums + i64(top) * (last_column + 1);
+      const double* lower = sums + i64(clamp(top + height, 0, last_row)) * (last_column + 1);
+      return max(upper[left] + lower[right] - upper[right] - lower[left], 0.0);
+    };
+    const int side = size, half = (side - 1) / 2, lobe = side / 3, span = 2 * lobe - 1;
+    const double xy = (box(-lobe, 1, lobe, lobe) + box(1, -lobe, lobe, lobe) -
+                       box(-lobe, -lobe, lobe, lobe) - box(1, 1, lobe, lobe)) *
+                      scale;
+    const double xx = box(1 - lobe, -half, span, side) - 3 * box(1 - lobe, -lobe / 2, span, lobe);
+    const double yy = box(-half, 1 - lobe, side, span) - 3 * box(-lobe / 2, 1 - lobe, lobe, span);
+    return (xx * scale) * (yy * scale) - 0.81 * (xy * xy);
+  }
+};

@@ -36,12 +36,6 @@ struct Strided {
   }
 };
 
-template <class T, int N>
-__global__ void pack_samples(const Strided<T, N> image, T* packed, i64 size) {
-  const i64 index = global_thread();
-  if (index < size) packed[index] = image[index];
-}
-
 struct Tally {
   u64 peaks, listed;
   u64 has_slope;  // some pixel is no maximum

@@ -9,7 +9,12 @@ from numpy.lib.array_utils import normalize_axis_index
 from cucim._gpu.arrays import Array, array_module, cp, is_on_gpu, to_gpu, to_host
 from cucim._gpu.dispatch import dispatch, on_either_side
 from cucim._gpu.dtypes import float_type
+from cucim._gpu.geometry import coordinates
+from cucim._gpu.pointwise import Operations, Places, contiguous
 from cucim.skimage._shared.checks import require_2d
+from cucim.skimage._shared.fourier import pairs
+
+_OPERATIONS = Operations(__file__, "kernels.cu")
 
 Response = Callable[..., Array]
 
@@ -41,14 +46,13 @@ def butterworth(
         padded = cp.pad(padded, [(margin, margin) for margin in margins], mode="edge")
     is_real = image.dtype.kind != "c"
     spectrum = (cp.fft.rfftn if is_real else cp.fft.fftn)(padded, axes=axes)
-    squares: Array = 0
-    for axis in axes:
-        ratios = np.fft.fftfreq(padded.shape[axis])[: spectrum.shape[axis]] / cutoff_frequency_ratio
-        along = ratios.reshape(-1, *[1] * (image.ndim - axis - 1))
-        squares = squares + cp.asarray(along**2, padded.real.dtype)
-    steepness = squares**order
-    gain = (steepness if high_pass else 1) / (1 + steepness)
-    spectrum *= gain if squared_butterworth else cp.sqrt(gain)
+    steps = np.divide(1 / np.array(padded.shape), cutoff_frequency_ratio)
+    steps[[axis == skipped for axis in range(image.ndim)]] = 0
+    spectrum, real = contiguous(spectrum), spectrum.real.dtype
+    geometry = coordinates(spectrum.shape), coordinates(padded.shape), steps
+    fields = *geometry, real.type(order), bool(high_pass), bool(squared_butterworth)
+    gain = _OPERATIONS("Butterworth", real, image.ndim, fields=fields)
+    gain.update(pairs(spectrum), Places(spectrum.shape))
     sizes = [padded.shape[axis] for axis in axes]
     filtered = (cp.fft.irfftn if is_real else cp.fft.ifftn)(spectrum, s=sizes, axes=axes)
     kept = zip(margins, image.shape, strict=True)

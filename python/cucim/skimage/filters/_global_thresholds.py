@@ -1,8 +1,9 @@
 """One threshold for a whole image.
 
-Pixels are counted on the GPU. Choosing among a histogram's bins is mostly left to the host.
+Pixels are counted on the GPU. The choice among the bins is left to the host where it is quick.
 """
 
+import functools
 import math
 import operator
 import warnings
@@ -12,15 +13,26 @@ from typing import Any
 import numpy as np
 from skimage.filters import thresholding
 
-from cucim._gpu.arrays import Array, cp, is_current, is_on_gpu, to_gpu, to_host
+from cucim._gpu.arrays import Array, cp, device_constant, is_on_gpu, to_gpu, to_host
 from cucim._gpu.dispatch import dispatch, on_either_side
 from cucim._gpu.dtypes import FLOAT64, intensity_range, reference_float_type
-from cucim._gpu.pointwise import Operations, count_values, extremes, total
+from cucim._gpu.launch import struct
+from cucim._gpu.pointwise import (
+    Channels,
+    Operations,
+    Places,
+    contiguous,
+    count_values,
+    extremes,
+    mean,
+)
 from cucim._gpu.rehearsal import compiled_together
 from cucim.skimage.exposure._histogram import host_histogram
 
-_OPERATIONS = Operations(__file__, "thresholds.cu")
-_BYTE_VALUES = _OPERATIONS.source.constant("kByteValues")
+_OPERATIONS = Operations(__file__, "thresholds.cu", exact=True)
+_THREADS = _OPERATIONS.source.constant("kPointwiseThreads")
+_CRITERIA = {"threshold_otsu": "Otsu", "threshold_isodata": "Isodata"}
+_MOST_PARTITIONS = 2**40
 _MOST_LI_STEPS = 10_000
 
 
@@ -32,12 +44,59 @@ def _by_histogram(name: str, image: Array | None, nbins: int, hist: Any, **optio
         return select(image, nbins=nbins, hist=hist, **options)
     if hist is None:
         image = to_gpu(image)
+        if name in _CRITERIA and image.dtype.char in "bBhH" and not options.get("return_all"):
+            answer = _choose_split(image, _CRITERIA[name])
+            if answer.get()[1]:
+                return answer[0]
         if not (hist := _histogram_unless_blank(image, nbins)):  # each method has its own answer
             sample = image[(slice(1),) * image.ndim].get().ravel()
             return cp.asarray(select(sample, nbins=nbins, **options))
         if name == "threshold_multiotsu":
             hist = hist[0] / hist[0].sum(), hist[1]
+            if np.count_nonzero(hist[0]) > options["classes"] > 1:
+                return cp.asarray(hist[1][_best_partition(hist[0], options["classes"] - 1)])
     return cp.asarray(select(hist=to_host(hist), **options))
+
+
+@compiled_together
+def _choose_split(image: Array, criterion: str) -> Array:
+    """The threshold, and whether there is one."""
+    values = 256**image.itemsize
+    counts = count_values(image, intensity_range(image.dtype)[0], values)
+    sizes, answer = cp.ndarray(2 * values, np.float32), cp.ndarray(2, np.int64)
+    choose = _OPERATIONS.source.kernel("choose_split", image.dtype, criterion)
+    choose(1, _THREADS, counts, sizes, answer)
+    return answer
+
+
+def _best_partition(shares: np.ndarray, cuts: int) -> np.ndarray:
+    """The last bin of each class but the last. Every partition is tried, as in scikit-image."""
+    count, slack = math.comb(len(shares) - 1, cuts), len(shares) - 1 - cuts
+    if count > _MOST_PARTITIONS:
+        raise ValueError(
+            f"{len(shares)} bins make {cuts + 1} classes in {count:.1e} ways, and the limit is "
+            f"{_MOST_PARTITIONS:.1e}: use fewer classes, or a float image with fewer bins"
+        )
+    terms = np.zeros((len(shares) + 1, 2), np.float32)
+    terms[1:] = shares[:, None]
+    terms[2:, 1] *= np.arange(1, len(shares), dtype=np.float32)
+    sums, binomials = cp.asarray(terms.cumsum(axis=0)), device_constant(_binomials(cuts, slack))
+    return _search_partitions(struct(binomials, count, slack), sums, count, cuts).get()
+
+
+@compiled_together
+def _search_partitions(partitions: np.ndarray, sums: Array, count: int, cuts: int) -> Array:
+    best = _OPERATIONS("BetweenClasses", cuts, fields=(partitions, sums)).best(Places((count,)))
+    cuts_of = _OPERATIONS("CutsOf", cuts, fields=(partitions,))
+    return cuts_of.map(Channels(best), dtype=np.int32, channels=cuts)
+
+
+@functools.lru_cache(maxsize=8)
+def _binomials(cuts: int, slack: int) -> np.ndarray:
+    rows = [np.arange(slack + 1)]
+    while len(rows) < cuts:
+        rows.insert(0, rows[0].cumsum())
+    return np.array(rows)
 
 
 def _histogram_unless_blank(image: Array, nbins: int) -> tuple[np.ndarray, np.ndarray] | None:
@@ -64,20 +123,7 @@ def threshold_otsu(image: Array | None = None, nbins: int = 256, *, hist: Any = 
     Here and in the other methods, `hist` (counts, or counts and centres) may replace the image.
     """
     _warn_if_colour(image)
-    if hist is None and image is not None and is_current(image) and image.dtype.char in "bB":
-        answer = _split_bytes(image)
-        if answer.get()[1]:
-            return answer[0]
     return _by_histogram("threshold_otsu", image, nbins, hist)
-
-
-@compiled_together
-def _split_bytes(image: Array) -> Array:
-    """Otsu's threshold, and whether there is one."""
-    counts = count_values(image, intensity_range(image.dtype)[0], _BYTE_VALUES)
-    answer = cp.ndarray(2, np.int64)
-    _OPERATIONS.source.kernel("split_bytes", image.dtype)(1, _BYTE_VALUES, counts, answer)
-    return answer
 
 
 @on_either_side
@@ -114,7 +160,7 @@ def threshold_minimum(
 @dispatch("image", keeps_double=True)
 def threshold_mean(image: Array) -> Array:
     """The mean intensity."""
-    return (total(image) / image.size).astype(image.dtype if image.dtype.kind == "f" else FLOAT64)
+    return mean(image, image.dtype if image.dtype.kind == "f" else FLOAT64)
 
 
 def _triangle_on_host(image: np.ndarray, **options: Any) -> Any:
@@ -128,11 +174,11 @@ def threshold_triangle(image: Array, nbins: int = 256) -> Array:
     if not (histogram := _histogram_unless_blank(image, nbins)):
         return image[(0,) * image.ndim].copy()
     counts, centers = histogram
-    first, last = np.flatnonzero(counts)[[0, -1]]
     peak = counts.argmax()
-    tail = np.arange(last, peak, -1) if peak - first < last - peak else np.arange(first, peak)
-    depths = counts[peak] * np.arange(tail.size) - tail.size * counts[tail]
-    return cp.asarray(centers[tail[depths.argmax()]])
+    tail = slice(None, peak, -1) if 2 * peak < len(counts) - 1 else slice(peak)
+    depths = counts[tail] * -len(counts[tail])
+    depths += np.arange(0, len(depths) * counts[peak], counts[peak])
+    return cp.asarray(centers[tail][depths.argmax()])
 
 
 @dispatch("image", keeps_double=True)
@@ -149,7 +195,9 @@ def threshold_li(
     their minimum, and ends when a step is within `tolerance`.
     """
     is_float = image.dtype.kind == "f"
-    values = image[cp.isfinite(image)] if is_float else image.ravel()
+    values = contiguous(image).reshape(-1)
+    if is_float and values.size and not np.isfinite(extremes(values).get()).all():
+        values = values[cp.isfinite(values)]
     if values.size == 0:
         infinities = cp.unique(image[~cp.isnan(image)])
         return (

@@ -1,5 +1,6 @@
 """Filters with weights of any shape: Gabor's, the caller's own, and windows."""
 
+import functools
 import warnings
 from typing import Any
 
@@ -8,11 +9,13 @@ import skimage.filters
 from numpy.typing import DTypeLike
 
 from cucim._gpu.arrays import Array, to_default_device, to_host
+from cucim._gpu.correlate import correlate
 from cucim._gpu.dispatch import dispatch
-from cucim._gpu.dtypes import float_type
-from cucim._gpu.stencil import correlate
+from cucim._gpu.dtypes import float_type, reference_float_type
+from cucim._gpu.pointwise import Operations, contiguous
 from cucim.skimage._shared.checks import require_2d
 
+_OPERATIONS = Operations(__file__, "kernels.cu")
 _PADDING_NAMES = {"edge": "nearest", "symmetric": "reflect"}
 
 
@@ -57,15 +60,18 @@ def gabor(
     cval: float = 0,
 ) -> tuple[Array, Array]:
     """The real and imaginary response to `gabor_kernel`. Integer images keep their type."""
-    real = float_type(require_2d(image).dtype)
+    real = reference_float_type(require_2d(image).dtype)
     shape = frequency, theta, bandwidth, sigma_x, sigma_y, n_stds, offset
+    waves = _mirrored_waves(*(None if one is None else float(one) for one in shape), real=real)
+    dtype, image = real if image.dtype.kind == "f" else image.dtype, contiguous(image)
+    finish = _OPERATIONS("JustTheSum" if image.dtype.kind == "f" else "Truncated")
+    return tuple(correlate(image, part, mode, cval, dtype, finish=finish) for part in waves)
+
+
+@functools.lru_cache(maxsize=64)
+def _mirrored_waves(*shape: float | None, real: np.dtype) -> tuple[np.ndarray, np.ndarray]:
     weights = skimage.filters.gabor_kernel(*shape, np.promote_types(real, np.complex64))[::-1, ::-1]
-
-    def response(part: np.ndarray) -> Array:
-        result = correlate(image, part, mode, cval, real)
-        return result if image.dtype.kind == "f" else result.astype(np.int64).astype(image.dtype)
-
-    return response(weights.real), response(weights.imag)
+    return weights.real.astype(float), weights.imag.astype(float)
 
 
 @dispatch("image")
@@ -77,7 +83,7 @@ def correlate_sparse(image: Array, kernel: Array, mode: str = "reflect") -> Arra
     if mode == "valid":
         sides = zip(image.shape, weights.shape, strict=True)
         kept = tuple(slice(side // 2, max(size - (side - 1) // 2, 0)) for size, side in sides)
-        return correlate(image, weights, "nearest", 0, real)[kept].copy()
+        return contiguous(correlate(image, weights, "nearest", 0, real)[kept])
     if any(side % 2 == 0 for side in weights.shape):
         raise ValueError(f"the kernel's sides must be odd, not {weights.shape}")
     return correlate(image, weights, _PADDING_NAMES.get(mode, mode), 0, real)

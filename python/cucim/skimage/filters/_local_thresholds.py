@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from cucim._gpu.arrays import Array, cp, to_gpu
+from cucim._gpu.arrays import Array, to_gpu
 from cucim._gpu.dispatch import dispatch
-from cucim._gpu.dtypes import float_type, intensity_range
+from cucim._gpu.dtypes import float_type, intensity_range, reference_float_type
+from cucim._gpu.label import keep_components
 from cucim._gpu.pointwise import Operations
 from cucim._gpu.separable import correlate_separable
 from cucim._gpu.windows import map_boxes
-from cucim.skimage import filters, measure
+from cucim.skimage import filters
 from cucim.skimage._shared.sample_types import as_float
 
 from ._smoothing import gaussian
@@ -79,12 +80,7 @@ def threshold_sauvola(
 def apply_hysteresis_threshold(image: Array, low: Any, high: Any) -> Array:
     """The regions above `low` that somewhere rise above `high`."""
     is_strong = image > _operand(high)
-    regions, count = measure.label(
-        is_strong | (image > _operand(low)), return_num=True, connectivity=1
-    )
-    is_kept = cp.zeros(int(count) + 1, bool)
-    is_kept[regions[is_strong]] = True
-    return is_kept[regions]
+    return keep_components(is_strong | (image > _operand(low)), 1, markers=is_strong)
 
 
 def _operand(value: Any) -> Any:
@@ -100,7 +96,8 @@ def _odd_sides(window: Window, ndim: int) -> tuple[int, ...]:
 
 def _by_mean_and_deviation(image: Array, window_size: Window, *coefficients: float) -> Array:
     window, real = _odd_sides(window_size, image.ndim), float_type(image.dtype)
-    fields = (np.array([math.prod(window), *coefficients], real),)
-    prepare = _OPERATIONS("ValueAndSquare", real)
-    finish = _OPERATIONS("LocalThreshold", real, fields=fields)
+    precise = reference_float_type(image.dtype)
+    fields = (np.array([math.prod(window), *coefficients], precise),)
+    prepare = _OPERATIONS("ValueAndSquare", precise)
+    finish = _OPERATIONS("LocalThreshold", precise, fields=fields)
     return map_boxes(prepare, image, window, "mirror", finish, terms=2, dtype=real)

@@ -67,8 +67,8 @@ def _median(
         raise TypeError("complex numbers have no median")
     samples = image.view(np.uint8) if image.dtype == bool else image
     cval = cval if mode in ("constant", "grid-constant") else 0
-    histogram = algorithm != "sorting" and has_histogram(samples, window)
-    if not (histogram and algorithm == "histogram") and order_filter.has_network(samples, window):
+    histogram = {"histogram": has_histogram(samples, window), "sorting": False}.get(algorithm)
+    if not histogram and order_filter.has_network(samples, window):
         result = order_filter.network_median(samples, window, mode, cval)
     else:
         statistic, dtype = Statistic("Median"), samples.dtype

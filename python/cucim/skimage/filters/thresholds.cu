@@ -2,37 +2,132 @@
 
 #include "pointwise.cuh"
 
-constexpr int kByteValues = 256;
+// A split of a histogram after one of its values. The classes' sizes are floats, as in
+// scikit-image.
+struct Split {
+  double value;
+  float below, above;
+  double mean_below, mean_above;
+};
 
-// Otsu's threshold (IEEE SMC 9(1), 1979) from the counts of all values of a byte, and then whether
-// there is one: an image of one value has none. A thread weighs the split after its own value. The
-// classes' sizes are added up in single precision and from the outside in, as scikit-image's are.
-template <class Byte>
-__global__ void __launch_bounds__(kByteValues) split_bytes(const i64* counts, i64* answer) {
-  __shared__ float sizes[kByteValues];
-  __shared__ u64 widest;
-  __shared__ int chosen;
-  const int own = threadIdx.x, value = own + lowest<Byte>();
-  const float size = sizes[own] = float(counts[own]);
-  if (own == 0) widest = 0, chosen = kByteValues;
-  const double moment = double(size) * value;
-  const PrefixSum<double> moments = block_prefix_sum<kByteValues>(moment);
-  float below = 0, above = 0;
-#pragma unroll 16
-  for (int low = 0, high = kByteValues - 1; low < kByteValues; ++low, --high) {
-    below += low <= own ? sizes[low] : 0;
-    above += high > own ? sizes[high] : 0;
+// IEEE SMC 9(1), 1979.
+struct Otsu {
+  static constexpr bool kCountsDownwards = true;
+  static __device__ double score(Split split) {
+    const double gap = split.mean_below - split.mean_above;
+    return split.below * split.above * (gap * gap);
   }
-  const bool splits = below > 0 && above > 0;
-  const double gap =
-      (moments.before + moment) / below - (moments.total - moments.before - moment) / above;
-  const u64 variance = __double_as_longlong(below * above * (gap * gap));  // sorts as its bits do
-  if (splits) atomicMax(&widest, variance);
+};
+
+struct Isodata {
+  static constexpr bool kCountsDownwards = false;
+  static __device__ double score(Split split) {
+    const double lead = (split.mean_below + split.mean_above) / 2 - split.value;
+    return lead >= 0 && lead < 1 ? 1 : -infinity();
+  }
+};
+
+// The best split, from the counts of all values of a small integer type, and then whether there is
+// one. A thread weighs a run of values. `sizes` has room for two floats for each value.
+template <class T, class Criterion>
+__global__ void __launch_bounds__(kPointwiseThreads)
+    choose_split(const i64* __restrict__ counts, float* sizes, i64* answer) {
+  constexpr int kValues = 1 << 8 * sizeof(T), kRun = kValues / kPointwiseThreads;
+  const int first = threadIdx.x * kRun;
+  i64 size = 0;
+  double moment = 0;
+#pragma unroll 8
+  for (int i = first; i < first + kRun; ++i) {
+    size += counts[i], moment += double(float(counts[i])) * (i + lowest<T>());
+  }
+  const PrefixSum<i64> pixels = block_prefix_sum<kPointwiseThreads>(size);
+  const PrefixSum<double> moments = block_prefix_sum<kPointwiseThreads>(moment);
+
+  // Past this many pixels a float rounds, and then sums must be formed in scikit-image's order.
+  const bool rounds = pixels.total > 1 << 24;
+  if (rounds && threadIdx.x % 128 == 0) {
+    const int flip = threadIdx.x ? kValues - 1 : 0;
+    float* running = sizes + (threadIdx.x ? kValues : 0);
+    float sum = 0;
+#pragma unroll 16
+    for (int i = 0; i < kValues; ++i) running[i ^ flip] = sum += float(counts[i ^ flip]);
+  }
   __syncthreads();
-  if (splits && variance == widest) atomicMin(&chosen, own);
-  __syncthreads();
-  if (own == 0) answer[0] = chosen + lowest<Byte>(), answer[1] = chosen < kByteValues;
+
+  Accumulator<FirstBest, Best, 1> share;
+  size = pixels.before, moment = moments.before;
+#pragma unroll 4
+  for (int i = first; i < first + kRun; ++i) {
+    const int value = i + lowest<T>();
+    size += counts[i], moment += double(float(counts[i])) * value;
+    if (size == 0 || size == pixels.total) continue;
+    const float below = rounds ? sizes[i] : float(size);
+    float above = float(pixels.total - size);
+    if (rounds) {
+      above = Criterion::kCountsDownwards ? sizes[kValues + i + 1] : sizes[kValues - 1] - below;
+    }
+    const Split split = {double(value), below, above, moment / below,
+                         (moments.total - moment) / above};
+    share.add(Best{Criterion::score(split), value});
+  }
+  __shared__ Best best;
+  share.store_block_result(&best);
+  if (threadIdx.x == 0) answer[0] = best.place, answer[1] = best.score >= 0;
 }
+
+// Every way to make `Cuts` cuts in a histogram, numbered in lexicographic order.
+template <int Cuts>
+struct Partitions {
+  const i64* binomials;  // for each cut, how many ways the rest have, by how far it may still move
+  i64 count, slack;
+
+  // The last bin of each class but the last.
+  __device__ Pixel<int, Cuts> operator[](i64 number) const {
+    Pixel<int, Cuts> cuts;
+    i64 later = count - 1 - number;
+    int room = slack;
+#pragma unroll
+    for (int cut = 0; cut < Cuts; ++cut) {
+      const i64* ways = binomials + cut * (slack + 1);
+      int low = cut == Cuts - 1 ? int(later) : 0;
+      for (int step = 0; step < 32 && cut < Cuts - 1 && low < room; ++step) {
+        const int middle = (low + room + 1) / 2;
+        ways[middle] <= later ? low = middle : room = middle - 1;
+      }
+      later -= ways[room = low];
+      cuts[cut] = cut + slack - room;
+    }
+    return cuts;
+  }
+};
+
+// The variance between the classes of a partition (Liao, Chen and Chung, 2001). Its rounding is
+// scikit-image's, since that decides among the many partitions that are nearly as good.
+template <int Cuts>
+struct BetweenClasses {
+  Partitions<Cuts> partitions;
+  const Wide<float, 2>* sums;  // of the shares and their moments, before each bin and after all
+
+  __device__ float of_class(int first, int last) const {
+    const Wide<float, 2> before = sums[first], after = sums[last + 1];
+    const float share = after[0] - before[0], moment = after[1] - before[1];
+    return share > 0 && last > 0 ? moment * moment / share : 0;
+  }
+
+  __device__ Best operator()(i64 number) const {
+    const Pixel<int, Cuts> cuts = partitions[number];
+    float variance = of_class(0, cuts[0]) + of_class(cuts[Cuts - 1] + 1, Cuts + partitions.slack);
+#pragma unroll
+    for (int cut = 1; cut < Cuts; ++cut) variance += of_class(cuts[cut - 1] + 1, cuts[cut]);
+    return {variance, number};
+  }
+};
+
+template <int Cuts>
+struct CutsOf {
+  Partitions<Cuts> partitions;
+  __device__ Pixel<int, Cuts> operator()(Pixel<i64, 2> best) const { return partitions[best[1]]; }
+};
 
 // The number and the sum of the finite values up to a threshold, and of those above it. Values
 // are measured from `origin`.

@@ -2,11 +2,11 @@ import itertools
 
 import numpy as np
 
-from cucim._gpu.arrays import Array, contiguous, cp
+from cucim._gpu.arrays import Array, cp
 from cucim._gpu.dispatch import dispatch
 from cucim._gpu.lattice import share
 from cucim._gpu.launch import Source, struct, template
-from cucim._gpu.pointwise import extremes
+from cucim._gpu.pointwise import contiguous, extremes
 from cucim._gpu.scan import Scan, scan_kernels
 
 _SOURCE = Source(__file__, "contours.cu", exact=True)

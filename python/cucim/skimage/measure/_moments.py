@@ -1,25 +1,95 @@
+import functools
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from cucim._gpu.arrays import Array, cp, is_on_gpu, to_gpu, to_host
+from cucim._gpu.arrays import Array, cp, device_constant, is_on_gpu, to_gpu, to_host
 from cucim._gpu.dispatch import dispatch, on_either_side, scikit_image_twin
 from cucim._gpu.dtypes import float_type
+from cucim._gpu.geometry import coordinates
+from cucim._gpu.launch import ceil_div, struct
+from cucim._gpu.pointwise import Channels, Operation, Operations, Places, contiguous, divide_by
 from cucim._gpu.precision import is_single
+from cucim._gpu.rehearsal import compiled_together
 
 Spacing = Sequence[float] | None
 
+_OPERATIONS = Operations(__file__, "moments.cu")
+_AS_THEY_ARE = _OPERATIONS("Identity")
+_LANES = _OPERATIONS.source.constant("kLanes")
+_STRETCH = _OPERATIONS.source.constant("kPixelsPerStretch")
+_MOST_TERMS = 64  # that a thread's registers hold; higher orders go to matrix products
 
-def _about(image: Array, center: Any, order: int, spacing: Spacing) -> Array:
-    """The moments in double precision. Each axis in turn gives way to one of powers, at the end."""
+
+def _per_axis(values: Any, default: float, ndim: int) -> np.ndarray:
+    return np.full(ndim, default if values is None else to_host(values), float)
+
+
+def _centre(center: Any, ndim: int) -> np.ndarray:
+    """A `Centre`. One that we found stays on the GPU, and the caller keeps it alive."""
+    is_found = is_on_gpu(center) and center.shape == (ndim,) and center.dtype == np.float64
+    if is_found and center.flags.c_contiguous:
+        return struct(center, np.zeros(ndim))
+    return struct(None, _per_axis(center, 0, ndim))
+
+
+def _summarise(
+    image: Array,
+    center: Any,
+    order: int,
+    spacing: Spacing,
+    finish: Operation,
+    shape: tuple[int, ...],
+    dtype: DTypeLike,
+) -> Array:
+    """What `finish` makes of the moments about `center`."""
+    image, ndim, width = contiguous(image), image.ndim, image.shape[-1]
+    stretches = *image.shape[:-1], ceil_div(width, _LANES * _STRETCH) * _LANES
+    geometry = coordinates(stretches), width, _per_axis(spacing, 1, ndim), _centre(center, ndim)
+    terms = _OPERATIONS("StretchMoments", image.dtype, ndim, order, fields=(image, *geometry))
+    return terms.summarise(
+        Places(stretches), terms=(order + 1) ** ndim, finish=finish, shape=shape, dtype=dtype
+    )
+
+
+def _fits_registers(order: int, ndim: int) -> bool:
+    if order < 0:
+        raise ValueError(f"the order must not be negative, as {order} is")
+    return (order + 1) ** ndim <= _MOST_TERMS
+
+
+def _about(image: Array, center: Any, order: int, spacing: Spacing, dtype: DTypeLike) -> Array:
+    ndim = image.ndim
+    if _fits_registers(order, ndim):
+        return _summarise(image, center, order, spacing, _AS_THEY_ARE, (order + 1,) * ndim, dtype)
     sums = image.astype(np.float64, copy=False)
-    center = np.broadcast_to(np.asarray(to_host(center), float), image.ndim)
-    scales = np.broadcast_to(1 if spacing is None else to_host(spacing), image.ndim)
-    for size, middle, scale in zip(image.shape, center, scales, strict=True):
+    axes = zip(image.shape, _per_axis(center, 0, ndim), _per_axis(spacing, 1, ndim), strict=True)
+    for size, middle, scale in axes:  # each gives way to one of powers, at the end
         powers = np.vander(np.arange(size) * scale - middle, order + 1, increasing=True)
         sums = cp.tensordot(sums, cp.asarray(powers), axes=(0, 0))
-    return sums
+    return sums.astype(dtype)
+
+
+def _centroid(image: Array, spacing: Spacing, dtype: DTypeLike = np.float64) -> Array:
+    finish = _OPERATIONS("Centroid", image.ndim)
+    return _summarise(image, None, 1, spacing, finish, (image.ndim,), dtype)
+
+
+@compiled_together
+def _summarise_central(
+    image: Array, order: int, spacing: Spacing, finish: Operation, shape: tuple[int, ...]
+) -> Array:
+    dtype, image = float_type(image.dtype), contiguous(image)
+    return _summarise(image, _centroid(image, spacing), order, spacing, finish, shape, dtype)
+
+
+@functools.lru_cache(maxsize=16)
+def _orders(shape: tuple[int, ...], ndim: int, highest_power: int) -> np.ndarray:
+    """Of the moments on the first `ndim` axes; -1 where a power is too high."""
+    powers = np.indices(shape[:ndim] + (1,) * (len(shape) - ndim))
+    return np.where(powers.max(axis=0) > highest_power, -1, powers.sum(axis=0))
 
 
 def centre_of_mass(moments: Array, ndim: int) -> Array:
@@ -30,29 +100,23 @@ def centre_of_mass(moments: Array, ndim: int) -> Array:
     )
 
 
-def scale_free(mu: Array, ndim: int, pixel_size: float) -> Array:
+def scale_free(mu: Array, ndim: int, pixel_size: float, order: int = 3) -> Array:
     """Normalised moments, from central ones on the first `ndim` axes."""
-    orders = np.indices(mu.shape[:ndim]).sum(axis=0)
-    orders = orders.reshape(orders.shape + (1,) * (mu.ndim - ndim))
-    units = np.where(orders < 2, np.nan, float(pixel_size) ** orders)
-    return mu / cp.asarray(units) / mu[(0,) * ndim] ** cp.asarray(orders / ndim + 1)
+    orders = device_constant(_orders(mu.shape, ndim, order))
+    normalise = _OPERATIONS("ScaleFree", fields=(float(ndim), float(pixel_size)))
+    return normalise.map(mu, orders, mu[(0,) * ndim], dtype=mu.dtype)
 
 
-def hu_invariants(nu: Array) -> Array:
-    """From normalised moments on the first two axes, by way of the complex moments."""
-    second = nu[2, 0] - nu[0, 2] + 2j * nu[1, 1]
-    third = nu[3, 0] - 3 * nu[1, 2] + 1j * (3 * nu[2, 1] - nu[0, 3])
-    mixed = nu[3, 0] + nu[1, 2] + 1j * (nu[2, 1] + nu[0, 3])
-    twice = (mixed * mixed).conj()
-    skew = third * twice * mixed.conj()
-    sizes = [abs(moment) ** 2 for moment in (second, third, mixed)]
-    return cp.stack([nu[2, 0] + nu[0, 2], *sizes, skew.real, (second * twice).real, skew.imag])
+def hu_invariants(nu: Array, dtype: DTypeLike = np.float64) -> Array:
+    """From normalised moments on the first two axes."""
+    moments = Channels(nu[:4, :4].reshape(16, *nu.shape[2:]), 0)
+    return _OPERATIONS("HuInvariants").map(moments, dtype=dtype, channels=7, axis=0)
 
 
 @dispatch("image")
 def moments(image: Array, order: int = 3, *, spacing: Spacing = None) -> Array:
     """The moments about the first pixel, of powers 0 to `order` along each axis."""
-    return _about(image, 0, order, spacing).astype(float_type(image.dtype))
+    return _about(image, None, order, spacing, float_type(image.dtype))
 
 
 @dispatch("image")
@@ -60,13 +124,15 @@ def moments_central(
     image: Array, center: Any = None, order: int = 3, *, spacing: Spacing = None, **kwargs: Any
 ) -> Array:
     """The moments about `center`. About the centroid, the default, those past `order` are 0."""
+    ndim, dtype, spacing = image.ndim, float_type(image.dtype), to_host(spacing)
     if center is not None:
-        return _about(image, center, order, spacing).astype(float_type(image.dtype))
-    mu = _about(image, centre_of_mass(_about(image, 0, 1, spacing), image.ndim), order, spacing)
-    orders = np.indices(mu.shape).sum(axis=0)
-    return cp.where(cp.asarray((orders > order) | (orders == 1)), 0, mu).astype(
-        float_type(image.dtype)
-    )
+        return _about(image, to_host(center), order, spacing, dtype)
+    if _fits_registers(order, ndim):
+        finish = _OPERATIONS("AboutCentroid", ndim, order)
+        return _summarise_central(image, order, spacing, finish, (order + 1,) * ndim)
+    mu = _about(image, _centroid(image, spacing), order, spacing, dtype)
+    orders = _orders(mu.shape, ndim, order)
+    return cp.where(cp.asarray((orders > order) | (orders == 1)), mu.dtype.type(0), mu)
 
 
 @on_either_side
@@ -88,13 +154,25 @@ def moments_coords_central(coords: Any, center: Any = None, order: int = 3) -> A
             f"the points must fill an array of 2 axes, not one of shape {points.shape}"
         )
     dtype = float_type(points.dtype) if is_single() or np.isscalar(center) else np.float64
-    points = points.astype(np.float64)
-    points -= points.mean(axis=0) if center is None else to_gpu(np.array(to_host(center), float))
-    products = cp.ones((len(points), 1))
+    ndim, center = points.shape[1], to_host(center)
+    if center is None:
+        mean = divide_by(len(points))
+        center = _AS_THEY_ARE.summarise(Channels(points), terms=ndim, finish=mean, shape=ndim)
+    shape = (order + 1,) * ndim
+    if _fits_registers(order, ndim):
+        terms = _OPERATIONS("PointMoments", ndim, order, fields=(_centre(center, ndim),))
+        return terms.summarise(
+            Channels(points),
+            terms=(order + 1) ** ndim,
+            finish=_AS_THEY_ARE,
+            shape=shape,
+            dtype=dtype,
+        )
+    points, products = points - to_gpu(_per_axis(center, 0, ndim)), cp.ones((len(points), 1))
     for axis in range(points.shape[1]):
         powers = points[:, axis, None, None] ** cp.arange(order + 1)
         products = (products[:, :, None] * powers).reshape(len(points), -1)
-    return products.sum(axis=0).reshape((order + 1,) * points.shape[1]).astype(dtype)
+    return products.sum(axis=0).reshape(shape).astype(dtype)
 
 
 @dispatch("mu")
@@ -102,9 +180,7 @@ def moments_normalized(mu: Array, order: int = 3, spacing: Spacing = None) -> Ar
     """Central moments made independent of size. Those of orders 0 and 1 are NaN."""
     if min(mu.shape) <= order:
         raise ValueError(f"moments of shape {mu.shape} do not reach order {order}")
-    nu, wanted = cp.zeros_like(mu), (slice(order + 1),) * mu.ndim
-    nu[wanted] = scale_free(mu[wanted], mu.ndim, 1 if spacing is None else min(to_host(spacing)))
-    return nu
+    return scale_free(mu, mu.ndim, 1 if spacing is None else min(to_host(spacing)), order)
 
 
 @dispatch("nu", keeps_double=True)
@@ -112,23 +188,24 @@ def moments_hu(nu: Array) -> Array:
     """Hu's seven invariants of a flat image, from its normalised moments up to order 3."""
     if nu.ndim != 2 or min(nu.shape) < 4:
         raise ValueError(f"the moments must have at least the shape (4, 4), not {nu.shape}")
-    invariants = hu_invariants(nu.astype(np.float64))
-    return invariants.astype(np.float32) if nu.dtype == np.float32 else invariants
+    return hu_invariants(nu, np.float32 if nu.dtype == np.float32 else np.float64)
 
 
 @dispatch("image")
 def centroid(image: Array, *, spacing: Spacing = None) -> Array:
     """The mean position, with the pixels' values as weights."""
-    return centre_of_mass(_about(image, 0, 1, spacing), image.ndim).astype(float_type(image.dtype))
+    return _centroid(image, spacing, float_type(image.dtype))
 
 
 @dispatch("image")
 def inertia_tensor(image: Array, mu: Array | None = None, *, spacing: Spacing = None) -> Array:
     """The tensor of inertia for each unit of mass, from the central moments `mu` if given."""
-    mu = np.asarray(to_host(moments_central(image, order=2, spacing=spacing) if mu is None else mu))
-    units = np.eye(image.ndim, dtype=int)
-    covariance = mu[tuple(units[:, None] + units[:, :, None])] / mu.flat[0]
-    return cp.asarray(np.eye(image.ndim, dtype=mu.dtype) * covariance.trace() - covariance)
+    ndim, inertia = image.ndim, _OPERATIONS("Inertia", image.ndim)
+    if mu is None and _fits_registers(2, ndim):
+        return _summarise_central(image, 2, to_host(spacing), inertia, (ndim, ndim))
+    mu = moments_central(image, order=2, spacing=spacing) if mu is None else to_gpu(mu)
+    terms = Channels(mu[(slice(3),) * ndim].reshape(3**ndim))
+    return inertia.map(terms, dtype=mu.dtype, channels=ndim**2).reshape(ndim, ndim)
 
 
 @dispatch("image")

@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from cucim._gpu.arrays import Array, contiguous, cp, to_gpu, to_host
+from cucim._gpu.arrays import Array, cp, to_gpu, to_host
 from cucim._gpu.launch import cached_template
+from cucim._gpu.pointwise import contiguous
 from cucim._gpu.regions import Regions, shape_rows
 
 from ._crops import Crops
@@ -235,15 +236,15 @@ class Properties:
 
     @cached_property
     def euler_number(self) -> Column:
-        return self._regions.euler_number(corners_connect=True)
+        return self._regions.sum_of_patterns("Euler", True).astype(np.int64)
 
     @cached_property
     def perimeter(self) -> Column:
-        return self._side() * self._regions.perimeter(corners_touch=False)
+        return self._side() * self._regions.sum_of_patterns("Perimeter", False)
 
     @cached_property
     def perimeter_crofton(self) -> Column:
-        return self._side() * self._regions.crofton_perimeter(with_diagonals=True)
+        return self._side() * self._regions.sum_of_patterns("Crofton", True)
 
     def _side(self) -> float:
         if len(set(self._spacing)) > 1:

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from cucim._gpu.arrays import Array, contiguous, cp, is_on_gpu, to_host
+from cucim._gpu.arrays import Array, cp, is_on_gpu, to_host
 from cucim._gpu.dispatch import dispatch
+from cucim._gpu.pointwise import contiguous
 
 from ._properties import Column, Properties, current_name
 

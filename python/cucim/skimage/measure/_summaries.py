@@ -6,14 +6,23 @@ from typing import Any
 import numpy as np
 
 from cucim._gpu.arrays import Array, cp, to_gpu, to_host
+from cucim._gpu.blocks import reduce_blocks
 from cucim._gpu.dispatch import dispatch
 from cucim._gpu.dtypes import float_type
-from cucim._gpu.pointwise import cast
+from cucim._gpu.levels import Levels, counted_range
+from cucim._gpu.pointwise import Operations, cast, count_values, divide_by
 from cucim._gpu.separable import correlate_separable
 from cucim._gpu.warp import Map, warp
 from cucim.skimage import color, filters, util
 
 Reduction = Callable[..., Any]
+_STATISTICS = {
+    "mean": "Mean",
+    "sum": "Sum",
+    **dict.fromkeys(("max", "amax"), "Greatest"),
+    **dict.fromkeys(("min", "amin"), "Least"),
+}
+_OPERATIONS = Operations(__file__, "summaries.cu")
 _SCIPY_MODES = {"constant": "grid-constant", "wrap": "grid-wrap"}
 
 
@@ -33,6 +42,9 @@ def block_reduce(
     )
     if len(sizes) != image.ndim or min(sizes) < 1:
         raise ValueError(f"block_size needs one size from 1 up, or {image.ndim}, not {block_size}")
+    statistic = _statistic_of(func)
+    if statistic and not func_kwargs and image.dtype.kind != "c":
+        return reduce_blocks(image, tuple(sizes), statistic, cval)
     padding = [(0, -length % size) for length, size in zip(image.shape, sizes, strict=True)]
     if np.any(padding):
         image = cp.pad(image, padding, constant_values=cval)
@@ -44,11 +56,24 @@ def block_reduce(
     return {np.sum: cp.sum, np.mean: cp.mean}.get(func, func)(blocks, **options)
 
 
+def _statistic_of(function: Reduction) -> str | None:
+    for name, statistic in _STATISTICS.items():
+        if function is getattr(np, name) or function is getattr(cp, name):
+            return statistic
+    return None
+
+
 @dispatch("image", keeps_double=True)
 def shannon_entropy(image: Array, base: float = 2) -> float:
     """The entropy of the image's distinct values, by default in bits."""
-    shares = cp.unique(image, return_counts=True)[1] / image.size
-    return abs(float((shares * cp.log(shares)).sum())) / math.log(base)
+    if image.size == 0 or image.dtype.kind == "c":
+        counts = cp.unique(image, return_counts=True)[1]
+    elif span := counted_range(image):
+        counts = count_values(image, *span)
+    else:
+        counts = Levels(image).counts
+    surprise = _OPERATIONS("Surprise", fields=(float(image.size),))
+    return surprise.summarise(counts, terms=1, finish=divide_by(math.log(base))).item()
 
 
 @dispatch("image", keeps_double=True)

@@ -1,6 +1,7 @@
 // The boxes of all regions, packed one after another into a flat array.
 
 #include "../_shared/convex_hull.cuh"
+#include "patterns.cuh"
 #include "regions.cuh"
 #include "union_find.cuh"
 
@@ -58,7 +59,7 @@ __global__ void join_background(Crops<N> crops, const bool* masks, u64* parents)
     }
     if (is_outside) unite<u64>(pixel + 1, 0, parent);
 #pragma unroll 1
-    for (int neighbour = 0; neighbour < kNeighbours<N> / 2; ++neighbour) {
+    for (int neighbour = 0; neighbour < pattern_size(N, 3) / 2; ++neighbour) {
       int step[N];
       for (int axis = 0; axis < N; ++axis) step[axis] = step_to<N>(neighbour, axis);
       const i64 other = box.inside(here, step);

@@ -9,17 +9,18 @@ from scipy.special import entr
 from cucim._gpu.arrays import Array, cp, device_constant, to_host
 from cucim._gpu.dispatch import dispatch
 from cucim._gpu.dtypes import float_type, intensity_range
-from cucim._gpu.pointwise import Operations, extremes
+from cucim._gpu.pointwise import Operation, Operations, extremes
 from cucim.skimage._shared.checks import require_one_shape
 
 OPERATIONS = Operations(__file__, "errors.cu", exact=True)
 _MOST_BINS = 2**28
+_NORMS = "euclidean", "min-max", "mean"
 
 
 @dispatch("image0", "image1", keeps_double=True)
 def mean_squared_error(image0: Array, image1: Array) -> Array:
     """The mean of the squared differences."""
-    return cp.asarray(_mean_terms(image0, image1)[0])
+    return _mean_error(image0, image1, "none")
 
 
 @dispatch("image_true", "image_test", keeps_double=True)
@@ -27,15 +28,9 @@ def normalized_root_mse(
     image_true: Array, image_test: Array, *, normalization: str = "euclidean"
 ) -> Array:
     """The root mean squared error, over the true image's "euclidean" norm, "min-max" or "mean"."""
-    error, mean, mean_square = _mean_terms(image_true, image_test)
-    scales = {
-        "euclidean": lambda: np.sqrt(mean_square),
-        "min-max": lambda: np.ptp(extremes(image_true).get().astype(float)),
-        "mean": lambda: mean,
-    }
-    if normalization.lower() not in scales:
-        raise ValueError(f"normalization must be one of {', '.join(scales)}: {normalization!r}")
-    return cp.asarray(np.sqrt(error) / scales[normalization.lower()]())
+    if normalization.lower() not in _NORMS:
+        raise ValueError(f"normalization must be one of {', '.join(_NORMS)}: {normalization!r}")
+    return _mean_error(image_true, image_test, normalization.lower().replace("-", "_"))
 
 
 @dispatch("image_true", "image_test", keeps_double=True)
@@ -43,16 +38,17 @@ def peak_signal_noise_ratio(
     image_true: Array, image_test: Array, *, data_range: float | None = None
 ) -> Array:
     """The ratio in decibels. `data_range` defaults to that of the true image's type."""
-    error = _mean_terms(image_true, image_test)[0]
     if data_range is None:
         if image_true.dtype != image_test.dtype:
             warnings.warn("the images' types differ: data_range is image_true's", stacklevel=3)
         black, white = intensity_range(image_true.dtype)
-        least, greatest = extremes(image_true).get().tolist()
+        is_unsigned = image_true.dtype.kind in "bu"
+        least, greatest = (black, white) if is_unsigned else extremes(image_true).tolist()
         if least < black or greatest > white:
             raise ValueError(f"image_true goes beyond {black} to {white}: give data_range")
         data_range = white if least >= 0 else white - black
-    return cp.asarray(10 * np.log10(float(data_range) ** 2 / error))
+    decibels = OPERATIONS("Decibels", fields=(float(image_true.size), float(data_range)))
+    return _of_errors(image_true, image_test, decibels)
 
 
 @dispatch("image0", "image1", keeps_double=True)
@@ -87,8 +83,15 @@ def normalized_mutual_information(image0: Array, image1: Array, *, bins: Any = 1
     return cp.asarray(sum(entr(density.sum(axis)).sum() for axis in (0, 1)) / entr(density).sum())
 
 
-def _mean_terms(first: Array, second: Array) -> np.ndarray:
-    """The means of the squared difference, and of the first image and its square."""
+def _mean_error(first: Array, second: Array, norm: str) -> Array:
+    limits = extremes(first) if norm == "min_max" else None
+    finish = OPERATIONS(
+        "MeanError", f"Norm::{norm}", first.dtype, fields=(float(first.size), limits)
+    )
+    return _of_errors(first, second, finish)
+
+
+def _of_errors(first: Array, second: Array, finish: Operation) -> Array:
     require_one_shape(first, second)
     terms = OPERATIONS("ErrorTerms", float_type(first.dtype, second.dtype))
-    return terms.reduce(first, second, combine="Sum", dtype=np.float64, count=3).get() / first.size
+    return terms.summarise(first, second, terms=3, finish=finish)

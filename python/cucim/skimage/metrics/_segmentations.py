@@ -11,12 +11,11 @@ import skimage.metrics
 from cucim._gpu.arrays import Array, cp, to_host
 from cucim._gpu.dispatch import dispatch
 from cucim._gpu.distance import distance_transform
-from cucim._gpu.pointwise import cast, count_values, extremes
+from cucim._gpu.levels import Levels
+from cucim._gpu.pointwise import cast, extremes
 from cucim.skimage._shared.checks import require_one_shape
 
 from ._errors import OPERATIONS
-
-_MOST_DENSE_PAIRS = 2**24
 
 
 def _host_table(table: Any) -> Any:
@@ -121,19 +120,21 @@ def _table(first: Array, second: Array, ignored: Sequence[int] | None, normalize
     if first is None or second is None:
         raise ValueError("give two images, or a table")
     require_one_shape(first, second)
-    first, second = cast(first, np.int64), cast(second, np.int64)
-    least, greatest = np.array([extremes(labels).get() for labels in (first, second)]).T
-    height, width = (int(label) + 1 for label in greatest)
-    if least.min() < 0 or height * width >= 2**63:
+    first, second = (
+        one if one.dtype.kind in "iu" else cast(one, np.int64) for one in (first, second)
+    )
+    least, greatest = zip(*(extremes(labels).tolist() for labels in (first, second)), strict=True)
+    height, width = (label + 1 for label in greatest)
+    if min(least) < 0 or height * width >= 2**63:
         raise ValueError("labels must not be negative, nor the greatest two's product reach 2**63")
-    pairs = first * width + second
-    if height * width <= _MOST_DENSE_PAIRS:
-        counts = count_values(pairs, 0, height * width)
-        pairs = cp.flatnonzero(counts)
-        counts = counts[pairs]
-    else:
-        pairs, counts = cp.unique(pairs, return_counts=True)
-    rows, columns = np.divmod(pairs.get(), width)
-    shares = counts.get() * ~np.isin(rows, [] if ignored is None else to_host(ignored))
-    shares = shares / (shares.sum() if normalize else 1)
-    return scipy.sparse.csr_array((shares, (rows, columns)), (height, width))
+    pair_of = OPERATIONS("Pair", fields=(width,))
+    pairs = Levels(
+        pair_of.map(first, second, dtype=np.int32 if height * width < 2**31 else np.int64)
+    )
+    rows, columns = np.divmod(pairs.values.get(), width)
+    shares = pairs.counts.get().astype(float)
+    if ignored is not None and len(ignored):
+        shares[np.isin(rows, to_host(ignored))] = 0
+    shares /= shares.sum() if normalize else 1
+    starts = np.bincount(rows + 1, minlength=height + 1).cumsum()
+    return scipy.sparse.csr_array((shares, columns, starts), (height, width))

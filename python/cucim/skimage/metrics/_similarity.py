@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from cucim._gpu.arrays import Array, contiguous, cp
+from cucim._gpu.arrays import Array, cp
 from cucim._gpu.dispatch import dispatch, scikit_image_twin
 from cucim._gpu.dtypes import FLOAT32, float_type, intensity_range, narrowed
 from cucim._gpu.exact_filter import correlate_exactly, exact_gaussian_taps
 from cucim._gpu.lattice import Table
-from cucim._gpu.pointwise import Operation, Operations, cast, total
+from cucim._gpu.pointwise import Operation, Operations, cast, contiguous, total
 from cucim._gpu.precision import is_single
 from cucim._gpu.rehearsal import compiled_together
 from cucim._gpu.windows import THREADS, WIDEST_WINDOW, Line, plan_windows

@@ -11,6 +11,31 @@ struct ErrorTerms {
   }
 };
 
+enum class Norm { none, euclidean, mean, min_max };
+
+// From the sums of `ErrorTerms`: the mean squared error, or its root over a norm of the first
+// image.
+template <Norm By, class T>
+struct MeanError {
+  double pixels;
+  const T* extremes;
+
+  __device__ double operator()(Pixel<double, 3> sums) const {
+    const double error = sums[0] / pixels;
+    if (By == Norm::none) return error;
+    if (By == Norm::euclidean) return sqrt(error) / sqrt(sums[2] / pixels);
+    if (By == Norm::mean) return sqrt(error) / (sums[1] / pixels);
+    return sqrt(error) / (double(Computed<T>(extremes[1])) - Computed<T>(extremes[0]));
+  }
+};
+
+struct Decibels {
+  double pixels, range;
+  __device__ double operator()(Pixel<double, 3> sums) const {
+    return 10 * log10(range * range / (sums[0] / pixels));
+  }
+};
+
 // The place of two values in a joint histogram. The last edge belongs to the last bin.
 struct JointBin {
   const double *first_edges, *second_edges;

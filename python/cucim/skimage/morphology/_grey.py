@@ -8,6 +8,7 @@ from cucim._gpu.binary_morphology import Pass, binary_passes
 from cucim._gpu.dispatch import dispatch
 from cucim._gpu.lattice import Footprint, wrapped_scalar
 from cucim._gpu.order_filter import extremum
+from cucim._gpu.pointwise import difference
 from cucim.skimage._shared.footprints import takes_footprint_shapes
 
 from ._sequences import footprints_in_turn
@@ -64,10 +65,6 @@ def _outside(mode: str, cval: float, minimum: bool, dtype: np.dtype) -> tuple[st
     else:
         ends = (0, 1) if dtype.kind == "b" else (-np.inf, np.inf)
     return "constant", ends[minimum if mode == "ignore" else mode == "max"]
-
-
-def _difference(larger: Array, smaller: Array) -> Array:
-    return larger ^ smaller if larger.dtype == bool else larger - smaller
 
 
 @takes_footprint_shapes
@@ -141,7 +138,7 @@ def white_tophat(
     cval: float = 0.0,
 ) -> Array:
     """The bright spots that an opening removes."""
-    return deliver(_difference(image, _apply(image, footprint, mode, cval, _ERODE, _DILATE)), out)
+    return deliver(difference(image, _apply(image, footprint, mode, cval, _ERODE, _DILATE)), out)
 
 
 @takes_footprint_shapes
@@ -155,4 +152,4 @@ def black_tophat(
     cval: float = 0.0,
 ) -> Array:
     """The dark spots that a closing removes."""
-    return deliver(_difference(_apply(image, footprint, mode, cval, _DILATE, _ERODE), image), out)
+    return deliver(difference(_apply(image, footprint, mode, cval, _DILATE, _ERODE), image), out)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import skimage.morphology
 
-from cucim._gpu.arrays import Array, contiguous, cp, to_host
+from cucim._gpu.arrays import Array, cp, to_host
 from cucim._gpu.dispatch import dispatch
 from cucim._gpu.dtypes import float_type
 from cucim._gpu.geometry import coordinates
@@ -14,7 +14,7 @@ from cucim._gpu.iterate import reconstruct
 from cucim._gpu.label import keep_components
 from cucim._gpu.lattice import Footprint, Table, neighbours, share
 from cucim._gpu.launch import Source, struct
-from cucim._gpu.pointwise import cast, extremes
+from cucim._gpu.pointwise import cast, contiguous, extremes
 from cucim._gpu.precision import is_single
 from cucim.skimage._shared.footprints import takes_footprint_shapes
 

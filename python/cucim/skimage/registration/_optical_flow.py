@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import DTypeLike
 from scipy import ndimage
 
-from cucim._gpu.arrays import Array, contiguous, cp
+from cucim._gpu.arrays import Array, cp
 from cucim._gpu.dispatch import dispatch
 from cucim._gpu.exact_filter import correlate_exactly, differentiate, exact_gaussian_taps
 from cucim._gpu.geometry import coordinates
-from cucim._gpu.pointwise import Channels, Operation, Operations, to_real, total
+from cucim._gpu.pointwise import Channels, Operation, Operations, contiguous, to_real, total
 from cucim.skimage._shared.checks import require_one_shape
 from cucim.skimage._shared.total_variation import Variation
 from cucim.skimage.filters._median import median

@@ -9,10 +9,13 @@ import numpy as np
 from cucim._gpu.arrays import Array, cp
 from cucim._gpu.dispatch import dispatch
 from cucim._gpu.dtypes import float_type
+from cucim._gpu.pointwise import Channels, Operations, Places, contiguous
 from cucim._gpu.precision import is_single
 from cucim.skimage._shared.checks import require_one_shape
-from cucim.skimage._shared.fourier import Convolver
+from cucim.skimage._shared.fourier import Convolver, from_pairs, pairs
 from cucim.skimage._shared.sample_types import as_float
+
+_OPERATIONS = Operations(__file__, "translation.cu")
 
 
 @dispatch("reference_image", "moving_image", "reference_mask", "moving_mask")
@@ -43,16 +46,25 @@ def phase_cross_correlation(
     require_one_shape(reference_image, moving_image)
     if space.lower() not in ("real", "fourier") or normalization not in ("phase", None):
         raise ValueError('space must be "real" or "fourier", and normalization "phase" or None')
-    images = [image.astype(float_type(image.dtype)) for image in (reference_image, moving_image)]
-    spectra = [cp.fft.fftn(image) for image in images] if space.lower() == "real" else images
-
-    product = spectra[0] * spectra[1].conj()
-    real, shape = product.real.dtype, np.array(product.shape)
-    if normalization == "phase":
-        product /= cp.maximum(abs(product), 100 * np.finfo(real).eps)
+    dtype = float_type(reference_image.dtype, moving_image.dtype)
+    images = [image.astype(dtype, copy=False) for image in (reference_image, moving_image)]
+    real, shape, is_spatial = (
+        np.finfo(dtype).dtype,
+        np.array(images[0].shape),
+        space.lower() == "real",
+    )
+    if is_spatial:
+        product, second = (contiguous(cp.fft.fftn(image)) for image in images)
+    else:
+        product, second = (
+            one.astype(np.promote_types(real, np.complex64), order="C") for one in images
+        )
+    least = real.type(100 * np.finfo(real).eps if normalization else 0)
+    cross = _OPERATIONS("CrossPower", real, fields=(product, least))
+    powers = cross.reduce(Places(product.shape), pairs(second), combine="Sum", dtype=float, count=2)
     place, peak = _peak(cp.fft.ifftn(product))
     shift = np.where(place > shape // 2, place - shape, place).astype(float)
-    energy = math.prod(float((abs(spectrum) ** 2).sum(dtype=float)) for spectrum in spectra)
+    energy = math.prod(powers.tolist())
     if upsample_factor == 1:
         energy /= product.size**2
     else:
@@ -63,7 +75,7 @@ def phase_cross_correlation(
         warnings.warn("the error is undefined, because an image is all zeros", stacklevel=3)
     shift = np.where(shape == 1, 0, shift).astype(real)
     if disambiguate:
-        images = images if space.lower() == "real" else [cp.fft.ifftn(one) for one in spectra]
+        images = images if is_spatial else [cp.fft.ifftn(one) for one in images]
         shift = _unwrapped(images[0], images[1], shift)
     error = math.sqrt(abs(1 - abs(peak) ** 2 / energy)) if energy else np.nan
     numbers = tuple(shift.astype(int if upsample_factor == 1 else float).tolist())
@@ -75,21 +87,23 @@ def phase_cross_correlation(
 
 
 def _peak(correlation: Array) -> tuple[np.ndarray, complex]:
-    place = np.unravel_index(int(abs(correlation).argmax()), correlation.shape)
-    return np.array(place), complex(correlation[place])
+    values = pairs(correlation)
+    best = _OPERATIONS("Strength").best(Places(correlation.shape), values)
+    peak_at = _OPERATIONS("PeakAt", values.array.dtype, fields=(values.array,))
+    index, *value = peak_at.map(Channels(best), dtype=float, channels=3).tolist()
+    return np.array(np.unravel_index(int(index), correlation.shape)), complex(*value)
 
 
 def _refined(product: Array, shift: np.ndarray, factor: float) -> tuple[np.ndarray, complex]:
     """The peak of the inverse transform, evaluated on a fine grid around `shift` alone."""
-    points = math.ceil(1.5 * factor)
-    grids = (np.round(shift * factor)[:, None] + np.arange(points) - points // 2) / factor
-    for grid in grids:
-        waves = np.exp(2j * np.pi * np.outer(np.fft.fftfreq(len(product)), grid))
-        product = cp.tensordot(
-            product, cp.asarray(waves, np.result_type(product.dtype, 1j)), (0, 0)
-        )
-    place, peak = _peak(product)
-    return grids[np.arange(len(grids)), place], peak
+    points, shape, real = math.ceil(1.5 * factor), product.shape, np.finfo(product.dtype).dtype
+    firsts = np.round(shift * factor) - points // 2
+    for size, first in zip(shape, firsts.tolist(), strict=True):  # each gives way to a last axis
+        wave = _OPERATIONS("Wave", fields=(size, points, first, factor))
+        waves = from_pairs(wave.map(Places((size, points)), dtype=real, channels=2))
+        product = product.reshape(size, -1).T.dot(waves)
+    place, peak = _peak(product.reshape((points,) * len(shape)))
+    return (firsts + place) / factor, peak
 
 
 def _unwrapped(reference: Array, moving: Array, shift: np.ndarray) -> np.ndarray:

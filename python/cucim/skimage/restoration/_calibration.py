@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from cucim._gpu.arrays import Array, cp
+from cucim._gpu.correlate import correlate
 from cucim._gpu.dispatch import dispatch
-from cucim._gpu.stencil import correlate
 from cucim.skimage._shared.sample_types import as_float
 from cucim.skimage.metrics._errors import mean_squared_error
 

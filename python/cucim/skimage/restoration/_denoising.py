@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from cucim._gpu.arrays import Array, contiguous, cp, device_constant
+from cucim._gpu.arrays import Array, cp, device_constant
 from cucim._gpu.dispatch import dispatch
 from cucim._gpu.geometry import border, coordinates
 from cucim._gpu.launch import Source, ceil_div, struct
-from cucim._gpu.pointwise import cast, extremes, total
+from cucim._gpu.pointwise import cast, contiguous, extremes, total
 from cucim.skimage._shared.sample_types import as_float
 from cucim.skimage._shared.total_variation import Variation
 

@@ -1,5 +1,6 @@
 """Estimating the background by rolling a ball under the image's surface."""
 
+import functools
 import math
 import warnings
 from collections.abc import Sequence
@@ -12,7 +13,6 @@ from numpy.typing import DTypeLike
 from cucim._gpu.arrays import (
     Array,
     cp,
-    device_constant,
     is_on_gpu,
     to_default_device,
     to_gpu,
@@ -21,14 +21,14 @@ from cucim._gpu.arrays import (
 from cucim._gpu.dispatch import on_either_side
 from cucim._gpu.dtypes import float_type
 from cucim._gpu.geometry import coordinates
-from cucim._gpu.lattice import Footprint
-from cucim._gpu.launch import Source, ceil_div
+from cucim._gpu.lattice import Footprint, Table
+from cucim._gpu.launch import ceil_div
 from cucim._gpu.order_filter import extremum
-from cucim._gpu.pointwise import cast, extremes
-from cucim.skimage._shared.fourier import window
+from cucim._gpu.pointwise import Operations, Places, contiguous, extremes
 from cucim.skimage.transform._resize import resize
 
-_SOURCE = Source(__file__, "rolling_ball.cu")
+_OPERATIONS = Operations(__file__, "rolling_ball.cu")
+_SOURCE = _OPERATIONS.source
 _THREADS = _SOURCE.constant("kBallThreads")
 _COLUMNS = _SOURCE.constant("kBallColumns")
 _CHUNK = _SOURCE.constant("kBallChunk")
@@ -56,7 +56,7 @@ def rolling_ball(
         warnings.warn("num_threads is deprecated: use workers", FutureWarning, stacklevel=2)
     image = to_gpu(image) if is_on_gpu(image) else np.asarray(image)
     factor = max(downscale or 1, 1)
-    heights = _ball(radius / factor, image.ndim) if kernel is None else _heights(kernel)
+    heights = _ball(float(radius / factor), image.ndim) if kernel is None else _heights(kernel)
     if heights.ndim != image.ndim:
         raise ValueError(f"the kernel has {heights.ndim} axes, but the image has {image.ndim}")
 
@@ -87,7 +87,7 @@ def ball_kernel(
 
     With `structure_and_footprint`: those heights less the apex's, and where the ball is.
     """
-    return _as_kernel(_ball(radius, ndim), dtype, structure_and_footprint)
+    return _as_kernel(_ball(float(radius), ndim), dtype, structure_and_footprint)
 
 
 def ellipsoid_kernel(
@@ -103,6 +103,7 @@ def ellipsoid_kernel(
     return _as_kernel(heights, dtype, structure_and_footprint)
 
 
+@functools.lru_cache(maxsize=4)
 def _ball(radius: float, ndim: int) -> np.ndarray:
     if radius < 0:
         raise ValueError(f"the radius must not be negative, as {radius} is")
@@ -135,18 +136,18 @@ def _heights(kernel: Any) -> np.ndarray:
 
 
 def _roll(image: Array, heights: np.ndarray, nansafe: bool) -> Array:
-    real, margins = float_type(image.dtype), np.array(heights.shape) // 2
-    out = cp.empty(image.shape, real)
+    real, sides = float_type(image.dtype), heights.shape
+    out = cp.ndarray(image.shape, real)
     if image.size == 0:
         return out
-    padded = cp.full(tuple((image.shape + 2 * margins).tolist()), np.inf, real)
-    padded[window(margins, image.shape)] = cp.fmin(cast(image, real), real.type(np.inf))  # no NaN
-    strides = [math.prod(padded.shape[axis + 1 :]) for axis in range(image.ndim)]
-
-    heights, is_used = heights.astype(real), heights != np.inf
-    drops, steps = _apex(heights) - heights[is_used], np.argwhere(is_used) @ strides
-    order = np.pad(np.argsort(drops), (0, -len(drops) % _CHUNK), "edge")
-    points = device_constant(steps[order]), device_constant(drops[order]), len(order)
+    margins = [side // 2 for side in sides]
+    shape = tuple(size + 2 * margin for size, margin in zip(image.shape, margins, strict=True))
+    image, strides = contiguous(image), [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+    fields = image, *map(coordinates, (image.shape, shape, margins))
+    pad = _OPERATIONS("InfinityAround", image.dtype, image.ndim, fields=fields)
+    padded = pad.map(Places(shape), dtype=real)
+    steps, drops = _points(heights.astype(real).tobytes(), real, sides, tuple(strides))
+    points = steps.gpu, drops.gpu, len(steps)
     layout = image.size, coordinates(image.shape), coordinates(strides)
     _SOURCE.kernel("roll_ball", real, image.ndim)(
         ceil_div(image.size, _THREADS * _COLUMNS),
@@ -158,3 +159,15 @@ def _roll(image: Array, heights: np.ndarray, nansafe: bool) -> Array:
         is_spoilt = extremum(cp.isnan(image).view(np.uint8), box, False, "constant", 0)
         return cp.where(is_spoilt, real.type(np.nan), out)
     return out
+
+
+@functools.lru_cache(maxsize=4)
+def _points(
+    data: bytes, real: np.dtype, sides: tuple[int, ...], strides: tuple[int, ...]
+) -> tuple[Table, Table]:
+    """The steps to the kernel's points, and how far each is below the apex, nearest first."""
+    heights = np.frombuffer(data, real).reshape(sides)
+    is_used = heights != np.inf
+    drops, steps = _apex(heights) - heights[is_used], np.argwhere(is_used) @ strides
+    order = np.pad(np.argsort(drops), (0, -len(drops) % _CHUNK), "edge")
+    return Table(steps[order], np.int64), Table(drops[order], real)

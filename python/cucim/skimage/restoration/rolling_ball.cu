@@ -1,7 +1,25 @@
 // Erosion by a surface that is not flat, on an image with a margin of infinity.
 
+#include "lattice.cuh"
+#include "pointwise.cuh"
+
 constexpr int kBallThreads = 256;
 constexpr int kBallColumns = 4, kBallChunk = 8;
+
+// Takes an index into the padded image. NaN becomes infinity too.
+template <class T, int N>
+struct InfinityAround {
+  const T* image;
+  Lattice<N> lattice, padded;
+  Coordinates<N> margins;
+
+  __device__ double operator()(i64 index) const {
+    int step[N];
+    for (int axis = 0; axis < N; ++axis) step[axis] = -margins[axis];
+    const i64 at = lattice.inside(padded.point(index), step);
+    return at < 0 ? infinity() : fmin(convert<double>(image[at]), double(infinity()));
+  }
+};
 
 // The surface's points come in chunks, in the order of their `drops` below its apex. Once the
 // image's least value plus the drop cannot beat what has been found, nothing later can.

@@ -5,14 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from cucim._gpu.arrays import Array, contiguous, cp, deliver, to_host
+from cucim._gpu.arrays import Array, cp, deliver, to_host
 from cucim._gpu.dispatch import dispatch
 from cucim._gpu.distance import distance_transform
 from cucim._gpu.geometry import aligned_run, coordinates
 from cucim._gpu.lattice import as_rows, share
 from cucim._gpu.launch import Source, ceil_div
+from cucim._gpu.pointwise import Places, contiguous
 from cucim._gpu.warp import Map, warp
 from cucim.skimage._shared.sample_types import as_float
+
+from ._relabel import OPERATIONS
 
 _SOURCE = Source(__file__, "boundaries.cu")
 _THREADS = _SOURCE.constant("kThreads")
@@ -138,13 +141,13 @@ def clear_border(
     if mask is None:
         if buffer_size >= min(labels.shape):
             raise ValueError(f"a buffer of {buffer_size} is too wide for shape {labels.shape}")
-        mask = cp.zeros(labels.shape, bool)
-        mask[(slice(buffer_size + 1, -buffer_size - 1),) * labels.ndim] = True
     elif mask.dtype != bool:
         raise TypeError(f"the mask must be boolean, not {mask.dtype}")
     elif mask.shape != labels.shape:
         raise ValueError(f"the mask has shape {mask.shape}, and the labels {labels.shape}")
     areas, count = label(labels, return_num=True)
-    is_cleared = cp.zeros(count + 1, bool)
-    is_cleared[areas[~mask]] = True
-    return deliver(cp.where(is_cleared[areas], labels.dtype.type(bgval), labels), out)
+    fields = coordinates(labels.shape), int(buffer_size) + 1 if mask is None else 0
+    inputs = Places(labels.shape), areas, *([] if mask is None else [mask])
+    contacts = OPERATIONS("AreaAtBorder", labels.ndim, fields=fields).count(*inputs, bins=count + 1)
+    clear = OPERATIONS("ClearAreas", labels.dtype, fields=(contacts, labels.dtype.type(bgval)))
+    return deliver(clear.map(areas, labels, dtype=labels.dtype), out)

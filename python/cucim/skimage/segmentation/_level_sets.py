@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from cucim._gpu.arrays import Array, contiguous, cp, to_default_device, to_gpu, to_host
+from cucim._gpu.arrays import Array, cp, gpu_is_usable, to_gpu, to_host
 from cucim._gpu.dispatch import dispatch, scikit_image_twin
 from cucim._gpu.dtypes import float_type, reference_float_type
 from cucim._gpu.geometry import coordinates
 from cucim._gpu.lattice import Table, share
 from cucim._gpu.launch import cached_template, struct
-from cucim._gpu.pointwise import Operations, cast, extremes, total
+from cucim._gpu.pointwise import Channels, Operations, Places, cast, contiguous, extremes, total
 from cucim._gpu.separable import correlate_separable, gaussian_taps
 
 _OPERATIONS = Operations(__file__, "level_sets.cu", exact=True)
@@ -20,26 +20,40 @@ Callback = Callable[[Array], object]
 
 def checkerboard_level_set(image_shape: Sequence[int], square_size: int = 5) -> Array:
     """Squares of 0 and 1, as int8."""
-    return to_default_device(scikit_image_twin(checkerboard_level_set)(image_shape, square_size))
+    if not gpu_is_usable():
+        return scikit_image_twin(checkerboard_level_set)(image_shape, square_size)
+    if square_size < 1:
+        raise ValueError(f"square_size must be at least 1, not {square_size}")
+    return _drawn("Checkerboard", image_shape, int(square_size))
 
 
 def disk_level_set(
     image_shape: Sequence[int], *, center: Any = None, radius: float | None = None
 ) -> Array:
     """A disk of 1, as int8. By default it is in the middle, and 3/4 of the shortest side across."""
-    disk = scikit_image_twin(disk_level_set)(image_shape, center=to_host(center), radius=radius)
-    return to_default_device(disk)
+    if not gpu_is_usable():
+        return scikit_image_twin(disk_level_set)(image_shape, center=center, radius=radius)
+    middle = [size // 2 for size in image_shape] if center is None else to_host(center)
+    radius = min(image_shape) * 3 / 8 if radius is None else radius
+    return _drawn("Disk", image_shape, np.full(len(image_shape), middle, float), float(radius))
+
+
+def _drawn(figure: str, sizes: Sequence[int], *fields: Any) -> Array:
+    shape = tuple(map(int, sizes))
+    draw = _OPERATIONS(figure, len(shape), fields=(coordinates(shape), *fields))
+    return draw.map(Places(shape), dtype=np.int8)
 
 
 @dispatch("image", keeps_double=True)
 def inverse_gaussian_gradient(image: Array, alpha: float = 100.0, sigma: float = 5.0) -> Array:
     """Near 1 where the image is flat and near 0 at edges, for the geodesic active contour."""
-    sigmas, squares = np.broadcast_to(sigma, image.ndim).tolist(), 0
-    real = reference_float_type(image.dtype)
-    for axis in range(image.ndim):
+    sigmas, real = np.broadcast_to(sigma, image.ndim).tolist(), reference_float_type(image.dtype)
+    image, slopes = contiguous(image), cp.empty((image.ndim, *image.shape), real)
+    for axis, slope in enumerate(slopes):
         taps = [gaussian_taps(s, order=int(other == axis)) for other, s in enumerate(sigmas)]
-        squares += correlate_separable(image, taps, "nearest", dtype=real) ** 2
-    return 1 / cp.sqrt(1 + alpha * cp.sqrt(squares))
+        correlate_separable(image, taps, "nearest", dtype=real, out=slope)
+    flatness = _OPERATIONS("Flatness", real, fields=(real.type(alpha),))
+    return flatness.map(Channels(slopes, 0), dtype=real)
 
 
 def _split_sums(image: Array, levels: Array, soft: bool = False) -> Array:

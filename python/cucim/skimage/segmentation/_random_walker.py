@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from cucim._gpu.arrays import Array, contiguous, cp, to_host
+from cucim._gpu.arrays import Array, cp, to_host
 from cucim._gpu.dispatch import dispatch
 from cucim._gpu.geometry import coordinates
 from cucim._gpu.label import keep_components
 from cucim._gpu.lattice import share
 from cucim._gpu.launch import struct
-from cucim._gpu.pointwise import Operations, extremes, total
+from cucim._gpu.pointwise import Operations, contiguous, extremes, total
 from cucim.skimage._shared.sample_types import as_float
 
 _OPERATIONS = Operations(__file__, "random_walker.cu")

@@ -4,7 +4,11 @@ import numpy as np
 
 from cucim._gpu.arrays import Array, cp, is_on_gpu, to_gpu, to_host
 from cucim._gpu.dispatch import dispatch
+from cucim._gpu.levels import Levels
+from cucim._gpu.pointwise import Operations, Places
 from cucim.skimage.util import map_array
+
+OPERATIONS = Operations(__file__, "relabel.cu")
 
 
 class ArrayMap:
@@ -43,16 +47,24 @@ class ArrayMap:
         return f"ArrayMap({self.in_values!r}, {self.out_values!r})"
 
 
-def _distinct(labels: Array) -> tuple[Array, Array]:
-    """The sorted values, and each pixel's place among them."""
+def _levels(labels: Array) -> tuple[Levels, bool]:
+    """Also whether 0 is among them."""
     if labels.dtype.kind not in "iu":
         raise TypeError(f"labels must be integers, not {labels.dtype}")
     if labels.size == 0:
         raise ValueError("the label image is empty")
-    values = cp.unique(labels)
-    if values[0] < 0:
+    levels = Levels(labels)
+    if (least := levels.values[0].item()) < 0:
         raise ValueError("labels must not be negative")
-    return values, cp.searchsorted(values, labels)
+    return levels, least == 0
+
+
+def _numbers(count: int, has_zero: bool, offset: int, dtype: np.dtype) -> Array:
+    """`count` labels from `offset` on, after any 0, in `dtype` if they fit it."""
+    last = offset + count - has_zero - 1 if count > has_zero else 0
+    dtype = dtype if last < np.iinfo(dtype).max else np.min_scalar_type(last)
+    number = OPERATIONS("Renumber", fields=(np.uint64(offset), has_zero))
+    return number.map(Places((count,)), dtype=dtype)
 
 
 @dispatch("label_field")
@@ -60,14 +72,9 @@ def relabel_sequential(label_field: Array, offset: int = 1) -> tuple[Array, Arra
     """The labels renumbered from `offset` on, and the maps there and back. 0 stays 0."""
     if offset <= 0:
         raise ValueError(f"the offset must be positive, not {offset}")
-    old, places = _distinct(label_field)
-    has_zero = int(old[0] == 0)
-    last = int(offset) + old.size - has_zero - 1 if old.size > has_zero else 0
-    fits = last < np.iinfo(label_field.dtype).max
-    new = cp.arange(last - old.size + 1, last + 1)
-    new[:has_zero] = 0
-    new = new.astype(label_field.dtype if fits else np.min_scalar_type(last))
-    return new[places], ArrayMap(old, new), ArrayMap(new, old)
+    old, has_zero = _levels(label_field)
+    new = _numbers(len(old), has_zero, int(offset), label_field.dtype)
+    return old.look_up(new), ArrayMap(old.values, new), ArrayMap(new, old.values)
 
 
 @dispatch("s1", "s2")
@@ -75,19 +82,17 @@ def join_segmentations(s1: Array, s2: Array, return_mapping: bool = False) -> An
     """A label for each pair of labels that meet in a pixel, and if asked the maps back to both."""
     if s1.shape != s2.shape:
         raise ValueError(f"the segmentations have the shapes {s1.shape} and {s2.shape}")
-    (first, _, to_first), (second, _, to_second) = map(relabel_sequential, (s1, s2))
-    base = len(to_second)
-    joined, _, to_pairs = relabel_sequential(
-        first.astype(np.int64) * base + second.astype(np.int64)
-    )
-    labels, pairs = to_pairs.in_values, to_pairs.out_values
+    (first, first_has_zero), (second, second_has_zero) = map(_levels, (s1, s2))
+    pair_of = OPERATIONS("Pair", fields=(len(second),))
+    ranks = (one.ranks(np.min_scalar_type(len(one))) for one in (first, second))
+    pairs = Levels(pair_of.map(*ranks, dtype=np.min_scalar_type(len(first) * len(second))))
+    has_zero = first_has_zero and second_has_zero and pairs.values[0].item() == 0
     dtype = np.result_type(s1.dtype, s2.dtype)
-    if dtype.kind != "f" and labels.size < np.iinfo(dtype).max:
-        joined, labels = joined.astype(dtype, copy=False), labels.astype(dtype)
+    fits = dtype.kind != "f" and len(pairs) < np.iinfo(dtype).max
+    labels = _numbers(len(pairs), has_zero, 1, dtype if fits else np.dtype(np.int64))
+    joined = pairs.look_up(labels)
     if not return_mapping:
         return joined
-    return (
-        joined,
-        ArrayMap(labels, to_first[pairs // base]),
-        ArrayMap(labels, to_second[pairs % base]),
-    )
+    kept = pairs.values // len(second), pairs.values % len(second)
+    values = (one.values[rank] for one, rank in zip((first, second), kept, strict=True))
+    return joined, *(ArrayMap(labels, one) for one in values)

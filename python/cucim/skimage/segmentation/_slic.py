@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from cucim._gpu.arrays import Array, contiguous, cp, to_host
+from cucim._gpu.arrays import Array, cp, to_host
 from cucim._gpu.dispatch import dispatch
 from cucim._gpu.dtypes import float_type
 from cucim._gpu.lattice import as_bool
-from cucim._gpu.pointwise import cast, extremes
+from cucim._gpu.pointwise import cast, contiguous, extremes
 from cucim.skimage import color, filters
 from cucim.skimage._shared.sample_types import as_float
 

@@ -4,12 +4,13 @@ from typing import Any
 import numpy as np
 
 from cucim._gpu import label as label_family
-from cucim._gpu.arrays import Array, contiguous, cp, is_on_gpu, to_gpu, to_host
+from cucim._gpu.arrays import Array, cp, is_on_gpu, to_gpu, to_host
 from cucim._gpu.dispatch import dispatch
 from cucim._gpu.geometry import coordinates
 from cucim._gpu.iterate import Neighbourhood, climb_to_roots
 from cucim._gpu.lattice import Footprint, as_bool, as_rows, neighbours, share
 from cucim._gpu.launch import Source, cached_template, struct
+from cucim._gpu.pointwise import contiguous
 from cucim._gpu.rehearsal import compiled_together
 
 _SOURCE = Source(__file__, "watershed.cu", exact=True)

@@ -6,6 +6,48 @@
 #include "lattice.cuh"
 #include "pointwise.cuh"
 
+template <int N>
+struct Checkerboard {
+  Coordinates<N> shape;
+  i64 side;
+
+  __device__ bool operator()(i64 index) const {
+    Coordinates<N> here = unravel(index, shape);
+    i64 squares = 0;
+    for (int axis = 0; axis < N; ++axis) split_off(here[axis], side), squares += here[axis];
+    return squares % 2;
+  }
+};
+
+template <int N>
+struct Disk {
+  Coordinates<N> shape;
+  Pixel<double, N> centre;
+  double radius;
+
+  __device__ bool operator()(i64 index) const {
+    const Coordinates<N> here = unravel(index, shape);
+    double squares = 0;
+    for (int axis = 0; axis < N; ++axis) {
+      squares += (here[axis] - centre[axis]) * (here[axis] - centre[axis]);
+    }
+    return sqrt(squares) < radius;
+  }
+};
+
+// Takes the gradient.
+template <class F>
+struct Flatness {
+  F alpha;
+
+  template <int N>
+  __device__ F operator()(Pixel<F, N> slope) const {
+    F squares = 0;
+    for (int axis = 0; axis < N; ++axis) squares += slope[axis] * slope[axis];
+    return 1 / sqrt(1 + alpha * sqrt(squares));
+  }
+};
+
 // The intensity and the weight inside, and the same outside. A soft level set weighs by degrees.
 template <bool Soft>
 struct SplitSums {

@@ -28,17 +28,13 @@ def taking_gpu_arrays(mapping: Callable[..., Array]) -> Callable[..., Array]:
     return mapping
 
 
-def _homogeneous_product(transform: Any, points: Array) -> Array:
-    points, columns = cp.atleast_2d(points), to_gpu(transform.params.T.astype(float))
-    if points.ndim != 2 or points.shape[1] != len(columns) - 1:
-        raise ValueError(f"points must have shape (N, {len(columns) - 1}), not {points.shape}")
-    return sum(points[:, i, None] * columns[i] for i in range(points.shape[1])) + columns[-1]
-
-
-def _project(transform: Any, points: Array) -> Array:
-    product = _homogeneous_product(transform, points)
-    depth = product[:, -1:]
-    return product[:, :-1] / cp.where(depth == 0, np.finfo(float).eps, depth)
+def _times_matrix(transform: Any, points: Array, divides: bool) -> Array:
+    points, matrix = cp.atleast_2d(points), np.ascontiguousarray(transform.params, float)
+    axes = len(matrix) - 1
+    if points.ndim != 2 or points.shape[1] != axes:
+        raise ValueError(f"points must have shape (N, {axes}), not {points.shape}")
+    operation = _OPERATIONS("MapByMatrix", axes, divides, fields=(matrix,))
+    return operation.map(Channels(points), dtype=np.float64, channels=axes + 1 - divides)
 
 
 def _evaluate_polynomial(transform: Any, points: Array) -> Array:
@@ -69,9 +65,9 @@ def _map_by_spline(transform: Any, points: Array) -> Array:
     return operation.map(Channels(points), dtype=np.float64, channels=2)
 
 
-_ON_GPU = {
-    host.ProjectiveTransform: _project,
-    host.FundamentalMatrixTransform: _homogeneous_product,
+_ON_GPU: dict[type, Callable[..., Array]] = {
+    host.ProjectiveTransform: functools.partial(_times_matrix, divides=True),
+    host.FundamentalMatrixTransform: functools.partial(_times_matrix, divides=False),
     host.PolynomialTransform: _evaluate_polynomial,
     host.PiecewiseAffineTransform: _map_by_triangles,
     host.ThinPlateSplineTransform: _map_by_spline,

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 
 from cucim._gpu.arrays import Array
 from cucim._gpu.dispatch import dispatch
+from cucim._gpu.pointwise import difference
 from cucim.skimage._shared.sample_types import as_float
 from cucim.skimage.filters import gaussian
 
@@ -131,5 +132,5 @@ def pyramid_laplacian(
         with image.device:
             layer = steps.shrink(smooth) if number else smooth
             smooth = steps.smooth(layer)
-            detail = layer - smooth
+            detail = difference(layer, smooth)
         yield detail

@@ -1,5 +1,4 @@
 import functools
-import math
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -8,10 +7,9 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from cucim._gpu.arrays import Array, to_host
+from cucim._gpu.blocks import reduce_blocks
 from cucim._gpu.dispatch import dispatch
-from cucim._gpu.dtypes import float_type, reference_float_type
-from cucim._gpu.lattice import wrapped_scalar
-from cucim._gpu.pointwise import cast
+from cucim._gpu.dtypes import float_type
 from cucim._gpu.resample import AxisMap, resample, spline_fit, spline_padding, spline_weights
 from cucim._gpu.separable import gaussian_taps
 from cucim._gpu.warp import clip_to_input
@@ -123,17 +121,17 @@ def rescale(
     channel_axis: int | None = None,
 ) -> Array:
     """`resize` by a factor, or by one for each axis but `channel_axis`."""
-    factors, sigma = np.ravel(to_host(scale)).astype(float), to_host(anti_aliasing_sigma)
+    factors, sigma = np.ravel(to_host(scale)).tolist(), to_host(anti_aliasing_sigma)
     axes = image.ndim - (channel_axis is not None)
     if len(factors) not in (1, axes):
         raise ValueError(f"give one scale, or one for each of the {axes} spatial axes")
-    factors = np.broadcast_to(factors, axes)
+    factors *= axes // len(factors)
     if channel_axis is not None:
         channel_axis = normalize_axis_index(channel_axis, image.ndim)
-        factors = np.insert(factors, channel_axis, 1)
+        factors.insert(channel_axis, 1)
         if np.size(sigma) == image.ndim:  # given with the channels last
             sigma = np.insert(sigma[:-1], channel_axis, sigma[-1])
-    shape = np.maximum(np.round(factors * image.shape), 1)
+    shape = [max(round(by * size), 1) for by, size in zip(factors, image.shape, strict=True)]
     return resize(image, shape, order, mode, cval, clip, preserve_range, anti_aliasing, sigma)
 
 
@@ -146,20 +144,7 @@ def downscale_local_mean(
     sides = given if np.ndim(given) else [given] * image.ndim
     if len(sides) != image.ndim or min(sides) < 1:
         raise ValueError(f"give one factor of at least 1, or one for each of the {image.ndim} axes")
-    maps = _block_maps(image.shape, tuple(map(int, sides)))
-    fill = wrapped_scalar(cval, image.dtype).item()
-    means = resample(image, maps, reference_float_type(image.dtype), cval=fill)
-    return cast(means, image.dtype) if image.dtype.kind == "f" else means
-
-
-@functools.lru_cache(maxsize=32)
-def _block_maps(shape: _Shape, sides: _Shape) -> _Maps:
-    maps = []
-    for axis, (size, side) in enumerate(zip(shape, sides, strict=True)):
-        if side > 1:
-            places = np.arange(math.ceil(size / side) * side).reshape(-1, side)
-            maps.append((axis, AxisMap.extending(places, np.array(1 / side), size, "constant")))
-    return _or_identity(maps, shape)
+    return reduce_blocks(image, tuple(map(int, sides)), "Mean", cval)
 
 
 @dispatch("image")

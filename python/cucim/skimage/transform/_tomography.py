@@ -9,11 +9,11 @@ import numpy as np
 import skimage.transform
 from numpy.typing import ArrayLike, DTypeLike
 
-from cucim._gpu.arrays import Array, contiguous, cp, device_constant, to_host
+from cucim._gpu.arrays import Array, cp, device_constant, to_host
 from cucim._gpu.dispatch import dispatch
 from cucim._gpu.geometry import coordinates
 from cucim._gpu.launch import Source, struct
-from cucim._gpu.pointwise import cast
+from cucim._gpu.pointwise import cast, contiguous
 from cucim.skimage._shared.checks import require_2d
 from cucim.skimage._shared.sample_types import as_float
 

@@ -11,6 +11,7 @@ from numpy.typing import DTypeLike
 from cucim._gpu import warp as family
 from cucim._gpu.arrays import Array, cp, gpu_is_usable, to_gpu, to_host
 from cucim._gpu.dispatch import dispatch, scikit_image_twin
+from cucim._gpu.dtypes import reference_float_type
 from cucim._gpu.launch import struct
 from cucim._gpu.warp import Map
 
@@ -35,7 +36,9 @@ def _sample(
         warnings.warn("order=2 is a quadratic spline; orders 1 and 3 are advised", stacklevel=4)
     dtype, to_unit = result_type(image.dtype, order), order > 0 and not preserve_range
     if isinstance(mapping, np.ndarray):
-        mapping = Map.homography(mapping, dtype if order in (1, 3) else np.float64)
+        mapping = Map.homography(
+            mapping, reference_float_type(image.dtype) if order in (1, 3) else np.float64
+        )
         order = family.CATMULL_ROM if order == 3 else order
     if dtype.kind in "iu":  # SciPy rounds half away from zero, and saturates
         rounded = np.trunc(cval + math.copysign(0.5, cval))

@@ -1,6 +1,21 @@
-// Maps of points that follow control points, as pointwise operations.
+// Maps of points, as pointwise operations.
 
 #include "pointwise.cuh"
+
+// The product of a matrix and (point, 1), and if it `Divides`, over its last element.
+template <int N, bool Divides>
+struct MapByMatrix {
+  double matrix[N + 1][N + 1];
+
+  template <class T>
+  __device__ Pixel<double, N + 1> operator()(const Pixel<T, N>& point) const {
+    Pixel<double, N + 1> product = {};
+    for (int row = 0; row <= N; ++row) {
+      for (int i = 0; i <= N; ++i) product[row] += matrix[row][i] * (i < N ? double(point[i]) : 1);
+    }
+    return Divides ? Divide{product[N] ? product[N] : 0x1p-52}(product) : product;
+  }
+};
 
 struct Triangle {
   double to_barycentric[2][2], corner[2];

@@ -9,10 +9,13 @@ import skimage.util
 
 from cucim._gpu.arrays import Array, cp, is_on_gpu, to_gpu, to_host
 from cucim._gpu.dispatch import dispatch, on_either_side
+from cucim._gpu.dtypes import float_type
+from cucim._gpu.geometry import coordinates
 from cucim._gpu.launch import ceil_div
+from cucim._gpu.pointwise import Operations, Places, mean
 from cucim.skimage import exposure
 
-from ._dtype import img_as_float
+_OPERATIONS = Operations(__file__, "combine.cu", exact=True)
 
 
 @dispatch("image0", "image1")
@@ -22,24 +25,21 @@ def compare_images(
     """Show how two images differ: "diff", "blend", or a "checkerboard" of `n_tiles`."""
     if image0.shape != image1.shape:
         raise ValueError(f"the images differ in shape: {image0.shape} and {image1.shape}")
-    first, second = img_as_float(image0), img_as_float(image1)
-    if method == "diff":
-        return cp.abs(second - first)
-    if method == "blend":
-        return (first + second) * 0.5
+    dtypes = [
+        one.dtype if one.dtype.kind == "f" else float_type(one.dtype) for one in (image0, image1)
+    ]
+    real = float_type(*dtypes)
+    if method in ("diff", "blend"):
+        compare = _OPERATIONS("Compare", real, method == "blend")
+        return compare.map(image0, image1, dtype=np.promote_types(*dtypes))
     if method != "checkerboard":
         raise ValueError(f"method must be 'diff', 'blend' or 'checkerboard', not {method!r}")
-    if first.ndim != 2:
+    if image0.ndim != 2:
         raise ValueError("a checkerboard needs 2-D images")
-    (rows, in_rows), (columns, in_columns) = map(_tile_numbers, first.shape, n_tiles)
-    shows_first = ((rows[:, None] + columns) % 2 == 0) & in_rows[:, None] & in_columns
-    return cp.where(shows_first, first, second).astype(first.dtype, copy=False)
-
-
-def _tile_numbers(size: int, tiles: int) -> tuple[Array, Array]:
-    """Each position's tile, and whether it is in one: equal tiles may leave a remainder."""
-    positions = cp.arange(size)
-    return positions // max(size // tiles, 1), positions < size // tiles * tiles
+    (height, width), (down, across) = image0.shape, map(int, n_tiles)
+    fields = (coordinates((height, width, height // down, width // across, down, across)),)
+    checker = _OPERATIONS("Checkerboard", real, fields=fields)
+    return checker.map(Places(image0.shape), image0, image1, dtype=dtypes[0])
 
 
 @on_either_side
@@ -82,12 +82,16 @@ def _lay_out(images: Array, fill: Any, rows: int, columns: int, pad: int) -> Arr
     count, height, width, channels = images.shape
     if count > rows * columns:
         raise IndexError(f"{count} images do not fit a grid of {rows} by {columns}")
-    fill = images.mean(axis=(0, 1, 2)) if isinstance(fill, str) and fill == "mean" else to_gpu(fill)
     down, across = height + pad, width + pad
     sheet = cp.empty((rows * down + pad, columns * across + pad, channels), images.dtype)
-    sheet[...] = fill.astype(images.dtype)
+    if pad or count < rows * columns:
+        if isinstance(fill, str) and fill == "mean":
+            fill = cp.stack([mean(images[..., channel]) for channel in range(channels)])
+        sheet[...] = to_gpu(fill).astype(images.dtype)
     cells = sheet[pad:, pad:].reshape(rows, down, columns, across, channels)[:, :height, :, :width]
-    for row in range(ceil_div(count, columns)):
-        batch = images[row * columns : (row + 1) * columns]
-        cells[row, :, : len(batch)] = batch.swapaxes(0, 1)
+    full, rest = divmod(count, columns)
+    grid = images[: count - rest].reshape(full, columns, height, width, channels)
+    cells[:full] = grid.swapaxes(1, 2)
+    if rest:
+        cells[full, :, :rest] = images[-rest:].swapaxes(0, 1)
     return sheet

@@ -2,16 +2,17 @@
 
 import numpy as np
 
-from cucim._gpu.arrays import Array
-from cucim._gpu.dispatch import dispatch
+from cucim._gpu.arrays import Array, to_gpu
+from cucim._gpu.dispatch import dispatch, on_either_side
 from cucim._gpu.dtypes import FLOAT32, FLOAT64, float_type, intensity_range
 from cucim.skimage._shared.sample_types import convert
 
 
-@dispatch("image")
+@on_either_side
 def dtype_limits(image: Array, clip_negative: bool = False) -> tuple[int, int]:
     """The least and greatest intensity of the image's type; (-1, 1) for floats."""
-    low, high = intensity_range(image.dtype)
+    dtype = image.dtype
+    low, high = intensity_range(dtype if isinstance(dtype, np.dtype) else to_gpu(image).dtype)
     return 0 if clip_negative else low, high
 
 

@@ -5,13 +5,16 @@ from typing import Any
 import numpy as np
 import skimage.util
 
-from cucim._gpu.arrays import Array, cp
+from cucim._gpu.arrays import Array, cp, device_constant, is_on_gpu, to_gpu
 from cucim._gpu.dispatch import dispatch
-from cucim._gpu.pointwise import extremes
+from cucim._gpu.dtypes import FLOAT64
+from cucim._gpu.levels import Levels
+from cucim._gpu.pointwise import Operations, Places, extremes
 from cucim.skimage._shared.generators import host_generator
 
 from ._dtype import img_as_float
 
+_OPERATIONS = Operations(__file__, "noise.cu")
 _MODES = ("gaussian", "localvar", "poisson", "salt", "pepper", "s&p", "speckle")
 _DEFAULTS: dict[str, Any] = {
     "mean": 0.0,
@@ -40,23 +43,28 @@ def random_noise(
     if mode not in _MODES:
         raise KeyError(f"mode must be one of {_MODES}, not {mode!r}")
     image = img_as_float(image)
-    least, greatest = extremes(image).tolist()
-    black = -1.0 if least < 0 else 0.0
-    draw = cp.random.default_rng(int(host_generator(rng).integers(2**63)))
-    if mode in ("gaussian", "speckle"):
-        noise = draw.standard_normal(image.shape) * options["var"] ** 0.5 + options["mean"]
-        noisy = image + (noise if mode == "gaussian" else image * noise)
-    elif mode == "localvar":
-        variances = cp.asarray(options["local_vars"])
-        if (variances <= 0).any():
-            raise ValueError("every value of local_vars must be above 0")
-        noisy = image + draw.standard_normal(image.shape) * variances**0.5
-    elif mode == "poisson":
-        levels = 1 << (cp.unique(image).size - 1).bit_length()
-        step = (greatest + 1 if black else 1) / levels  # the intensity of one count
-        noisy = draw.poisson((image.astype(np.float64) - black) / step) * step + black
-    else:
+    limits, dtype, more = extremes(image), FLOAT64, []
+    if mode == "poisson":
+        least, greatest = limits.tolist()
+        levels = 1 << (len(Levels(image)) - 1).bit_length()
+        kind = _OPERATIONS("Poisson", fields=((greatest + 1 if least < 0 else 1) / levels,))
+    elif mode in ("salt", "pepper", "s&p"):
         salty = {"salt": 1, "pepper": 0}.get(mode, options["salt_vs_pepper"])
-        grains = cp.where(draw.random(image.shape) < salty, 1.0, black).astype(image.dtype)
-        noisy = cp.where(draw.random(image.shape) < options["amount"], grains, image)
-    return cp.clip(noisy, black, 1.0) if clip else noisy
+        fields = float(options["amount"]), float(salty)
+        kind, dtype = _OPERATIONS("Grains", fields=fields), image.dtype
+    else:
+        mean, variance = (
+            (0, options["local_vars"]) if mode == "localvar" else (options["mean"], options["var"])
+        )
+        if mode == "localvar" and (to_gpu(variance) <= 0).any():
+            raise ValueError("every value of local_vars must be above 0")
+        kind = _OPERATIONS("Normal", fields=(mode == "speckle",))
+        more = [_operand(mean, image), _operand(variance, image)]
+    settings = kind.parameters, host_generator(rng).integers(2**63), limits, bool(clip)
+    noisy = _OPERATIONS("Noisy", kind.name, image.dtype, fields=settings)
+    return noisy.map(Places(image.shape), image, *more, dtype=dtype)
+
+
+def _operand(value: Any, image: Array) -> Array:
+    value = to_gpu(value) if is_on_gpu(value) else device_constant(np.asarray(value, float))
+    return cp.broadcast_to(value, image.shape) if value.ndim else value

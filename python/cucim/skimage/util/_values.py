@@ -1,17 +1,16 @@
 """Functions that replace each value of an image."""
 
-import numpy as np
-
 from cucim._gpu.arrays import Array, cp, deliver, to_gpu
 from cucim._gpu.dispatch import dispatch
+from cucim._gpu.pointwise import Operations
+
+_OPERATIONS = Operations(__file__, "values.cu")
 
 
 @dispatch("image")
 def invert(image: Array, signed_float: bool = False) -> Array:
     """Swap black and white. Floats mirror about 0.5, or about 0 with `signed_float`."""
-    if image.dtype.kind != "f":
-        return ~image
-    return -image if signed_float else 1 - image
+    return _OPERATIONS("Invert", bool(signed_float)).map(image, dtype=image.dtype)
 
 
 @dispatch("input_arr", keeps_double=True)
@@ -28,6 +27,5 @@ def map_array(
         return deliver(cp.zeros(input_arr.shape, values.dtype), out)
     order = cp.argsort(keys)  # stable on the GPU, so the last of equal keys wins
     keys, values = keys[order], values[order]
-    nearest = cp.maximum(cp.searchsorted(keys, input_arr, side="right") - 1, 0)
-    zero = np.zeros((), values.dtype)[()]
-    return deliver(cp.where(keys[nearest] == input_arr, values[nearest], zero), out)
+    partner = _OPERATIONS("Partner", keys.dtype, values.dtype, fields=(keys, values, keys.size))
+    return deliver(partner.map(input_arr, dtype=values.dtype), out)

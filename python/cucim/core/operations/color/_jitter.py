@@ -7,10 +7,10 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image, ImageEnhance
 
-from cucim._gpu.arrays import Array, contiguous, cp, is_on_gpu
+from cucim._gpu.arrays import Array, cp, is_on_gpu
 from cucim._gpu.dispatch import on_either_side
 from cucim._gpu.launch import Source, ceil_div, struct
-from cucim._gpu.pointwise import cast
+from cucim._gpu.pointwise import cast, contiguous
 
 from .._batches import as_channels_first, draw_choices
 

@@ -7,10 +7,11 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import ArrayLike
 
-from cucim._gpu.arrays import Array, array_module, contiguous, is_on_gpu, to_host
+from cucim._gpu.arrays import Array, array_module, is_on_gpu, to_host
 from cucim._gpu.dispatch import on_either_side
 from cucim._gpu.dtypes import FLOAT32, FLOAT64
-from cucim._gpu.pointwise import Channels, Operation, extremes, to_real
+from cucim._gpu.pointwise import Channels, Operation, contiguous, extremes, to_real
+from cucim._gpu.selection import percentiles
 
 from .._batches import as_array
 from ._absorbance import (
@@ -20,7 +21,6 @@ from ._absorbance import (
     image_to_absorbance,
     light_of,
 )
-from ._selection import percentiles
 
 _BYTES = np.dtype(np.uint8)
 

@@ -1,21 +1,42 @@
 """Zoom about the centre, at the same size."""
 
-import functools
 from collections.abc import Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from cucim._gpu.arrays import Array, is_on_gpu
 from cucim._gpu.dispatch import on_either_side
-from cucim._gpu.dtypes import reference_float_type
-from cucim._gpu.pointwise import cast
-from cucim._gpu.resample import AxisMap, resample
+from cucim._gpu.geometry import coordinates
+from cucim._gpu.pointwise import Operations, Places, contiguous
 
 from .._batches import as_channels_first, at_random
 
 Factors = float | Sequence[float] | np.ndarray
 
-_ROUNDING_SLACK = 1e-6  # so that a mean which is a whole number is not cut down to the next
+_OPERATIONS = Operations(__file__, "zoom.cu")
+
+
+class _Axis(NamedTuple):
+    """Each sample of the scaled axis is the mean of the old ones that it touches."""
+
+    size: int
+    scaled: int
+    shift: int  # from a sample of the result to the scaled one that it shows
+
+    @classmethod
+    def of(cls, size: int, factor: float) -> Self:
+        if (scaled := int(size * factor)) < 1:
+            raise ValueError(f"the zoom factor leaves nothing of an axis of {size} pixels")
+        return cls(size, scaled, int((scaled - size) / 2))
+
+    def sums(self, image: np.ndarray, axis: int) -> tuple[np.ndarray, np.ndarray]:
+        """On the host, with the number of samples in each."""
+        shown = np.clip(np.arange(self.size) + self.shift, 0, self.scaled - 1)[:, None]
+        first, end = shown * self.size // self.scaled, -(-(shown + 1) * self.size // self.scaled)
+        sources = first + np.arange((end - first).max())
+        windows = np.moveaxis(image, axis, -1)[..., np.minimum(sources, end - 1)]
+        return np.moveaxis(windows.sum(axis=-1, where=sources < end), -1, axis), end - first
 
 
 @on_either_side
@@ -37,18 +58,18 @@ def zoom(img: Array, zoom_factor: Factors) -> Array:
     array([[[1, 1, 2, 2]]], dtype=uint8)
     """
     image = as_channels_first(img)
-    factors = np.broadcast_to(zoom_factor, 2).tolist()
-    axes = image.ndim - 2, image.ndim - 1
-    maps = [
-        (axis, _area_map(image.shape[axis], int(image.shape[axis] * factor)))
-        for axis, factor in zip(axes, factors, strict=True)
-    ]
-    zoomed = (resample if is_on_gpu(image) else _resample_on_host)(
-        image, maps, reference_float_type(image.dtype)
-    )
-    if image.dtype.kind != "f":
-        zoomed = (zoomed + _ROUNDING_SLACK) // 1
-    return cast(zoomed, image.dtype) if is_on_gpu(image) else zoomed.astype(image.dtype)
+    sizes, factors = image.shape[-2:], np.full(2, zoom_factor).tolist()
+    down, across = (_Axis.of(size, factor) for size, factor in zip(sizes, factors, strict=True))
+    if is_on_gpu(image):
+        image = contiguous(image)
+        fields = image, coordinates((*down, *across))
+        return _OPERATIONS("Zoom", image.dtype, fields=fields).map(
+            Places(image.shape), dtype=image.dtype
+        )
+    sums, rows = down.sums(image.astype(np.float64), -2)
+    sums, columns = across.sums(sums, -1)
+    counts = np.outer(rows, columns)
+    return (sums / counts if image.dtype.kind == "f" else sums // counts).astype(image.dtype)
 
 
 @on_either_side
@@ -82,21 +103,3 @@ def rand_zoom(
         return zoom(image, np.random.uniform(min_zoom, max_zoom))
 
     return at_random(as_channels_first(img), prob, whole_batch, change)
-
-
-@functools.lru_cache(maxsize=256)
-def _area_map(size: int, scaled: int) -> AxisMap:
-    """Each sample of the scaled axis is the mean of the old ones that it touches."""
-    if scaled < 1:
-        raise ValueError(f"the zoom factor leaves nothing of an axis of {size} pixels")
-    shown = np.clip(np.arange(size) + int((scaled - size) / 2), 0, scaled - 1)[:, None]
-    first, end = shown * size // scaled, -(-(shown + 1) * size // scaled)
-    sources = first + np.arange((end - first).max())
-    return AxisMap(np.minimum(sources, end - 1), (sources < end) / (end - first))
-
-
-def _resample_on_host(image: Array, maps: list[tuple[int, AxisMap]], dtype: np.dtype) -> Array:
-    for axis, axis_map in maps:
-        windows = np.moveaxis(image, axis, -1)[..., axis_map.sources]
-        image = np.moveaxis((windows * axis_map.weights.astype(dtype)).sum(axis=-1), -1, axis)
-    return image

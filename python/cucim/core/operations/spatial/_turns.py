@@ -1,8 +1,12 @@
 """Flips and quarter turns. As in NumPy, the results are views where they can be."""
 
-import numpy as np
+import functools
+from typing import Any
 
-from cucim._gpu.arrays import Array, array_module
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from cucim._gpu.arrays import Array
 from cucim._gpu.dispatch import on_either_side
 
 from .._batches import as_array, at_random
@@ -25,7 +29,7 @@ def image_flip(img: Array, spatial_axis: int | tuple[int, ...]) -> Array:
     array([[[3, 2, 1]]])
     """
     image = as_array(img)
-    return array_module(image).flip(image, spatial_axis)
+    return image[_flips(_as_key(spatial_axis), image.ndim)]
 
 
 @on_either_side
@@ -47,7 +51,8 @@ def image_rotate_90(img: Array, k: int, spatial_axis: tuple[int, int]) -> Array:
     [[[2, 4], [1, 3]]]
     """
     image = as_array(img)
-    return array_module(image).rot90(image, k, spatial_axis)
+    flips, swapped = _turn(k % 4, tuple(spatial_axis), image.ndim)
+    return image[flips].swapaxes(*swapped)
 
 
 @on_either_side
@@ -108,3 +113,23 @@ def rand_image_rotate_90(
         return image_rotate_90(image, np.random.randint(max_k) + 1, spatial_axis)
 
     return at_random(img, prob, whole_batch, turn)
+
+
+def _as_key(axes: Any) -> Any:
+    return axes if axes is None or isinstance(axes, int | np.integer) else tuple(axes)
+
+
+@functools.cache
+def _flips(axes: int | tuple[int, ...] | None, ndim: int) -> tuple[slice, ...]:
+    flipped = range(ndim) if axes is None else normalize_axis_tuple(axes, ndim)
+    return tuple(slice(None, None, -1 if axis in flipped else 1) for axis in range(ndim))
+
+
+@functools.cache
+def _turn(quarters: int, axes: tuple[int, ...], ndim: int) -> tuple[Any, tuple[int, int]]:
+    """The index that flips, and then the axes to swap."""
+    if len(axes) != 2:
+        raise ValueError(f"a turn needs two axes, not {axes}")
+    first, second = normalize_axis_tuple(axes, ndim)
+    flipped = ((), (second,), (first, second), (first,))[quarters]
+    return _flips(flipped, ndim), (first, second if quarters % 2 else first)

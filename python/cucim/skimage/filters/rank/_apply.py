@@ -45,8 +45,8 @@ def apply(
         raise ValueError("the histogram backend takes uint8 and up to 65,535 footprint pixels")
     dtype = float_type(np.uint8) if statistic.name == "Entropy" else image.dtype
     dtype = dtype if out is None else out.dtype
-    is_morphology = backend == "auto" and mask is None and window.array()[window.centre]
-    if is_morphology and statistic.name in ("Minimum", "Maximum"):
+    is_extremum = statistic.name in ("Minimum", "Maximum") and backend == "auto" and mask is None
+    if is_extremum and window.array()[window.centre]:
         minimum = statistic.name == "Minimum"
         ends = (-np.inf, np.inf) if image.dtype.kind == "f" else intensity_range(image.dtype)
         return deliver(
@@ -121,6 +121,8 @@ def _window(footprint: Array | None, shifts: list[int]) -> Footprint:
         raise ValueError("a rank filter takes one array as its footprint, and no sequence")
     if window.ndim != ndim:
         raise ValueError(f"the footprint has {window.ndim} axes, and the image {ndim}")
+    if not any(shifts):
+        return window
     centre = tuple(at + shift for at, shift in zip(window.centre, shifts, strict=True))
     if not all(0 <= at < size for at, size in zip(centre, window.shape, strict=True)):
         raise AssertionError(f"the shifted centre {centre} lies outside the footprint")

@@ -9,7 +9,7 @@ constexpr int kDigitBits = 11;
 struct Selection {
   Wide<u32, 2> prefixes[2];  // the digits found so far
   i64 ranks[2][2];           // among the keys that start with them
-  double places[2];          // of the percentile in the sorted series
+  i64 sizes[2];              // of the series
 };
 
 // If a key starts with one of its series' two prefixes, the result is a bin for that prefix and the
@@ -48,7 +48,7 @@ __global__ void __launch_bounds__(Threads)
     if (pass.prefix_mask == 0) {
       const double place = shares[series] * (double(sum.total) - 1);
       rank = i64(side ? ceil(place) : floor(place));
-      if (threadIdx.x == 0) selection->places[series] = place;
+      if (threadIdx.x == 0) selection->sizes[series] = sum.total;
     }
     rank -= i64(sum.before);
     for (int digit = first; digit < first + kBinsPerThread; rank -= bins[digit++]) {
