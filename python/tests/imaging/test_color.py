@@ -4,7 +4,7 @@ import pytest
 import skimage.color
 
 from cucim.skimage import color
-from support.cases import case, covers, host, noise, table
+from support.cases import assert_matches, blobs, case, covers, host, noise, table
 
 RGB, RGB8 = noise((9, 13, 3)), noise((6, 8, 3), "u1")
 RGB[0, :6] = [(0, 0, 0), (1, 1, 1), (1, 0, 0), (0, 1, 1), (0.01, 0.02, 0.03), (0.5, 0.5, 0.2)]
@@ -126,3 +126,18 @@ def test_the_srgb_curve_has_double_precision_at_every_magnitude():
     greys = np.stack([levels] * 3, axis=-1)
     result = color.rgb2xyz(cp.asarray(greys)).get()
     np.testing.assert_allclose(result, skimage.color.rgb2xyz(greys), rtol=1e-13)
+
+
+@pytest.mark.parametrize("step", [1, 10**12], ids=["near", "far apart"])
+@pytest.mark.parametrize("dtype", ["uint8", "int64", "float32", "float64"])
+def test_mean_colours_of_labels_of_any_size(step, dtype):
+    labels, image = blobs((60, 70), "uint8") // 40 * np.int64(step), noise((60, 70, 3), dtype)
+    image = image % 1000 if dtype == "int64" else image
+    labels[0, 0] = -3 * step
+    if image.dtype.kind == "f":
+        image[0, 0], image[30, 30, 1] = 1e-9, np.nan
+    expected = np.zeros_like(image)
+    for label in set(labels.flat) - {step}:
+        expected[labels == label] = image[labels == label].mean(axis=0, dtype=float)
+    found = color.label2rgb(cp.asarray(labels), cp.asarray(image), kind="avg", bg_label=step)
+    assert_matches(found, expected)

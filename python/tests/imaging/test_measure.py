@@ -110,3 +110,23 @@ def test_contours_through_pixels_have_scikit_images_segments():
 
     ours = [line.get() for line in measure.find_contours(cp.asarray(image), 2)]
     assert segments(ours) == segments(skimage.measure.find_contours(image, 2))
+
+
+@pytest.mark.parametrize(("shape", "order"), [((3, 1100), 3), ((9, 11), 9), ((4, 5, 6), 4)])
+def test_moments_of_wide_images_and_of_high_orders(shape, order):
+    image, points = noise(shape, "float64"), noise((50, len(shape)), "float64")
+    case(measure.moments, image, order).check()
+    case(measure.moments_central, image, order=order).check()
+    case(measure.moments_coords_central, points, order=order).check()
+
+
+@pytest.mark.parametrize("shape", [(1, 9), (16, 5), (49, 33)])
+def test_outlines_across_strips(shape):
+    mask = noise(shape) < 0.7
+    for function in measure.euler_number, measure.perimeter, measure.perimeter_crofton:
+        case(function, mask).check()
+
+
+def test_an_even_image_has_no_correlation():
+    even, other = cp.full((31, 7), 0.1), cp.asarray(noise((31, 7)))
+    assert np.isnan(measure.pearson_corr_coeff(even, other)).all()

@@ -154,3 +154,9 @@ def test_windows_larger_than_the_image_stay_inside_it():
     case(restoration.denoise_nl_means, FINE[:3, :4], 5, 6).check()
     case(restoration.denoise_tv_chambolle, FINE[:1, :4]).check()
     case(restoration.rolling_ball, FINE[:3, :4], radius=6).check()
+
+
+@pytest.mark.parametrize("side", [12, 35], ids=["directly", "by spectra"])
+def test_richardson_lucy_with_a_large_blur(side):
+    psf = noise((side, side + 1), "float64")
+    case(restoration.richardson_lucy, noise((40, 45), "float64"), psf / psf.sum(), 3).check()

@@ -1,3 +1,5 @@
+import platform
+
 import cupy as cp
 import numpy as np
 import pytest
@@ -6,7 +8,8 @@ import skimage.filters
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cucim.skimage import filters
+from cucim.skimage import filters, float_precision
+from cucim.skimage.filters import _global_thresholds
 from support.cases import assert_matches, blobs, case, covers, noise, table
 
 SHAPE = (40, 53)
@@ -110,3 +113,36 @@ def test_threshold_local_takes_a_cupy_kernel():
     assert_matches(
         filters.threshold_local(cp.asarray(GREY), method="generic", param=add_up), expected
     )
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="elsewhere scikit-image fuses products")
+@pytest.mark.parametrize(("classes", "levels"), [(2, 256), (3, 256), (4, 40), (6, 12)])
+@pytest.mark.parametrize("seed", range(3))
+def test_multiotsu_breaks_near_ties_as_scikit_image_does(classes, levels, seed):
+    image = (blobs((40, 50), seed=seed) ** (seed + 1) * (levels - 1)).astype(np.uint8) + seed % 2
+    expected = filters.threshold_multiotsu(image, classes)
+    assert_matches(filters.threshold_multiotsu(cp.asarray(image), classes), expected)
+
+
+def test_multiotsu_refuses_a_search_that_would_not_end():
+    with pytest.raises(ValueError, match="fewer classes"):
+        filters.threshold_multiotsu(cp.asarray(noise((30, 30), "uint16")), 5)
+
+
+@pytest.mark.parametrize("name", ["threshold_otsu", "threshold_isodata"])
+@pytest.mark.parametrize("dtype", ["int8", "uint16"])
+@pytest.mark.parametrize("most", [40, 2**27], ids=["exact", "rounded"])
+def test_splits_of_counts_that_a_float_rounds(monkeypatch, name, dtype, most):
+    first, size = np.iinfo(dtype).min, 256 ** np.dtype(dtype).itemsize
+    counts = (blobs((size,), "float64", sigma=9) ** 4 * most).astype(np.int64)
+    monkeypatch.setattr(_global_thresholds, "count_values", lambda *_: cp.asarray(counts))
+    expected = getattr(filters, name)(hist=(counts, np.arange(size) + first))
+    assert getattr(filters, name)(cp.zeros(4, dtype)).item() == expected
+
+
+@pytest.mark.parametrize("threshold", [filters.threshold_niblack, filters.threshold_sauvola])
+def test_single_precision_keeps_the_variance_of_bright_integers(threshold):
+    image = 60_000 + noise((20, 30), "uint16") % 9
+    with float_precision("single"):
+        found, expected = (threshold(move(image), 5, 5) for move in (cp.asarray, np.asarray))
+    assert_matches(found, expected)

@@ -7,6 +7,7 @@ import skimage.transform as reference
 from hypothesis import given
 from hypothesis import strategies as st
 
+from cucim.skimage import float_precision
 from cucim.skimage import transform as t
 from support.cases import assert_matches, case, covers, host, noise, table
 
@@ -218,3 +219,10 @@ def test_any_shape(shape, new_shape, angle, mode):
     image = noise(shape, "float64")
     case(t.resize, image, new_shape, mode=mode).check()
     case(t.rotate, image, angle, mode=mode, cval=0.5, clip=False).check()
+
+
+def test_single_precision_keeps_the_positions_of_a_wide_image_of_integers():
+    image = noise((6, 3000), "uint8")
+    with float_precision("single"):
+        found, expected = (t.rotate(move(image), 0.05) for move in (cp.asarray, np.asarray))
+    assert_matches(found, expected)

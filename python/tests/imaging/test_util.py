@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 import skimage.data
 import skimage.util
+from scipy import stats
 
 from cucim.skimage import data, util
 from support.cases import assert_matches, case, covers, host, noise, table
@@ -138,3 +139,18 @@ def test_binary_blobs():
     assert_matches(data.binary_blobs(16, 0.3, 3, 0.2, 5, boundary_mode="wrap"), expected)
     first, second = (data.binary_blobs(16, rng=cp.random.default_rng(1)) for _ in range(2))
     assert_matches(first, second.get())
+
+
+@pytest.mark.parametrize("mean", [0.5, 9, 10, 200])
+def test_poisson_noise_has_the_whole_distribution(mean):
+    image = np.full(40_000, mean / 256)
+    image[:200] = np.linspace(0, 1, 200)  # so that one count is a 256th
+    counts = util.random_noise(cp.asarray(image), "poisson", 0, clip=False).get()[200:] * 256
+    values, tally = np.unique(counts, return_counts=True)
+    assert np.abs(tally.cumsum() / counts.size - stats.poisson.cdf(values, mean)).max() < 0.008
+
+
+def test_gaussian_noise_is_normal_and_white():
+    drawn = util.random_noise(cp.zeros(40_000), rng=0, clip=False, var=1).get()
+    assert stats.kstest(drawn, "norm").pvalue > 0.01
+    assert abs(np.corrcoef(drawn[1:], drawn[:-1])[0, 1]) < 0.02

@@ -27,7 +27,7 @@ struct NextDigit {
     const u32 bits = __float_as_uint(value), key = bits ^ (i32(bits) >> 31 | 1u << 31);
     const int slot = (key & prefix_mask) != prefixes[0];
     const bool counts = (value == value) & (!slot | ((key & prefix_mask) == prefixes[1]));
-    return counts ? (2 * series + slot) << kDigitBits | (key & ~prefix_mask) >> shift : -1;
+    return counts ? (2 * series + slot) << kDigitBits | int((key & ~prefix_mask) >> shift) : -1;
   }
 };
 

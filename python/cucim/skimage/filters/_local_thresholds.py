@@ -97,7 +97,7 @@ def _odd_sides(window: Window, ndim: int) -> tuple[int, ...]:
 def _by_mean_and_deviation(image: Array, window_size: Window, *coefficients: float) -> Array:
     window, real = _odd_sides(window_size, image.ndim), float_type(image.dtype)
     precise = reference_float_type(image.dtype)
-    fields = (np.array([math.prod(window), *coefficients], precise),)
+    fields = (np.array([math.prod(window), *coefficients], real),)
     prepare = _OPERATIONS("ValueAndSquare", precise)
-    finish = _OPERATIONS("LocalThreshold", precise, fields=fields)
+    finish = _OPERATIONS("LocalThreshold", real, precise, fields=fields)
     return map_boxes(prepare, image, window, "mirror", finish, terms=2, dtype=real)

@@ -12,18 +12,24 @@ struct ValueAndSquare {
 };
 
 // Niblack's and Sauvola's thresholds are both mean * (a + b * deviation) + c * deviation.
-template <class F>
+// scikit-image forms the variance of a float32 image in float32, and of any other in double.
+template <class F, class Precise>
 struct LocalThreshold {
   F window_size, a, b, c;
 
   __device__ F operator()(Sums<2> sums) const {
-    const F mean = F(sums[0]) / window_size;
-    const F deviation = sqrt(variance(mean, F(sums[1]) / window_size));
+    const F mean = F(sums[0]) / window_size, deviation = sqrt(variance(sums, mean));
     return mean * (a + b * deviation) + c * deviation;
   }
 
   // A flat window must have no variance, which a fused subtraction would give it.
-  static __device__ F variance(F mean, F mean_square) {
-    return greatest(mean_square - unfused_product(mean, mean), F(0));
+  __device__ F variance(Sums<2> sums, F mean) const {
+    if constexpr (kSame<F, Precise>) {
+      return greatest(F(sums[1]) / window_size - unfused_product(mean, mean), F(0));
+    } else {
+      const double spread =
+          unfused_product(sums[1], double(window_size)) - unfused_product(sums[0], sums[0]);
+      return greatest(F(spread), F(0)) / (window_size * window_size);
+    }
   }
 };
