@@ -44,13 +44,9 @@ std::vector<Window> lanczos_windows(std::int64_t length, std::int64_t count) {
   return windows;
 }
 
-// Weighs runs of kBytesInBand bytes that lie `stride` apart. Older x86 has no vector product of
-// 32 bits, so the processor chooses among two builds.
-#if defined(__x86_64__) && defined(__GLIBC__) && !defined(__SANITIZE_THREAD__)
-[[gnu::target_clones("avx2", "default")]]
-#endif
-void weigh_runs(const std::uint8_t* runs, std::size_t stride, const Window& window,
-                std::uint8_t* out) {
+// Weighs runs of kBytesInBand bytes that lie `stride` apart.
+[[gnu::always_inline]] inline void weigh_runs(const std::uint8_t* runs, std::size_t stride,
+                                              const Window& window, std::uint8_t* out) {
   std::int32_t sums[kBytesInBand];
   std::ranges::fill(sums, 1 << (kFractionBits - 1));
   runs += window.first * stride;
@@ -62,6 +58,21 @@ void weigh_runs(const std::uint8_t* runs, std::size_t stride, const Window& wind
     out[i] = std::uint8_t(std::clamp(sums[i] >> kFractionBits, 0, 255));
 }
 
+// Plain x86-64 has no vector product of 32 bits.
+#ifdef __x86_64__
+[[gnu::target("avx2")]] void weigh_runs_with_avx2(const std::uint8_t* runs, std::size_t stride,
+                                                  const Window& window, std::uint8_t* out) {
+  weigh_runs(runs, stride, window, out);
+}
+#endif
+
+auto* quickest_weighing() {
+#ifdef __x86_64__
+  if (__builtin_cpu_supports("avx2")) return weigh_runs_with_avx2;
+#endif
+  return weigh_runs;
+}
+
 }  // namespace
 
 void shrink_as_pillow(Bytes picture, Size size, MutableBytes out, Size out_size) {
@@ -70,6 +81,7 @@ void shrink_as_pillow(Bytes picture, Size size, MutableBytes out, Size out_size)
   const std::int64_t row_bytes = 4 * out_size.width, stride = round_up(row_bytes, kBytesInBand);
   std::vector<std::uint8_t> narrow(size.height * stride), columns(size.width * kBytesInBand);
   std::uint8_t run[kBytesInBand];
+  const auto weigh = quickest_weighing();
 
   // A band of rows is turned on its side, so that both passes weigh runs of bytes.
   for (std::int64_t top = 0; top < size.height; top += kRowsInBand) {
@@ -81,14 +93,14 @@ void shrink_as_pillow(Bytes picture, Size size, MutableBytes out, Size out_size)
         std::memcpy(turned + x * kBytesInBand, row + 4 * x, 4);
     }
     for (std::uint8_t* column = &narrow[top * stride]; const Window& window : across) {
-      weigh_runs(columns.data(), kBytesInBand, window, run);
+      weigh(columns.data(), kBytesInBand, window, run);
       for (std::int64_t y = 0; y < rows; ++y) std::memcpy(column + y * stride, &run[4 * y], 4);
       column += 4;
     }
   }
   for (std::int64_t y = 0; y < out_size.height; ++y) {
     for (std::int64_t at = 0; at < row_bytes; at += kBytesInBand) {
-      weigh_runs(&narrow[at], stride, down[y], run);
+      weigh(&narrow[at], stride, down[y], run);
       std::copy_n(run, std::min(kBytesInBand, row_bytes - at), &out[y * row_bytes + at]);
     }
   }
