@@ -126,6 +126,7 @@ MAKERS: dict[str, Callable[[Inputs], Any]] = {
     "relief": lambda of: of["smooth"] + 1e-6 * np.random.default_rng(0).random(of.shape),
     "lab": lambda of: color.rgb2lab(of["unit_rgb"]),
     "lab2": lambda of: np.roll(of["lab"], 5, 0),
+    "luv": lambda of: color.rgb2luv(of["unit_rgb"]),
     "lch": lambda of: color.lab2lch(of["lab"]),
     "stains": lambda of: color.rgb2hed(of["unit_rgb"]).astype(np.float32),
     "hessian": lambda of: np.stack([of["unit"], of["smooth"], of["unit2"]]),

@@ -13,9 +13,11 @@ struct Least {
   }
 };
 
-// Takes the index of a block. Blocks at the edge are filled up with `constant`.
-template <class T, int N, class Combine, class Value>
+// Takes the index of a block. Blocks at the edge are filled up with `constant`. Short sides are
+// compiled in, so that all loads are under way together; the others are given as 0.
+template <class T, class Combine, class Value, int... ShortSides>
 struct ReduceBlock {
+  static constexpr int N = sizeof...(ShortSides);
   const T* image;
   Coordinates<N> shape, steps, sides, grid;
   Value constant;
@@ -33,11 +35,20 @@ struct ReduceBlock {
     if constexpr (Axis == N) {
       result = Combine::merge(result, Value(Computed<T>(*first)), 0);
     } else {
-      const i64 start = block[Axis] * sides[Axis], inside = min(sides[Axis], shape[Axis] - start);
-      for (int i = 0; i < inside; ++i) {
-        add<Axis + 1>(block, first + (start + i) * steps[Axis], result);
+      constexpr int kSides[] = {ShortSides...}, kSide = kSides[Axis];
+      const i64 start = block[Axis] * sides[Axis];
+      const int inside = kSide == 1 ? 1 : min(sides[Axis], shape[Axis] - start);
+      first += start * steps[Axis];
+      if constexpr (kSide > 0) {
+#pragma unroll
+        for (int i = 0; i < kSide; ++i) {
+          if (i == 0 || i < inside) add<Axis + 1>(block, first + i * steps[Axis], result);
+        }
+      } else {
+#pragma unroll 8
+        for (int i = 0; i < inside; ++i) add<Axis + 1>(block, first + i * steps[Axis], result);
       }
-      if (inside == sides[Axis]) return;
+      if (kSide == 1 || inside == sides[Axis]) return;
       i64 missing = sides[Axis] - inside;
       for (int later = Axis + 1; later < N; ++later) missing *= sides[later];
       result = Combine::merge(result,

@@ -85,11 +85,12 @@ def _plan_tiles(shape: tuple[int, ...], weights: np.ndarray) -> _Plan:
     for corner in corners:
         part = weights[corner[:-2]][corner[-2] :, corner[-1] :][:rows, :columns]
         if part.any():
-            parts.append((*(corner - np.array(weights.shape) // 2), *part.shape, len(values)))
+            place, has_zeros = corner - np.array(weights.shape) // 2, ~part.all(axis=0)
+            parts.append((*place, *part.shape, len(values), (1 << np.flatnonzero(has_zeros)).sum()))
             values += part.T.ravel().tolist()
     blocks, planes = tiling(shape, _TILE_HEIGHT, _TILE_WIDTH)
     cells = (_TILE_HEIGHT + rows - 1) * (_TILE_WIDTH + columns - 1)
-    tables = Table(parts), Table(values, weights.dtype)
+    tables = Table(np.array(parts, np.int64).astype(np.int32)), Table(values, weights.dtype)
     return _Plan(
         "correlate_tiles", len(stack), blocks, (planes,), *tables, cells * weights.itemsize
     )

@@ -18,12 +18,6 @@ struct OccupiedBins {
   }
 };
 
-// Equal for equal values, which the two zeros are, and here all NaNs too.
-template <class T>
-__device__ __forceinline__ u64 key_of(T value) {
-  return Order<T>::key(Computed<T>(value) == 0 ? T(0) : value);
-}
-
 // Items for a scan: the first of each run of equal values.
 template <class T>
 struct RunStarts {

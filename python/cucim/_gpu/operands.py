@@ -56,7 +56,7 @@ class Plan(NamedTuple):
         return struct_of_words(self.pixels, not is_unaligned, *words)
 
 
-def gather(inputs: tuple[Input, ...]) -> tuple[list[int], tuple[Layout, ...]]:
+def gather(inputs: tuple[Any, ...]) -> tuple[list[int], tuple[Layout, ...]]:
     """Where the inputs start, and their layouts."""
     addresses: list[int] = []
     layouts: list[Layout] = []
@@ -81,6 +81,9 @@ def plan(
     run = min(1 if dtype is None else _ACCESS_BYTES // dtype.itemsize for _, dtype, *_ in layouts)
     if any(axis is not None and shape[axis] > 1 for shape, _, axis, _ in layouts):
         run = min(run, _LONGEST_RUN_OF_PIXELS)
+    _, last_type, *_ = layouts[-1]
+    if _operand(layouts[-1], grid, run)[-1] and last_type and last_type.itemsize >= 4:
+        run = 1  # runs would not be aligned in every plane, and single words are the next best
     kinds, fields, alignments, splits = zip(
         *(_operand(layout, grid, run) for layout in layouts), strict=True
     )

@@ -44,6 +44,10 @@ class Operation:
         source = self.source if following.source is _basic.source else following.source
         return Operation(source, name, struct(self.parameters, following.parameters))
 
+    def reading(self, *arrays: Array | None) -> "Operation":
+        """With pointers in front of the other parameters, which lets those be made once."""
+        return Operation(self.source, self.name, struct(*arrays, self.parameters))
+
     def map(self, *inputs: Input, dtype: DTypeLike, channels: int = 0, axis: int = -1) -> Array:
         """A new array of the operation's results, which are converted to `dtype`.
 
@@ -56,7 +60,7 @@ class Operation:
         return self._map("map_bytes" if array.dtype.char in "bB" else "map_pixels", (array,), dtype)
 
     def _map(
-        self, kernel: str, inputs: tuple, dtype: DTypeLike, channels: int = 0, axis: int = -1
+        self, kernel: str, inputs: tuple, dtype: Any, channels: int = 0, axis: int = -1
     ) -> Array:
         addresses, layouts = gather(inputs)
         launch, shape = map_plan(self.source, kernel, self.name, layouts, dtype, channels, axis)
@@ -127,7 +131,8 @@ class Operation:
         launch = plan(self.source, "reduce_pixels", self.name, layouts, *types)
         if launch.pixels == 0 and combine != "Sum":
             raise ValueError("an empty array has no least or greatest value")
-        blocks = min(ceil_div(launch.blocks, 2), _REDUCING_BLOCKS) or 1
+        most = _REDUCING_BLOCKS if terms <= 4 else _REDUCING_BLOCKS // 4  # each ends with more work
+        blocks = min(ceil_div(launch.blocks, 2), most) or 1
         arguments = launch.operands(*addresses), _partials(terms), finish.parameters, out
         launch.kernel(blocks, THREADS, self.parameters, *arguments)
         return out
@@ -182,11 +187,12 @@ _identity, _twice = _basic("Identity"), _basic("Twice")
 
 def contiguous(array: Array) -> Array:
     """`array` in C order, not copied if it is so already."""
-    if array.flags.c_contiguous:
-        return array
-    if array.dtype.kind == "c":
-        return cp.ascontiguousarray(array)
-    return _identity.map(array, dtype=array.dtype)
+    return array if array.flags.c_contiguous else packed_copy(array)
+
+
+def packed_copy(array: Array) -> Array:
+    """A copy in C order."""
+    return array.copy("C") if array.dtype.kind == "c" else _identity.map(array, dtype=array.dtype)
 
 
 def cast(array: Array, dtype: DTypeLike) -> Array:

@@ -22,6 +22,7 @@ _SHARED_BYTES = 48 << 10
 _BUSY_THREADS = 1 << 16
 _MOST_TAPS = 2**23  # so that a sum of bytes fits 32 bits
 _FEW_TAPS = 12  # are gone through again for each question, which is quicker than sorting
+_FEW_VOTES = 27  # the same, among which the few kinds of a label image are counted
 _MANY_PIXELS, _MANY_CELLS = 2**19, 1000  # beyond both, a histogram is quicker than sorting tiles
 _SORTING = {"Entropy", "Median", "Modal", "Otsu", "Percentile"}
 
@@ -95,7 +96,8 @@ def _launch(
     steps, types = footprint.steps(), (len(shape), result, name, part)
     before, after = -steps.min(axis=0, initial=0), steps.max(axis=0, initial=0)
     cells = before + after + [*[1] * (len(shape) - 2), _TILE_SIDE, _TILE_SIDE]
-    sorts = (name in _SORTING or part == "Percentiles") and len(steps) > _FEW_TAPS
+    few = _FEW_VOTES if name == "Modal" else _FEW_TAPS
+    sorts = (name in _SORTING or part == "Percentiles") and len(steps) > few
     room = _shared_bytes(cells, stored, sorts)
     has_tiles = room <= _SHARED_BYTES and min(shape[-2:]) > 2
     if histogram is None:

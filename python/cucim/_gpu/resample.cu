@@ -1,7 +1,6 @@
 // A sparse matrix applied along one axis: each new sample is a weighted mean of a few old ones.
 
 #include "lattice.cuh"
-#include "pointwise.cuh"
 
 constexpr int kLanes = 32;  // threads that read side by side, whatever the width of a wave
 constexpr int kLines = 4;   // that a thread works on, so that they share the look-up of a tap
@@ -67,30 +66,45 @@ __global__ void resample_axis(const T* __restrict__ image, Out* __restrict__ out
   }
 }
 
-// Two neighbouring axes at once, with one or two taps each. It takes the index of a new sample.
-template <class T, class Real, int Down, int Across>
-struct ResamplePlane {
-  const T* image;
-  const Tap<Real>*down, *across;
-  Coordinates<4> new_shape;
-  i64 old_height, old_width;
-  bool to_unit;
+constexpr int kRowsPerThread = 8;
 
-  __device__ auto operator()(i64 index) const {
-    const Coordinates<4> here = unravel(index, new_shape);
-    return blend<Down>(down + here[1], new_shape[1], [&](i64 y) {
-      const i64 row = (here[0] * old_height + y) * old_width;
-      return blend<Across>(across + here[2], new_shape[2], [&](i64 x) {
-        const T sample = image[(row + x) * new_shape[3] + here[3]];
+// Of one or two values, in the manner above.
+template <int Count, class Real, class Read>
+__device__ __forceinline__ Real blend(const Tap<Real> (&taps)[Count], Read read) {
+  const Real value = read(taps[0].source), base = isfinite(value) ? value : 0;
+  if (Count == 1) return value;
+  return base + (value - base + taps[Count - 1].weight * (read(taps[Count - 1].source) - base));
+}
+
+// The middle two axes of four at once, with one or two taps each. A thread goes down a column.
+template <class T, class Real, class Out, int Down, int Across>
+__global__ void resample_plane(const T* __restrict__ image, Out* __restrict__ out,
+                               const Tap<Real>* __restrict__ down,
+                               const Tap<Real>* __restrict__ across, const Coordinates<4> new_shape,
+                               const Coordinates<2> old_plane, bool to_unit) {
+  const i64 height = new_shape[1], width = new_shape[2], inner = new_shape[3];
+  i64 outer = global_thread();
+  const i64 within = split_off(outer, inner), x = split_off(outer, width);
+  const i64 top = split_off(outer, (height + kRowsPerThread - 1) / kRowsPerThread) * kRowsPerThread;
+  if (outer >= new_shape[0]) return;
+  const i64 pitch = old_plane[1] * inner;
+  const T* plane = image + outer * old_plane[0] * pitch + within;
+  Tap<Real> columns[Across], rows[Down];
+  for (int tap = 0; tap < Across; ++tap) columns[tap] = across[tap * width + x];
+  Real results[kRowsPerThread];
+#pragma unroll
+  for (int i = 0; i < kRowsPerThread; ++i) {
+    for (int tap = 0; tap < Down; ++tap) rows[tap] = down[tap * height + min(top + i, height - 1)];
+    results[i] = blend(rows, [&](i64 row) {
+      return blend(columns, [&](i64 column) {
+        const T sample = plane[row * pitch + column * inner];
         return to_unit ? as_unit<Real>(sample) : convert<Real>(sample);
       });
     });
   }
-
-  template <int Count, class Read>
-  static __device__ __forceinline__ Real blend(const Tap<Real>* taps, i64 step, Read read) {
-    const Real value = read(taps->source), base = isfinite(value) ? value : 0;
-    if (Count == 1) return value;
-    return base + (value - base + taps[step].weight * (read(taps[step].source) - base));
+  out += ((outer * height + top) * width + x) * inner + within;
+#pragma unroll
+  for (int i = 0; i < kRowsPerThread; ++i) {
+    if (top + i < height) out[i * width * inner] = convert<Out>(results[i]);
   }
-};
+}

@@ -14,11 +14,11 @@ from .arrays import Array, cp
 from .dtypes import FLOAT64, reference_float_type
 from .geometry import around_axis, coordinates
 from .lattice import Table, share
-from .launch import ceil_div, struct
-from .pointwise import Operations, Places, contiguous
+from .launch import Source, ceil_div, struct
+from .pointwise import contiguous
 
-_OPERATIONS = Operations(__file__, "resample.cu")
-_SOURCE = _OPERATIONS.source
+_SOURCE = Source(__file__, "resample.cu")
+_ROWS_PER_THREAD = _SOURCE.constant("kRowsPerThread")
 _LANES = _SOURCE.constant("kLanes")
 _LINES = _SOURCE.constant("kLines")
 _CONSTANT = -1
@@ -160,10 +160,14 @@ def _resample_plane(
 ) -> Array:
     (height, down_taps), (width, across_taps) = down.sources.shape, across.sources.shape
     before, old, after = image.shape[:axis], image.shape[axis : axis + 2], image.shape[axis + 2 :]
-    sizes = coordinates((math.prod(before), height, width, math.prod(after), *old))
-    fields = image, down.table(real).gpu, across.table(real).gpu, sizes, to_unit
-    plane = _OPERATIONS("ResamplePlane", image.dtype, real, down_taps, across_taps, fields=fields)
-    return plane.map(Places((*before, height, width, *after)), dtype=dtype)
+    outer, inner = math.prod(before), math.prod(after)
+    out = cp.ndarray((*before, height, width, *after), dtype)
+    kernel = _SOURCE.kernel("resample_plane", image.dtype, real, dtype, down_taps, across_taps)
+    tables = down.table(real).gpu, across.table(real).gpu
+    sizes = coordinates((outer, height, width, inner)), coordinates(old)
+    threads = outer * ceil_div(height, _ROWS_PER_THREAD) * width * inner
+    kernel.over(threads, image, out, *tables, *sizes, to_unit)
+    return out
 
 
 def spline_weights(positions: np.ndarray, order: int) -> tuple[np.ndarray, np.ndarray]:

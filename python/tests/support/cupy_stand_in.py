@@ -158,6 +158,11 @@ class ndarray:
         np.copyto(out, _downloaded(self), casting="no")
         return out
 
+    def set(self, host):
+        if not isinstance(host, np.ndarray) or host.shape != self.shape:
+            raise ValueError("set takes a NumPy array of the same shape")
+        np.copyto(self._host, host, casting="no")
+
     def tolist(self):
         return self.get().tolist()
 

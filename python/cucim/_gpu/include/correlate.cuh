@@ -18,6 +18,7 @@ template <int N>
 struct Part {
   int plane_step[N];
   int top, left, rows, columns, first_weight;
+  u32 columns_with_zeros;
 };
 
 template <class T, class F, class Out, int N, class Finish>
@@ -51,7 +52,12 @@ __global__ void __launch_bounds__(kCorrelateThreads)
     for (int x = 0; x < part.columns; ++x) {
       const Taps<const F*> taps = {weights + part.first_weight + x * part.rows, part.rows, border};
       const F* samples = tile + first_row * pitch + column + x;
-      filter_line<true>(taps, [&](int i) { return samples[i * pitch]; }, sums);
+      const auto read = [&](int i) { return samples[i * pitch]; };
+      if (part.columns_with_zeros >> x & 1) {
+        filter_line<true>(taps, read, sums);
+      } else {
+        filter_line(taps, read, sums);
+      }
     }
   }
 #pragma unroll

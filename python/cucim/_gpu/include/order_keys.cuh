@@ -49,3 +49,9 @@ template <> struct Order<f16> : FloatOrder<f16, u16, 0x7c00> {};
 template <> struct Order<float> : FloatOrder<float, u32, 0x7f800000u> {};
 template <> struct Order<double> : FloatOrder<double, u64, 0x7ff0000000000000ull> {};
 // clang-format on
+
+// Equal for equal values, which the two zeros are, and here all NaNs too.
+template <class T>
+__device__ __forceinline__ u64 key_of(T value) {
+  return Order<T>::key(Computed<T>(value) == 0 ? T(0) : value);
+}

@@ -20,7 +20,7 @@ from ._constants import color_dict
 
 _OPERATIONS = Operations(__file__, "labels.cu", exact=True)
 _MOST_BLOCKS = 2048
-_MOST_COPIES, _ROOM_FOR_COPIES = 64, 2**14
+_MOST_COPIES, _ROOM_FOR_COPIES = 512, 2**17
 
 
 @dispatch("label", "image", single_like="image")
@@ -92,7 +92,7 @@ def _mean_colors(label: Array, image: Array, pixels: Any, bg_label: int, bg_colo
     if image.dtype.kind == "f" or image.itemsize > 2:
         magnitude = _OPERATIONS("FiniteMagnitude").reduce(image, combine="Greatest", dtype=float)
     limbs = 1 if np.can_cast(image.dtype, np.float32) else 2
-    copies = min(ceil_div(_ROOM_FOR_COPIES, slots), _MOST_COPIES)
+    copies = min(ceil_div(min(label.size // 8 + 1, _ROOM_FOR_COPIES), slots), _MOST_COPIES)
     table = cp.zeros((slots, copies, 1 + 3 * limbs))
     sizes = np.uint64(first % 2**64), copies, label.size.bit_length(), float(bg_label)
     sums = _OPERATIONS("ColorSums", limbs, fields=(table, magnitude, *sizes))

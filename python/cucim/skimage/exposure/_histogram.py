@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import skimage.exposure
 
-from cucim._gpu.arrays import Array, cp, device_constant
+from cucim._gpu.arrays import Array, cp, device_constant, upload
 from cucim._gpu.dispatch import dispatch
 from cucim._gpu.dtypes import FLOAT64, float_type, intensity_range, reference_float_type
 from cucim._gpu.levels import Levels, counted_range
@@ -80,7 +80,7 @@ def equalize_hist(image: Array, nbins: int = 256, mask: Array | None = None) -> 
         return look_up(_running_shares(count_values(image, first, bins), dtype), image, first)
     counts, centers = host_histogram(counted, nbins)
     shares = (counts.cumsum() / counted.size).astype(reference_float_type(image.dtype))
-    centers, shares = cp.asarray(np.array([centers, shares], float))
+    centers, shares = upload(np.array([centers, shares], float))
     curve = OPERATIONS("Polyline", FLOAT64, fields=(centers, shares, len(shares), True))
     return curve.map_by_table(image, dtype)
 
@@ -133,7 +133,7 @@ def _checked(bins: int) -> int:
 def _on_gpu(centers: range | np.ndarray) -> Array:
     if isinstance(centers, range):
         return cp.arange(centers.start, centers.stop, dtype=np.result_type(centers.stop - 1))
-    return cp.asarray(centers)
+    return upload(centers)
 
 
 def _running_shares(counts: Array, dtype: np.dtype) -> Array:

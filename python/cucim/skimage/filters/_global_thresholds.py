@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from skimage.filters import thresholding
 
-from cucim._gpu.arrays import Array, cp, device_constant, is_on_gpu, to_gpu, to_host
+from cucim._gpu.arrays import Array, cp, device_constant, is_on_gpu, to_gpu, to_host, upload
 from cucim._gpu.dispatch import dispatch, on_either_side
 from cucim._gpu.dtypes import FLOAT64, intensity_range, reference_float_type
 from cucim._gpu.launch import struct
@@ -50,12 +50,12 @@ def _by_histogram(name: str, image: Array | None, nbins: int, hist: Any, **optio
                 return answer[0]
         if not (hist := _histogram_unless_blank(image, nbins)):  # each method has its own answer
             sample = image[(slice(1),) * image.ndim].get().ravel()
-            return cp.asarray(select(sample, nbins=nbins, **options))
+            return upload(select(sample, nbins=nbins, **options))
         if name == "threshold_multiotsu":
             hist = hist[0] / hist[0].sum(), hist[1]
             if np.count_nonzero(hist[0]) > options["classes"] > 1:
-                return cp.asarray(hist[1][_best_partition(hist[0], options["classes"] - 1)])
-    return cp.asarray(select(hist=to_host(hist), **options))
+                return upload(hist[1][_best_partition(hist[0], options["classes"] - 1)])
+    return upload(select(hist=to_host(hist), **options))
 
 
 @compiled_together
@@ -80,7 +80,7 @@ def _best_partition(shares: np.ndarray, cuts: int) -> np.ndarray:
     terms = np.zeros((len(shares) + 1, 2), np.float32)
     terms[1:] = shares[:, None]
     terms[2:, 1] *= np.arange(1, len(shares), dtype=np.float32)
-    sums, binomials = cp.asarray(terms.cumsum(axis=0)), device_constant(_binomials(cuts, slack))
+    sums, binomials = upload(terms.cumsum(axis=0)), device_constant(_binomials(cuts, slack))
     return _search_partitions(struct(binomials, count, slack), sums, count, cuts).get()
 
 
@@ -178,7 +178,7 @@ def threshold_triangle(image: Array, nbins: int = 256) -> Array:
     tail = slice(None, peak, -1) if 2 * peak < len(counts) - 1 else slice(peak)
     depths = counts[tail] * -len(counts[tail])
     depths += np.arange(0, len(depths) * counts[peak], counts[peak])
-    return cp.asarray(centers[tail][depths.argmax()])
+    return upload(centers[tail][depths.argmax()])
 
 
 @dispatch("image", keeps_double=True)
@@ -200,11 +200,7 @@ def threshold_li(
         values = values[cp.isfinite(values)]
     if values.size == 0:
         infinities = cp.unique(image[~cp.isnan(image)])
-        return (
-            infinities[0]
-            if infinities.size == 1
-            else cp.asarray(0.0 if infinities.size else np.nan)
-        )
+        return infinities[0] if infinities.size == 1 else upload(0.0 if infinities.size else np.nan)
     least, greatest = extremes(values).tolist()
     if least == greatest:
         return values[0].copy()
@@ -238,7 +234,7 @@ def threshold_li(
         low, high = low_sum / low_count, high_sum / high_count
         previous, threshold = threshold, (high - low) / math.log(high / low)
         report(threshold + least)
-    return cp.asarray(threshold + least, image.dtype if is_float else FLOAT64)
+    return upload(threshold + least, image.dtype if is_float else FLOAT64)
 
 
 @dispatch("image")

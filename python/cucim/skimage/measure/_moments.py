@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from cucim._gpu.arrays import Array, cp, device_constant, is_on_gpu, to_gpu, to_host
+from cucim._gpu.arrays import Array, cp, device_constant, is_on_gpu, to_gpu, to_host, upload
 from cucim._gpu.dispatch import dispatch, on_either_side, scikit_image_twin
 from cucim._gpu.dtypes import float_type
 from cucim._gpu.geometry import coordinates
-from cucim._gpu.launch import ceil_div, struct
+from cucim._gpu.launch import ceil_div
 from cucim._gpu.pointwise import Channels, Operation, Operations, Places, contiguous, divide_by
 from cucim._gpu.precision import is_single
 from cucim._gpu.rehearsal import compiled_together
@@ -27,17 +27,14 @@ def _per_axis(values: Any, default: float, ndim: int) -> np.ndarray:
     return np.full(ndim, default if values is None else to_host(values), float)
 
 
-def _centre(center: Any, ndim: int) -> np.ndarray:
-    """A `Centre`. One that we found stays on the GPU, and the caller keeps it alive."""
-    is_found = is_on_gpu(center) and center.shape == (ndim,) and center.dtype == np.float64
-    if is_found and center.flags.c_contiguous:
-        return struct(center, np.zeros(ndim))
-    return struct(None, _per_axis(center, 0, ndim))
+def _centre(center: Any, ndim: int) -> Array | None:
+    """A centre that the caller gave, on the GPU."""
+    return None if center is None else upload(_per_axis(center, 0, ndim))
 
 
 def _summarise(
     image: Array,
-    center: Any,
+    center: Array | None,
     order: int,
     spacing: Spacing,
     finish: Operation,
@@ -45,13 +42,23 @@ def _summarise(
     dtype: DTypeLike,
 ) -> Array:
     """What `finish` makes of the moments about `center`."""
-    image, ndim, width = contiguous(image), image.ndim, image.shape[-1]
-    stretches = *image.shape[:-1], ceil_div(width, _LANES * _STRETCH) * _LANES
-    geometry = coordinates(stretches), width, _per_axis(spacing, 1, ndim), _centre(center, ndim)
-    terms = _OPERATIONS("StretchMoments", image.dtype, ndim, order, fields=(image, *geometry))
-    return terms.summarise(
-        Places(stretches), terms=(order + 1) ** ndim, finish=finish, shape=shape, dtype=dtype
+    image, scales = (
+        contiguous(image),
+        None if spacing is None else tuple(np.ravel(to_host(spacing))),
     )
+    terms, stretches = _stretch_moments(image.shape, image.dtype, order, scales)
+    return terms.reading(image, center).summarise(
+        stretches, terms=(order + 1) ** image.ndim, finish=finish, shape=shape, dtype=dtype
+    )
+
+
+@functools.lru_cache(maxsize=64)
+def _stretch_moments(
+    shape: tuple[int, ...], dtype: np.dtype, order: int, spacing: Spacing
+) -> tuple[Operation, Places]:
+    stretches = *shape[:-1], ceil_div(shape[-1], _LANES * _STRETCH) * _LANES
+    fields = coordinates(stretches), shape[-1], _per_axis(spacing, 1, len(shape))
+    return _OPERATIONS("StretchMoments", dtype, len(shape), order, fields=fields), Places(stretches)
 
 
 def _fits_registers(order: int, ndim: int) -> bool:
@@ -126,7 +133,7 @@ def moments_central(
     """The moments about `center`. About the centroid, the default, those past `order` are 0."""
     ndim, dtype, spacing = image.ndim, float_type(image.dtype), to_host(spacing)
     if center is not None:
-        return _about(image, to_host(center), order, spacing, dtype)
+        return _about(image, _centre(center, ndim), order, spacing, dtype)
     if _fits_registers(order, ndim):
         finish = _OPERATIONS("AboutCentroid", ndim, order)
         return _summarise_central(image, order, spacing, finish, (order + 1,) * ndim)
@@ -154,13 +161,15 @@ def moments_coords_central(coords: Any, center: Any = None, order: int = 3) -> A
             f"the points must fill an array of 2 axes, not one of shape {points.shape}"
         )
     dtype = float_type(points.dtype) if is_single() or np.isscalar(center) else np.float64
-    ndim, center = points.shape[1], to_host(center)
+    ndim = points.shape[1]
     if center is None:
         mean = divide_by(len(points))
         center = _AS_THEY_ARE.summarise(Channels(points), terms=ndim, finish=mean, shape=ndim)
+    else:
+        center = _centre(center, ndim)
     shape = (order + 1,) * ndim
     if _fits_registers(order, ndim):
-        terms = _OPERATIONS("PointMoments", ndim, order, fields=(_centre(center, ndim),))
+        terms = _OPERATIONS("PointMoments", ndim, order, fields=(center,))
         return terms.summarise(
             Channels(points),
             terms=(order + 1) ** ndim,
@@ -168,7 +177,7 @@ def moments_coords_central(coords: Any, center: Any = None, order: int = 3) -> A
             shape=shape,
             dtype=dtype,
         )
-    points, products = points - to_gpu(_per_axis(center, 0, ndim)), cp.ones((len(points), 1))
+    points, products = points - center, cp.ones((len(points), 1))
     for axis in range(points.shape[1]):
         powers = points[:, axis, None, None] ** cp.arange(order + 1)
         products = (products[:, :, None] * powers).reshape(len(points), -1)
@@ -214,4 +223,4 @@ def inertia_tensor_eigvals(
 ) -> Array:
     """The eigenvalues of the tensor of inertia, or of `T` if given, greatest first."""
     tensor = to_host(inertia_tensor(image, mu, spacing=spacing) if T is None else T)
-    return cp.asarray(np.linalg.eigvalsh(tensor)[::-1].clip(0))
+    return upload(np.linalg.eigvalsh(tensor)[::-1].clip(0))

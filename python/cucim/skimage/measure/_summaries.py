@@ -9,8 +9,8 @@ from cucim._gpu.arrays import Array, cp, to_gpu, to_host
 from cucim._gpu.blocks import reduce_blocks
 from cucim._gpu.dispatch import dispatch
 from cucim._gpu.dtypes import float_type
-from cucim._gpu.levels import Levels, counted_range
-from cucim._gpu.pointwise import Operations, cast, count_values, divide_by
+from cucim._gpu.levels import counted_range
+from cucim._gpu.pointwise import Operations, Places, cast, contiguous, count_values, divide_by
 from cucim._gpu.separable import correlate_separable
 from cucim._gpu.warp import Map, warp
 from cucim.skimage import color, filters, util
@@ -66,14 +66,17 @@ def _statistic_of(function: Reduction) -> str | None:
 @dispatch("image", keeps_double=True)
 def shannon_entropy(image: Array, base: float = 2) -> float:
     """The entropy of the image's distinct values, by default in bits."""
-    if image.size == 0 or image.dtype.kind == "c":
-        counts = cp.unique(image, return_counts=True)[1]
+    size, in_base = image.size, divide_by(math.log(base))
+    surprise = _OPERATIONS("Surprise", fields=(float(size),))
+    if size == 0 or image.dtype.kind == "c":
+        terms = cp.unique(image, return_counts=True)[1]
     elif span := counted_range(image):
-        counts = count_values(image, *span)
+        terms = count_values(image, *span)
     else:
-        counts = Levels(image).counts
-    surprise = _OPERATIONS("Surprise", fields=(float(image.size),))
-    return surprise.summarise(counts, terms=1, finish=divide_by(math.log(base))).item()
+        ordered, terms = cp.sort(contiguous(image).reshape(-1)), Places((size,))
+        fields = ordered, size, math.log(size) / size
+        surprise = _OPERATIONS("SurpriseOfRun", image.dtype, fields=fields)
+    return surprise.summarise(terms, terms=1, finish=in_base).item()
 
 
 @dispatch("image", keeps_double=True)

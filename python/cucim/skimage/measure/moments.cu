@@ -27,21 +27,19 @@ __device__ __forceinline__ void raise(Pixel<double, term_count(N, Order)>& terms
   }
 }
 
-template <int N>
 struct Centre {
-  const double* on_gpu;  // if not null, it replaces `given`
-  Pixel<double, N> given;
-  __device__ double operator[](int axis) const { return on_gpu ? on_gpu[axis] : given[axis]; }
+  const double* coordinates;  // null for the origin
+  __device__ double operator[](int axis) const { return coordinates ? coordinates[axis] : 0; }
 };
 
 // Takes the index of a stretch: some pixels of a row, kLanes apart.
 template <class T, int N, int Order>
 struct StretchMoments {
   const T* image;
+  Centre centre;
   Coordinates<N> stretches;
   i64 width;
   Pixel<double, N> spacing;
-  Centre<N> centre;
 
   __device__ auto operator()(i64 index) const {
     const Coordinates<N> at = unravel(index, stretches);
@@ -52,11 +50,17 @@ struct StretchMoments {
     for (int axis = 0; axis < N; ++axis) {
       levers[axis] = (axis < N - 1 ? at[axis] : x) * spacing[axis] - centre[axis];
     }
+    const int room = min(width - x, i64(kLanes * kPixelsPerStretch));
+    Computed<T> samples[kPixelsPerStretch];
+#pragma unroll
+    for (int i = 0; i < kPixelsPerStretch; ++i) {
+      samples[i] = i * kLanes < room ? Computed<T>(pixels[i * kLanes]) : Computed<T>(0);
+    }
     Pixel<double, term_count(N, Order)> terms = {};
 #pragma unroll
-    for (int i = 0; i < kLanes * kPixelsPerStretch; i += kLanes) {
-      double term = x + i < width ? Computed<T>(pixels[i]) : 0;
-      const double lever = levers[N - 1] + i * spacing[N - 1];
+    for (int i = 0; i < kPixelsPerStretch; ++i) {
+      double term = samples[i];
+      const double lever = levers[N - 1] + i * kLanes * spacing[N - 1];
 #pragma unroll
       for (int power = 0; power <= Order; ++power, term *= lever) terms[power] += term;
     }
@@ -67,7 +71,7 @@ struct StretchMoments {
 
 template <int N, int Order>
 struct PointMoments {
-  Centre<N> centre;
+  Centre centre;
 
   template <class Point>
   __device__ auto operator()(Point point) const {

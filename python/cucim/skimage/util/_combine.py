@@ -12,7 +12,7 @@ from cucim._gpu.dispatch import dispatch, on_either_side
 from cucim._gpu.dtypes import float_type
 from cucim._gpu.geometry import coordinates
 from cucim._gpu.launch import ceil_div
-from cucim._gpu.pointwise import Operations, Places, mean
+from cucim._gpu.pointwise import Operations, Places, mean, packed_copy
 from cucim.skimage import exposure
 
 _OPERATIONS = Operations(__file__, "combine.cu", exact=True)
@@ -83,11 +83,13 @@ def _lay_out(images: Array, fill: Any, rows: int, columns: int, pad: int) -> Arr
     if count > rows * columns:
         raise IndexError(f"{count} images do not fit a grid of {rows} by {columns}")
     down, across = height + pad, width + pad
+    if pad == 0 and count == rows * columns:
+        grid = images.reshape(rows, columns, height, width, channels).swapaxes(1, 2)
+        return packed_copy(grid).reshape(rows * height, columns * width, channels)
     sheet = cp.empty((rows * down + pad, columns * across + pad, channels), images.dtype)
-    if pad or count < rows * columns:
-        if isinstance(fill, str) and fill == "mean":
-            fill = cp.stack([mean(images[..., channel]) for channel in range(channels)])
-        sheet[...] = to_gpu(fill).astype(images.dtype)
+    if isinstance(fill, str) and fill == "mean":
+        fill = cp.stack([mean(images[..., channel]) for channel in range(channels)])
+    sheet[...] = to_gpu(fill).astype(images.dtype)
     cells = sheet[pad:, pad:].reshape(rows, down, columns, across, channels)[:, :height, :, :width]
     full, rest = divmod(count, columns)
     grid = images[: count - rest].reshape(full, columns, height, width, channels)

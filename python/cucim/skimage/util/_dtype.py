@@ -11,8 +11,10 @@ from cucim.skimage._shared.sample_types import convert
 @on_either_side
 def dtype_limits(image: Array, clip_negative: bool = False) -> tuple[int, int]:
     """The least and greatest intensity of the image's type; (-1, 1) for floats."""
-    dtype = image.dtype
-    low, high = intensity_range(dtype if isinstance(dtype, np.dtype) else to_gpu(image).dtype)
+    try:
+        low, high = intensity_range(image.dtype)
+    except TypeError:  # a tensor, whose type is its library's own
+        low, high = intensity_range(to_gpu(image).dtype)
     return 0 if clip_negative else low, high
 
 
