@@ -15,8 +15,8 @@ from .launch import ceil_div
 from .pointwise import Operation, Operations, contiguous
 
 _OPERATIONS = Operations(__file__, "correlate.cuh")
-_THREADS, _TILE_HEIGHT, _TILE_WIDTH, _LARGEST_PART = map(
-    _OPERATIONS.source.constant, ("kCorrelateThreads", "kTileHeight", "kTileWidth", "kLargestPart")
+_THREADS, _COLUMN_BYTES, _TILE_WIDTH, _LARGEST_PART = map(
+    _OPERATIONS.source.constant, ("kCorrelateThreads", "kColumnBytes", "kTileWidth", "kLargestPart")
 )
 _NARROW = 8  # a plane this narrow would leave the tiles empty
 _SPARSE = 8  # weights are taken one by one if fewer than one in so many counts
@@ -88,8 +88,9 @@ def _plan_tiles(shape: tuple[int, ...], weights: np.ndarray) -> _Plan:
             place, has_zeros = corner - np.array(weights.shape) // 2, ~part.all(axis=0)
             parts.append((*place, *part.shape, len(values), (1 << np.flatnonzero(has_zeros)).sum()))
             values += part.T.ravel().tolist()
-    blocks, planes = tiling(shape, _TILE_HEIGHT, _TILE_WIDTH)
-    cells = (_TILE_HEIGHT + rows - 1) * (_TILE_WIDTH + columns - 1)
+    tile_height = _COLUMN_BYTES // weights.itemsize
+    blocks, planes = tiling(shape, tile_height, _TILE_WIDTH)
+    cells = (tile_height + rows - 1) * (_TILE_WIDTH + columns - 1)
     tables = Table(np.array(parts, np.int64).astype(np.int32)), Table(values, weights.dtype)
     return _Plan(
         "correlate_tiles", len(stack), blocks, (planes,), *tables, cells * weights.itemsize

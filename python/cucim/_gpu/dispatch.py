@@ -60,10 +60,10 @@ def dispatch(
         positional = [name for name, p in signature.parameters.items() if p.kind is _POSITIONAL]
         has_out = "out" in signature.parameters
         arrays = (*images, "out") if has_out else images
-        # A call that gives the first array alone, as most do, has the least to check.
-        others = frozenset(arrays).difference(positional[:1])
-        before_others = len([*itertools.takewhile(lambda name: name not in others, positional)])
-        most_plain = before_others if len(others) < len(arrays) else 0
+        # A call that gives its arrays by position, as most do, has the least to check.
+        places = [positional.index(name) for name in arrays if name in positional]
+        is_led = bool(places) and min(places) == 0
+        others, by_name = sorted(places)[1:], frozenset(arrays)
 
         if single_like:
             on_gpu = _narrowing(on_gpu, signature, single_like)
@@ -83,8 +83,12 @@ def dispatch(
 
         @functools.wraps(on_gpu)
         def function(*args: P.args, **kwargs: P.kwargs) -> R:
-            if 0 < len(args) <= most_plain and others.isdisjoint(kwargs) and is_current(args[0]):
-                return on_gpu(*args, **kwargs)
+            if is_led and args and is_current(args[0]) and by_name.isdisjoint(kwargs):
+                for place in others:
+                    if place < len(args) and not is_current(args[place]):
+                        break
+                else:
+                    return on_gpu(*args, **kwargs)
             given: Any = dict(zip(positional, args), **kwargs)  # noqa: B905 (`strict` is slow)
             if len(given) != len(args) + len(kwargs):
                 signature.bind(*args, **kwargs)  # raises: too many arguments, or one given twice

@@ -1,5 +1,6 @@
 """Axes, shapes and borders, in the forms that `common.cuh` reads."""
 
+import functools
 import math
 from collections.abc import Sequence
 
@@ -7,7 +8,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from .arrays import Array
-from .launch import Source, struct_of_words
+from .launch import Source, struct, struct_of_words
 
 _COMMON = Source(__file__, "common.cuh")
 _BORDERS = {
@@ -35,6 +36,13 @@ def border(mode: str) -> np.int32:
 def coordinates(values: Sequence[int]) -> np.ndarray:
     """A `Coordinates<N>`: a shape, a position or strides."""
     return struct_of_words(*values)
+
+
+@functools.lru_cache(maxsize=256)
+def indexed(values: tuple[int, ...], greatest: int) -> tuple[type, np.ndarray]:
+    """The `Index` type that can count to `greatest`, and the values as a `Pixel` of it."""
+    index = np.int32 if greatest < 2**31 else np.int64
+    return index, struct(np.array(values, index))
 
 
 def aligned_run(array: Array, itemsize: int) -> int:

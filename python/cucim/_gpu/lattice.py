@@ -10,7 +10,7 @@ import numpy as np
 from .arrays import Array, cp, to_host
 from .geometry import coordinates
 from .launch import Kernel, Source, ceil_div, struct
-from .pointwise import cast, contiguous
+from .pointwise import contiguous, packed_copy
 
 WORD_BITS = Source(__file__, "bit_rows.cuh").constant("kWordBits")
 _THREADS = 256
@@ -36,7 +36,7 @@ def as_rows(array: Array) -> Array:
 
 def as_bool(array: Array) -> Array:
     """Whether each value is not zero, in C order."""
-    return contiguous(array != 0 if array.dtype.kind == "c" else cast(array, bool))
+    return contiguous(array) if array.dtype == bool else packed_copy(array, bool)
 
 
 def wrapped_scalar(value: float, dtype: np.dtype) -> np.generic:

@@ -190,9 +190,12 @@ def contiguous(array: Array) -> Array:
     return array if array.flags.c_contiguous else packed_copy(array)
 
 
-def packed_copy(array: Array) -> Array:
-    """A copy in C order."""
-    return array.copy("C") if array.dtype.kind == "c" else _identity.map(array, dtype=array.dtype)
+def packed_copy(array: Array, dtype: DTypeLike | None = None) -> Array:
+    """A copy in C order, perhaps of another type."""
+    dtype = array.dtype if dtype is None else dtype
+    if array.dtype.kind == "c":
+        return array.astype(dtype, order="C")
+    return _identity.map(array, dtype=dtype)
 
 
 def cast(array: Array, dtype: DTypeLike) -> Array:

@@ -266,9 +266,9 @@ constexpr int kTileSide = 16;
 // The pixels that a tile of the output needs.
 template <int N>
 struct Tiling {
-  Lattice<N> cells;
-  Coordinates<N> tiles;
-  i64 taps;
+  Coordinates<N> tiles, strides;  // the latter of the image
+  Pixel<int, N> cells;
+  int cell_count, taps;
 };
 
 // A block takes a square of the last two axes, and a thread one of its pixels. Shared memory has
@@ -278,28 +278,36 @@ __global__ void __launch_bounds__(kTileSide* kTileSide)
     gather_tiles(const Neighbourhood<T, N> around, const Tiling<N> tiling,
                  const int* __restrict__ offsets, Settings settings, Out* out) {
   constexpr int kThreads = kTileSide * kTileSide;
-  const int thread = threadIdx.x, count = tiling.cells.count(), room = (count + 16) / 16 * 16;
+  const int thread = threadIdx.x, count = tiling.cell_count, room = (count + 16) / 16 * 16;
   T* const cells = dynamic_shared<T>();
   bool* const is_left_out = reinterpret_cast<bool*>(cells + room);
   Coordinates<N> here = unravel(block_index(), tiling.tiles);
   here[N - 2] *= kTileSide, here[N - 1] *= kTileSide;
 
-  bool has_gaps = false;
+  i64 first_cell = 0;
+  bool is_inside = true, has_gaps = false;
+  for (int axis = 0; axis < N; ++axis) {
+    const i64 first = here[axis] - around.before[axis];
+    is_inside &= first >= 0 && first + tiling.cells[axis] <= around.lattice.size[axis];
+    first_cell += first * tiling.strides[axis];
+  }
   for (int cell = thread; cell < count; cell += kThreads) {
-    const Coordinates<N> place = tiling.cells.point(cell);
-    int step[N];
-    for (int axis = 0; axis < N; ++axis) step[axis] = place[axis] - around.before[axis];
-    const i64 at = around.lattice.extended(here, step, around.border);
+    Pixel<int, N> step = unravel(cell, tiling.cells);
+    i64 at = first_cell;
+    for (int axis = 0; axis < N; ++axis) {
+      at += step[axis] * tiling.strides[axis];
+      step[axis] -= around.before[axis];
+    }
+    if (!is_inside) at = around.lattice.extended(here, step.samples, around.border);
     cells[cell] = at < 0 ? around.cval : around.image[at];
     is_left_out[cell] = at < 0 ? around.cropped : around.mask && !around.mask[at];
     has_gaps |= is_left_out[cell];
   }
   has_gaps = __syncthreads_or(has_gaps);
 
-  const int pitch = tiling.cells.size[N - 1], step[N] = {};
+  const int pitch = tiling.cells[N - 1], step[N] = {};
   const int origin = thread / kTileSide * pitch + thread % kTileSide;
-  const InTile<T> tile = {cells, has_gaps ? is_left_out : nullptr, offsets, int(tiling.taps),
-                          origin};
+  const InTile<T> tile = {cells, has_gaps ? is_left_out : nullptr, offsets, tiling.taps, origin};
   here[N - 2] += thread / kTileSide, here[N - 1] += thread % kTileSide;
   const auto finish = [&](const auto& window) {
     const i64 index = around.lattice.inside(here, step);

@@ -129,7 +129,9 @@ def _tiled(
     tiles = *shape[:-2], *(ceil_div(size, _TILE_SIDE) for size in shape[-2:])
     kernel, blocks = _SOURCE.kernel("gather_tiles", *types), math.prod(tiles)
     offsets = Table(np.ravel_multi_index(tuple(places.T), tuple(cells)))
-    tiling = coordinates([*cells, *tiles, len(offsets)])
+    strides = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+    counts = np.array([*cells, cells.prod(), len(offsets)], np.int32)
+    tiling = struct(coordinates([*tiles, *strides]), counts)
 
     def run(around: np.ndarray, settings: np.ndarray, out: Array) -> None:
         kernel(blocks, _TILE_SIDE**2, around, tiling, offsets.gpu, settings, out, shared=room)

@@ -112,3 +112,14 @@ def test_equalize_adapthist_refuses_nan():
 )
 def test_equalize_adapthist_on_any_tiling(shape, tile, clip_limit, nbins):
     case(exposure.equalize_adapthist, blobs(shape), tile, clip_limit, nbins).check()
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@given(st.floats(-1e6, 1e6), st.floats(1, 1e6), st.integers(1, 300))
+def test_values_on_the_edges_fall_into_numpys_bins(dtype, low, span, nbins):
+    ends = np.array([low, low + span * nbins], dtype)
+    edges = np.histogram_bin_edges(ends, nbins)
+    image = np.concatenate([edges, np.nextafter(edges[1:], ends[0])])
+    counts, centers = exposure.histogram(cp.asarray(image), nbins)
+    assert counts.tolist() == np.histogram(image, nbins)[0].tolist()
+    assert centers.tolist() == ((edges[:-1] + edges[1:]) / 2).tolist()

@@ -136,13 +136,13 @@ def test_any_shape(shape, seed):
 @settings(max_examples=8)
 @given(st.integers(12, 30), st.integers(12, 30), st.sampled_from(["constant", "mirror"]))
 def test_medians_of_large_footprints(dtype, height, width, mode):
-    image, footprint = noise((35, 41), dtype), noise((height, width), seed=1) < 0.95
+    image, footprint = noise((50, 61), dtype), noise((height, width), seed=1) < 0.95
     expected = ndimage.median_filter(image, footprint=footprint, mode=mode, cval=1)
     assert_matches(median(cp.asarray(image), footprint, mode=mode, cval=1), expected)
 
 
 @pytest.mark.parametrize("name", ["median", "modal", "mean"])
-@pytest.mark.parametrize("shape", [(9, 11), (2, 40), (70, 70)], ids=["tiles", "thin", "too wide"])
+@pytest.mark.parametrize("shape", [(9, 11), (2, 40), (80, 80)], ids=["tiles", "thin", "too wide"])
 def test_sixteen_bits_under_a_mask_however_they_are_gathered(name, shape):
     image = noise((min(shape[0], 20), 33), "uint16") % 50
     footprint, mask = noise(shape) < 300 / np.prod(shape), noise(image.shape, seed=1) < 0.7

@@ -131,9 +131,17 @@ __device__ __forceinline__ i64 split_off(i64& index, i64 size) {
   return whole - index * size;
 }
 
-template <int N>
-__device__ __forceinline__ Coordinates<N> unravel(i64 index, const Coordinates<N>& shape) {
-  Coordinates<N> position;
+__device__ __forceinline__ int split_off(int& index, int size) {
+  const int whole = index;
+  index = u32(whole) / u32(size);
+  return whole - index * size;
+}
+
+// Where a kernel is bound by this arithmetic, its `Index` is an int for all but huge images.
+template <int N, class Index>
+__device__ __forceinline__ Pixel<Index, N> unravel(i64 flat, const Pixel<Index, N>& shape) {
+  Pixel<Index, N> position;
+  Index index = flat;
 #pragma unroll
   for (int axis = N - 1; axis > 0; --axis) position[axis] = split_off(index, shape[axis]);
   position[0] = index;

@@ -4,7 +4,7 @@
 #include "lattice.cuh"
 #include "separable.cuh"
 
-constexpr int kCorrelateThreads = 256, kTileWidth = 64, kTileHeight = 32, kLargestPart = 32;
+constexpr int kCorrelateThreads = 256, kTileWidth = 64, kColumnBytes = 256, kLargestPart = 32;
 
 struct JustTheSum {
   template <class F>
@@ -26,6 +26,7 @@ __global__ void __launch_bounds__(kCorrelateThreads)
     correlate_tiles(const T* __restrict__ image, Out* out, const Planes<N> planes,
                     const Part<N>* __restrict__ parts, i64 part_count,
                     const F* __restrict__ weights, Border border, F constant, const Finish finish) {
+  constexpr int kTileHeight = kColumnBytes / sizeof(F);
   constexpr int kRows = kTileWidth * kTileHeight / kCorrelateThreads;
   const Coordinates<3> corner = planes.tile(kTileHeight, kTileWidth);
   const i64 plane = corner[0], top = corner[1], left = corner[2];

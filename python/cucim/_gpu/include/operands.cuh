@@ -44,6 +44,7 @@ struct Operand {
   };
 
   static __device__ T* locate(Address address, i64 pixel) {
+    if (Planar && pixel < address.plane) return static_cast<T*>(address.data) + pixel;
     const i64 within_plane = Planar ? split_off(pixel, address.plane) : 0;
     return static_cast<T*>(address.data) + pixel * kChannels * (Planar ? address.plane : 1) +
            within_plane;

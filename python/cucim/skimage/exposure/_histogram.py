@@ -1,5 +1,6 @@
 """Histograms, and the tone curves that are made from them."""
 
+import math
 import operator
 import warnings
 from collections.abc import Sequence
@@ -116,12 +117,22 @@ def _count(
     if ends.dtype == bool:
         ends, limits = ends.astype(np.uint8), limits and (0, 1)
     nbins = _checked(operator.index(nbins))
-    edges = np.histogram_bin_edges(ends, nbins, limits)
+    edges = _edges(ends, nbins, limits)
     real = float_type(edges.dtype)
     span = np.array([edges[0], edges[-1], nbins / (float(edges[-1]) - float(edges[0]))], real)
     table = device_constant(edges.astype(real))
     bin_of = OPERATIONS("BinOf", real, fields=(table, span, np.int32(nbins)))
     return [bin_of.count(plane, bins=nbins) for plane in planes], (edges[:-1] + edges[1:]) / 2
+
+
+def _edges(ends: np.ndarray, nbins: int, limits: tuple[int, int] | None) -> np.ndarray:
+    """np.histogram_bin_edges, whose checks take longer than counting a patch does."""
+    if ends.size and ends.dtype.char in "fd" and nbins > 0 and math.isfinite(ends[1] - ends[0]):
+        edges = np.arange(nbins + 1, dtype=ends.dtype) * ((ends[1] - ends[0]) / nbins) + ends[0]
+        edges[-1] = ends[1]
+        if (edges[:-1] < edges[1:]).all():
+            return edges
+    return np.histogram_bin_edges(ends, nbins, limits)
 
 
 def _checked(bins: int) -> int:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from cucim._gpu.arrays import Array, cp, to_host
+from cucim._gpu.arrays import Array, cp, to_host, upload
 from cucim._gpu.dispatch import dispatch
 from cucim._gpu.dtypes import float_type
 from cucim._gpu.exact_filter import correlate_exactly, exact_gaussian_taps
@@ -133,14 +133,13 @@ def _blobs(
     stack = cp.empty((*image.shape, len(sigmas)), float_type(image.dtype))
     for scale, response in enumerate(responses):
         stack[..., scale] = response
-    peaks = peak_local_max(stack, 1, threshold, threshold_rel, (*margins, 0))
+    peaks = peak_local_max(stack, 1, threshold, threshold_rel, (*margins, 0)).get()
     if len(peaks) == 0:
         return cp.empty((0, image.ndim + sigmas.shape[1]))
-    widths = cp.asarray(sigmas)[peaks[:, -1]]
-    blobs = cp.concatenate([peaks[:, :-1].astype(widths.dtype), widths], axis=1)
-    if image.ndim > 3:  # scikit-image knows no overlap there
-        return blobs
-    is_kept, precise = cp.empty(len(blobs), bool), blobs.astype(np.float64, order="C")
-    prune = _SOURCE.kernel("prune_blobs", image.ndim, sigmas.shape[1])
-    prune.over(len(blobs), precise, len(blobs), float(overlap), is_kept, threads=64)
-    return blobs[is_kept]
+    blobs = np.hstack([peaks[:, :-1].astype(sigmas.dtype), sigmas[peaks[:, -1]]])
+    if image.ndim <= 3:  # scikit-image knows no overlap beyond that
+        is_kept, precise = cp.empty(len(blobs), bool), upload(blobs, np.float64)
+        prune = _SOURCE.kernel("prune_blobs", image.ndim, sigmas.shape[1])
+        prune.over(len(blobs), precise, len(blobs), float(overlap), is_kept, threads=64)
+        blobs = blobs[is_kept.get()]
+    return upload(blobs)

@@ -16,7 +16,7 @@ from cucim._gpu.arrays import Array, is_on_gpu, to_gpu, to_host
 from cucim._gpu.dispatch import dispatch, on_either_side, scikit_image_twin
 from cucim._gpu.dtypes import float_type
 from cucim._gpu.exact_filter import correlate_exactly, exact_gaussian_taps
-from cucim._gpu.geometry import border, coordinates
+from cucim._gpu.geometry import border, coordinates, indexed
 from cucim._gpu.pointwise import Channels, Operation, Operations, Places, contiguous, stack
 from cucim._gpu.precision import is_single
 from cucim.skimage._shared.checks import require_2d
@@ -171,7 +171,8 @@ def _of_hessian(
 ) -> Array:
     if min(image.shape) < 2:
         raise ValueError(f"a gradient needs two samples along each axis, not shape {image.shape}")
-    types, fields = (image.dtype, image.ndim, is_reversed), (image, coordinates(image.shape))
+    index, shape = indexed(image.shape, image.size)
+    types, fields = (image.dtype, index, image.ndim, is_reversed), (image, shape)
     operation = _OPERATIONS("SecondDifferences", *types, fields=fields).then(measure)
     return operation.map(Places(image.shape), dtype=image.dtype, channels=channels, axis=0)
 
@@ -180,8 +181,9 @@ def _of_slopes(
     image: Array, measure: Operation, channels: int, mode: str, cval: float, to_unit: bool = True
 ) -> Array:
     image, real = contiguous(image), float_type(image.dtype)
-    fields = image, coordinates(image.shape), real.type(cval), border(mode)
-    slopes = _OPERATIONS("Slopes", image.dtype, real, image.ndim, to_unit, fields=fields)
+    index, shape = indexed(image.shape, 2 * image.size)
+    fields = image, shape, real.type(cval), border(mode)
+    slopes = _OPERATIONS("Slopes", image.dtype, real, index, image.ndim, to_unit, fields=fields)
     return slopes.then(measure).map(Places(image.shape), dtype=real, channels=channels, axis=0)
 
 

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from cucim._gpu.arrays import Array, cp
+from cucim._gpu.arrays import Array, cp, upload
 from cucim._gpu.dispatch import dispatch
 from cucim._gpu.dtypes import float_type
 from cucim._gpu.geometry import coordinates
-from cucim._gpu.pointwise import Operations, cast, contiguous
+from cucim._gpu.pointwise import Operations, Places, cast, contiguous
 from cucim._gpu.separable import correlate_separable
 from cucim.skimage._shared.fourier import Convolver, window
 
@@ -45,14 +45,18 @@ def match_template(
     if np.less(image.shape, template.shape).any():
         raise ValueError(f"a template of {template.shape} does not fit an image of {image.shape}")
     # A window's variance is a small difference of large sums, which single precision loses.
-    real, image, template = float_type(image.dtype), cast(image, float), cast(template, float)
+    real, image, template = (
+        float_type(image.dtype),
+        cast(image, float),
+        template.get().astype(float),
+    )
     if pad_input:
         margins = [(size // 2, (size - 1) // 2) for size in template.shape]
         options = {"constant_values": constant_values} if mode == "constant" else {}
         image = cp.pad(image, margins, mode, **options)
     spans, template = np.array(template.shape), template - template.mean()
     places, convolve = image.shape - spans + 1, Convolver(image.shape, template.shape)
-    products = convolve(convolve.spectrum(image), convolve.spectrum(cp.flip(template)))
+    products = convolve(convolve.spectrum(image), convolve.spectrum(upload(np.flip(template))))
     boxes = [np.ones(span) for span in spans]
     sums = (
         correlate_separable(power, boxes, "nearest")[window(spans // 2, places)]
@@ -82,17 +86,22 @@ def match_descriptors(
         raise ValueError("descriptors must be rows of one length")
     metric = metric or ("hamming" if descriptors1.dtype == bool else "euclidean")
     distances = _distances(descriptors1, descriptors2, metric, p)
-    rows, nearest = cp.arange(len(distances)), distances.argmin(axis=1)
-    best, is_match = distances[rows, nearest], cp.ones(len(rows), bool)
+    height, width = distances.shape
+    if width == 0 or (height == 0 and cross_check):
+        raise ValueError("there are no descriptors to choose from")
+    nearest, best, runner_up = _nearest(distances, height, width, 1, width)
+    rows, nearest = np.arange(height), nearest.astype(np.int64)
+    is_match = best < max_distance if max_distance < np.inf else np.ones(height, bool)
     if cross_check:
-        is_match &= distances.argmin(axis=0)[nearest] == rows
-    if max_distance < np.inf:
-        is_match &= best < max_distance
+        is_match &= _nearest(distances, width, 1, width, height)[0][nearest] == rows
     if max_ratio < 1:
-        distances[rows, nearest] = np.inf
-        runner_up = distances.min(axis=1)
-        is_match &= best / cp.where(runner_up == 0, np.finfo(float).eps, runner_up) < max_ratio
-    return cp.stack([rows, nearest], axis=1)[is_match]
+        is_match &= best / np.where(runner_up == 0, np.finfo(float).eps, runner_up) < max_ratio
+    return upload(np.column_stack([rows, nearest])[is_match])
+
+
+def _nearest(distances: Array, lines: int, *walk: int) -> np.ndarray:
+    search = _OPERATIONS("Nearest", fields=(distances, *walk))
+    return search.map(Places((lines,)), dtype=float, channels=3, axis=0).get()
 
 
 def _distances(first: Array, second: Array, metric: str, p: float) -> Array:

@@ -65,3 +65,22 @@ __global__ void measure_distances(const T* first, const T* second, double* dista
   }
   distances[index] = distance.result();
 }
+
+// Takes the index of a row or a column of the distances. Gives where its least is, that least, and
+// the least of the rest. As in NumPy, NaN comes first.
+struct Nearest {
+  const double* distances;
+  i64 line_step, step, length;
+
+  __device__ Pixel<double, 3> operator()(i64 line) const {
+    double place = 0, best = distances[line * line_step], next = infinity();
+#pragma unroll 16
+    for (i64 i = 1; i < length; ++i) {
+      const double distance = distances[line * line_step + i * step];
+      const bool wins = best == best && !(distance >= best);
+      next = least(next, wins ? best : distance);
+      if (wins) place = i, best = distance;
+    }
+    return {{place, best, next}};
+  }
+};

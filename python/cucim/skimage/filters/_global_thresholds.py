@@ -206,7 +206,7 @@ def threshold_li(
         return values[0].copy()
     real = reference_float_type(image.dtype)
     if not tolerance:
-        tolerance = float(cp.diff(cp.unique(values - least)).min()) / 2 if is_float else 0.5
+        tolerance = _least_gap(values, least) / 2 if is_float else 0.5
 
     def class_sums(threshold: float) -> list[float]:
         split = _OPERATIONS("SplitAt", real, fields=(np.array([least, threshold], real),))
@@ -235,6 +235,11 @@ def threshold_li(
         previous, threshold = threshold, (high - low) / math.log(high / low)
         report(threshold + least)
     return upload(threshold + least, image.dtype if is_float else FLOAT64)
+
+
+def _least_gap(values: Array, origin: float) -> float:
+    ordered, gap = cp.sort(values), _OPERATIONS("Gap", values.dtype, fields=(origin,))
+    return gap.reduce(ordered[1:], ordered[:-1], combine="Extremes", dtype=FLOAT64).item()
 
 
 @dispatch("image")

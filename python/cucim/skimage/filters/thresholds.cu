@@ -142,3 +142,14 @@ struct SplitAt {
     return {{1, double(value), 0, 0}};
   }
 };
+
+// Takes two neighbours among sorted values, and gives the gap between them if there is one.
+template <class Stored>
+struct Gap {
+  double origin;
+  __device__ double operator()(Computed<Stored> high, Computed<Stored> low) const {
+    const auto rounded = [](Computed<Stored> value) { return Computed<Stored>(Stored(value)); };
+    const Computed<Stored> from = origin, gap = rounded(rounded(high - from) - rounded(low - from));
+    return gap > 0 ? gap : infinity();
+  }
+};

@@ -92,18 +92,18 @@ def blur_effect(
     """
     if channel_axis is not None:
         image = color.rgb2gray(image, channel_axis=channel_axis)
-    image = util.img_as_float(image)
-    inner, faintest = (slice(2, -1),) * image.ndim, float(np.finfo(float).eps)
+    image = contiguous(util.img_as_float(image))
+    inner = (slice(2, -1),) * image.ndim
     box = np.append(np.full(h_size, 1 / h_size), [0] * (1 - h_size % 2))
-    blurs = []
+    sums = []
     for axis in range(image.ndim):
         taps = [box if other == axis else None for other in range(image.ndim)]
         blurred = correlate_separable(image, taps, "reflect", dtype=float_type(image.dtype))
-        before, after = (
-            cp.maximum(abs(filters.sobel(one, axis=axis)[inner]), faintest)
-            for one in (image, blurred)
+        slopes = (filters.sobel(one, axis=axis)[inner] for one in (image, blurred))
+        sums.append(
+            _OPERATIONS("LastingEdges").reduce(*slopes, combine="Sum", dtype=float, count=2)
         )
-        blurs.append(float(cp.minimum(before, after).sum(dtype=float) / before.sum(dtype=float)))
+    blurs = [float(np.divide(*one.get())) for one in sums]
     return blurs if reduce_func is None else reduce_func(blurs)
 
 

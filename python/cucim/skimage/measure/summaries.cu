@@ -28,3 +28,12 @@ struct SurpriseOfRun {
     return length == 1 ? alone : Surprise{double(count)}(length);
   }
 };
+
+// Takes the slope of an image and of its blurred copy. Gives what outlasts the blur, and the whole.
+struct LastingEdges {
+  template <class F>
+  __device__ Pixel<F, 2> operator()(F sharp, F blurred) const {
+    const F faintest = F(0x1p-52), before = greatest(fabs(sharp), faintest);
+    return {{least(before, greatest(fabs(blurred), faintest)), before}};
+  }
+};

@@ -8,17 +8,18 @@ import skimage.morphology
 
 from cucim._gpu.arrays import Array, cp, to_host
 from cucim._gpu.dispatch import dispatch
-from cucim._gpu.dtypes import float_type
+from cucim._gpu.dtypes import FLOAT64, float_type
 from cucim._gpu.geometry import coordinates
 from cucim._gpu.iterate import reconstruct
 from cucim._gpu.label import keep_components
 from cucim._gpu.lattice import Footprint, Table, neighbours, share
 from cucim._gpu.launch import Source, struct
-from cucim._gpu.pointwise import cast, contiguous, extremes
+from cucim._gpu.pointwise import Operations, cast, contiguous, difference, extremes, packed_copy
 from cucim._gpu.precision import is_single
 from cucim.skimage._shared.footprints import takes_footprint_shapes
 
 _SOURCE = Source(__file__, "extrema.cu")
+_HEIGHTS = Operations(__file__, "heights.cu", exact=True)
 
 
 def _reconstruct_on_host(seed: np.ndarray, mask: np.ndarray, **options: Any) -> np.ndarray:
@@ -51,13 +52,14 @@ def reconstruction(
     if method not in ("dilation", "erosion"):
         raise ValueError(f"method must be 'dilation' or 'erosion', not {method!r}")
     rising = method == "dilation"
-    if (seed > mask if rising else seed < mask).any():
+    pair = (seed, mask) if rising else (mask, seed)
+    if _HEIGHTS("IsAbove").reduce(*pair, combine="Sum", dtype=np.int64).item():
         raise ValueError(
             f"for {method}, the seed must not be {'above' if rising else 'below'} the mask"
         )
     window = _footprint_around(footprint, offset, seed.ndim)
     real = float_type(seed.dtype, mask.dtype) if is_single() else float_type(mask.dtype)
-    values = seed.astype(real, order="C")
+    values = packed_copy(seed, real)
     reconstruct(values, cast(mask, real), window, rising)
     return cast(values, np.result_type(seed.dtype, mask.dtype)) if is_single() else values
 
@@ -89,13 +91,18 @@ def _deep_extrema(image: Array, h: float, footprint: Array | None, minima: bool)
         warnings.warn("h is not whole, so the image is converted to float64", stacklevel=5)
         image = cast(image, np.float64)
     if image.dtype.kind == "f":
-        slack = 2 * np.finfo(image.dtype).resolution * cp.abs(image)  # covers the shift's rounding
-        seed = image + h + slack if minima else image - h - slack
+        stored, work = image.dtype, np.result_type(image.dtype, h)
+        limits = float(2 * np.finfo(stored).resolution), -np.inf, np.inf
     else:
-        limits, image = np.iinfo(image.dtype), cast(image, np.float64)
-        seed = cp.clip(image + h if minima else image - h, float(limits.min), float(limits.max))
+        stored = work = FLOAT64
+        limits = 0.0, float(np.iinfo(image.dtype).min), float(np.iinfo(image.dtype).max)
+    height = float(work.type(h))
+    shift = _HEIGHTS("Shifted", stored, work, fields=(height if minima else -height, *limits))
+    seed, image = shift.map(image, dtype=work), cast(image, stored)
     rebuilt = reconstruction(seed, image, "erosion" if minima else "dilation", footprint)
-    return (cp.abs(rebuilt - image) >= h).view(np.uint8)
+    real = np.result_type(rebuilt.dtype, h)
+    is_apart = _HEIGHTS("IsApart", float_type(rebuilt.dtype), fields=(float(real.type(h)),))
+    return is_apart.map(rebuilt, image, dtype=np.uint8)
 
 
 @takes_footprint_shapes
@@ -146,7 +153,7 @@ def _plateaus(
     floor = extremes(image)[int(minima) :]
     find_leaks = _SOURCE.kernel("find_leaks", image.dtype, ndim)
     share(find_leaks, image.size, relief, candidates, floor, leaks)
-    return candidates ^ _flooded(candidates, leaks, window)
+    return difference(candidates, _flooded(candidates, leaks, window))
 
 
 def _flooded(mask: Array, markers: Array, window: Footprint) -> Array:

@@ -10,6 +10,8 @@ from cucim._gpu.geometry import coordinates
 from cucim._gpu.iterate import until_stable
 from cucim._gpu.lattice import Table, as_bool, share
 from cucim._gpu.launch import Source, struct
+from cucim._gpu.pointwise import packed_copy
+from cucim._gpu.scan import Scan
 from cucim.skimage._shared.generators import drawing_on_host, host_generator
 
 _SOURCE = Source(__file__, "thinning.cu")
@@ -51,7 +53,7 @@ def _flat_shape(image: Array) -> Array:
     """A new boolean array."""
     if image.ndim != 2:
         raise ValueError(f"the image must have 2 axes, not {image.ndim}")
-    return image.astype(bool, order="C")
+    return packed_copy(image, bool)
 
 
 @dispatch("image")
@@ -88,8 +90,11 @@ def medial_axis(
     distance = cp.empty(image.shape, np.float64)
     distance_transform(shape, None, distance)
     tiebreak = cp.empty(image.shape, np.int64)
-    tiebreak[shape] = cp.asarray(host_generator(rng).permutation(int(shape.sum())))
-    state = shape.astype(np.uint8)
+    if image.size:
+        scan = Scan(_SOURCE, "Dealt", struct(shape, None, tiebreak), image.size)
+        numbers = cp.asarray(host_generator(rng).permutation(scan.total))
+        scan.place(struct(shape, numbers, tiebreak))
+    state = shape.view(np.uint8).copy()
     tables = coordinates(image.shape), struct(distance, shape, tiebreak), _NEITHER_LINK_NOR_TIP.gpu
     peel = _SOURCE.kernel("peel_in_turn")
     until_stable(lambda changed: share(peel, image.size, state, *tables, changed))

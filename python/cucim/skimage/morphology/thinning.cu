@@ -1,6 +1,7 @@
 // Peels pixels off a binary image by what their eight neighbours look like.
 
 #include "lattice.cuh"
+#include "scan.cuh"
 
 struct Plane {
   i64 height, width;
@@ -68,3 +69,13 @@ __global__ void peel_in_turn(u8* state, Plane plane, Turns turns,
     *changed = 1;
   }
 }
+
+// Items for a scan: the pixels of a shape, each of which gets the next of some numbers.
+struct Dealt {
+  const bool* shape;
+  const i64* numbers;
+  i64* out;
+
+  __device__ u64 weight(i64 index) const { return shape[index]; }
+  __device__ void take(i64 index, u64 turn) const { out[index] = numbers[turn]; }
+};

@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from cucim._gpu.arrays import Array, cp, to_host
+from cucim._gpu.arrays import Array, cp, to_host, upload
 from cucim._gpu.dispatch import dispatch
 from cucim._gpu.geometry import coordinates
 from cucim._gpu.label import keep_components
 from cucim._gpu.lattice import share
 from cucim._gpu.launch import struct
-from cucim._gpu.pointwise import Operations, contiguous, extremes, total
+from cucim._gpu.levels import Levels
+from cucim._gpu.pointwise import Operations, contiguous, extremes, packed_copy, total
 from cucim.skimage._shared.sample_types import as_float
 
 _OPERATIONS = Operations(__file__, "random_walker.cu")
@@ -49,34 +50,35 @@ def random_walker(
         )
     if spacing is not None and len(spacing) != labels.ndim:
         raise ValueError(f"the spacing needs {labels.ndim} values, not {len(spacing)}")
-    values = cp.unique(labels)
+    levels = Levels(labels)
+    values = levels.values.get()
     seeds = values[values > 0]
     if seeds.size == 0:
         raise ValueError("the labels have no positive value to start from")
     is_blank = labels == 0
     unknown = is_blank & keep_components(labels >= 0, 1, markers=labels > 0)
-    if not unknown.any():
+    if not total(unknown):
         warnings.warn("no pixel labelled 0 can reach a seed, so the labels stay", stacklevel=3)
         labels = cp.where(is_blank, -1, labels).astype(labels.dtype)
         if return_full_prob:
             return cp.concatenate([cp.atleast_3d(labels == seed) for seed in seeds], axis=-1)
         return labels
 
-    ranks = cp.searchsorted(values, labels) - int((values.get() < 0).sum())
+    ranks = levels.look_up(upload(np.arange(len(values)) - (values < 0).sum()))
     weights = _edge_weights(contiguous(as_float(pixels)), ranks >= 0, beta, to_host(spacing))
     system = _System(weights, contiguous(unknown), is_preconditioned=mode != "cg")
     chances = cp.empty((seeds.size, *labels.shape)) if return_full_prob else None
     best, is_improbable = cp.full(labels.shape, -np.inf), False
-    result = ranks.astype(labels.dtype)
+    result = packed_copy(ranks, labels.dtype)
     for rank in range(1, seeds.size + 1):
-        known = (ranks == rank).astype(np.float64, order="C")
+        known = packed_copy(ranks == rank, np.float64)
         chance = system.solve(known, _EXACT_TOLERANCE if mode == "bf" else tol)
         low, high = extremes(chance).tolist()
         is_improbable |= low < -prob_tol or high > 1 + prob_tol
         if chances is not None:
             chances[rank - 1] = chance + known
-        result[unknown & (chance > best)] = rank
-        best = cp.maximum(best, chance)
+        _OPERATIONS("Likelier", fields=(rank,)).update(result, unknown, chance, best)
+        _OPERATIONS("Greater").update(best, chance)
     if is_improbable:
         warnings.warn("some probabilities are outside [0, 1]: lower beta or tol", stacklevel=3)
     return result if chances is None else chances

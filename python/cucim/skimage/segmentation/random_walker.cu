@@ -88,3 +88,16 @@ struct Turn {
     return residual * scale + *above / *below * direction;
   }
 };
+
+// Gives an unknown pixel this label if its chance beats the best so far.
+struct Likelier {
+  i64 label;
+  template <class T>
+  __device__ T operator()(T former, bool is_unknown, double chance, double best) const {
+    return is_unknown && chance > best ? T(label) : former;
+  }
+};
+
+struct Greater {
+  __device__ double operator()(double a, double b) const { return greatest(a, b); }
+};

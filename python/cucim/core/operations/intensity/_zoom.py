@@ -7,7 +7,7 @@ import numpy as np
 
 from cucim._gpu.arrays import Array, is_on_gpu
 from cucim._gpu.dispatch import on_either_side
-from cucim._gpu.geometry import coordinates
+from cucim._gpu.geometry import indexed
 from cucim._gpu.pointwise import Operations, Places, contiguous
 
 from .._batches import as_channels_first, at_random
@@ -62,10 +62,10 @@ def zoom(img: Array, zoom_factor: Factors) -> Array:
     down, across = (_Axis.of(size, factor) for size, factor in zip(sizes, factors, strict=True))
     if is_on_gpu(image):
         image = contiguous(image)
-        fields = image, coordinates((*down, *across))
-        return _OPERATIONS("Zoom", image.dtype, fields=fields).map(
-            Places(image.shape), dtype=image.dtype
-        )
+        products = ((axis.size + 1) * (axis.scaled + 1) for axis in (down, across))
+        index, axes = indexed((*down, *across), max(image.size, *products))
+        zoomed = _OPERATIONS("Zoom", image.dtype, index, fields=(image, axes))
+        return zoomed.map(Places(image.shape), dtype=image.dtype)
     sums, rows = down.sums(image.astype(np.float64), -2)
     sums, columns = across.sums(sums, -1)
     counts = np.outer(rows, columns)
