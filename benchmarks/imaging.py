@@ -97,6 +97,7 @@ def _median_ms(call: Callable[[], object]) -> float:
 
 def _prepare_process(peer: Path | None) -> None:
     warnings.simplefilter("ignore")
+    sys.stdout = sys.stderr  # cuCIM prints, and the report must stay Markdown
     if peer:
         sys.path.insert(0, str(peer))
 

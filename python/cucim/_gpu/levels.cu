@@ -53,6 +53,7 @@ struct Buckets {
   // The first rank from `low` to `high` at which `is_reached` holds of the key.
   template <class Test>
   __device__ i64 search(i64 low, i64 high, Test is_reached) const {
+#pragma unroll 1
     for (int step = 0; step < 64 && low < high; ++step) {
       const i64 middle = (low + high) / 2;
       if (is_reached(key_of(values[middle]))) {

@@ -2,13 +2,14 @@
 
 import collections
 import functools
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from .arrays import Array, cp
-from .geometry import border
+from .geometry import aligned_run, border
 from .lattice import Footprint, Table, as_rows, tiling, wrapped_scalar
 from .launch import Source, ceil_div, struct
 from .pointwise import contiguous
@@ -17,6 +18,9 @@ _SOURCE = Source(__file__, "order_filter.cu")
 _THREADS = _SOURCE.constant("kThreads")
 _TILE_WIDTH = _SOURCE.constant("kTileWidth")
 _LEVELS = _SOURCE.constant("kLevels")
+_NINE = Source(__file__, "median_of_nine.cu")
+_NINE_ROWS = _NINE.constant("kRowsPerThread")
+_LONGEST_AXIS = 2**29
 _SHARED_BYTES = 48 << 10
 _NARROW = 16  # a last axis this short, such as that of colours, would leave the tiles empty
 
@@ -81,6 +85,8 @@ def network_median(image: Array, footprint: Footprint, mode: str, cval: float) -
     """The median under the footprint, by a sorting network in registers."""
 
     def run(image: Array, footprint: Footprint) -> Array:
+        if _suits_median_of_nine(image, footprint):
+            return _median_of_nine(image, *outside)
         plan = _median_plan(footprint, image.itemsize)
         kernel = _SOURCE.kernel("median", image.dtype, image.ndim - 2 or 1, len(plan.offsets))
         out = cp.empty(image.shape, image.dtype)
@@ -91,6 +97,24 @@ def network_median(image: Array, footprint: Footprint, mode: str, cval: float) -
 
     outside = _outside(mode, cval, image.dtype)
     return _on_planes(run, image, footprint)
+
+
+def _suits_median_of_nine(image: Array, footprint: Footprint) -> bool:
+    is_centred_square = footprint.shape[-2:] == (3, 3) and footprint.centre[-2:] == (1, 1)
+    if not is_centred_square or footprint.flags != bytes([1] * 9):
+        return False
+    # Small samples that cannot be loaded together are quicker in the tiles, which pair them.
+    is_wide = image.itemsize * aligned_run(image, image.itemsize) >= 4
+    return is_wide and max(image.shape[-2:]) < _LONGEST_AXIS
+
+
+def _median_of_nine(image: Array, edge: np.int32, cval: np.generic) -> Array:
+    *stack, height, width = image.shape
+    out, run = cp.ndarray(image.shape, image.dtype), aligned_run(image, image.itemsize)
+    threads = math.prod(stack) * ceil_div(height, _NINE_ROWS) * width // run
+    sizes = math.prod(stack), np.int32(height), np.int32(width)
+    _NINE.kernel("median_of_nine", image.dtype, run).over(threads, image, out, *sizes, edge, cval)
+    return out
 
 
 def _outside(mode: str, cval: float, dtype: np.dtype) -> tuple[np.int32, np.generic]:

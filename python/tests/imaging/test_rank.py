@@ -149,3 +149,14 @@ def test_sixteen_bits_under_a_mask_however_they_are_gathered(name, shape):
     expected = getattr(skimage.filters.rank, name)(image, footprint, mask=mask)
     found = getattr(rank, name)(cp.asarray(image), footprint, mask=cp.asarray(mask))
     assert_matches(found, expected)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "float32", "int64"])
+@given(
+    st.tuples(st.integers(1, 3), st.integers(1, 20), st.integers(1, 20)),
+    st.sampled_from(["constant", "nearest", "reflect", "mirror", "wrap"]),
+)
+def test_the_median_of_nine(dtype, shape, mode):
+    image, box = (noise(shape, "int8") // 9).astype(dtype), np.ones((1, 3, 3))
+    expected = ndimage.median_filter(image, footprint=box, mode=mode, cval=2)
+    assert_matches(median(cp.asarray(image), box, mode=mode, cval=2), expected)

@@ -21,6 +21,7 @@ struct Random {
   __device__ double poisson(double mean) {
     if (mean >= 10) return poisson_by_rejection(mean);
     double count = 0, chance = exp(-mean), rest = uniform() - chance;
+#pragma unroll 1
     for (; count < 100 && rest > 0; rest -= chance) chance *= mean / ++count;
     return mean == mean ? count : mean;
   }
@@ -28,6 +29,7 @@ struct Random {
   // Hoermann's transformed rejection (1993). A try fails less often than one time in three.
   __device__ double poisson_by_rejection(double mean) {
     const double b = 0.931 + 2.53 * sqrt(mean), a = 0.02483 * b - 0.059;
+#pragma unroll 1
     for (int tries = 0; tries < 64; ++tries) {
       const double u = uniform() - 0.5, v = uniform(), margin = 0.5 - fabs(u);
       const double count = floor((2 * a / margin + b) * u + mean + 0.43);

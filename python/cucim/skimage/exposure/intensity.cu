@@ -44,6 +44,7 @@ struct Polyline {
       const i64 near = clamp(guess, low, high - 1);
       if (abscissas[near] <= x && x < abscissas[near + 1]) low = near, high = near + 1;
     }
+#pragma unroll 1
     for (int step = 0; step < 64 && high - low > 1; ++step) {
       const i64 middle = (low + high) / 2;
       (abscissas[middle] <= x ? low : high) = middle;

@@ -90,6 +90,7 @@ struct Partitions {
     for (int cut = 0; cut < Cuts; ++cut) {
       const i64* ways = binomials + cut * (slack + 1);
       int low = cut == Cuts - 1 ? int(later) : 0;
+#pragma unroll 1
       for (int step = 0; step < 32 && cut < Cuts - 1 && low < room; ++step) {
         const int middle = (low + room + 1) / 2;
         ways[middle] <= later ? low = middle : room = middle - 1;

@@ -23,7 +23,9 @@ struct SurpriseOfRun {
     if (first > 0 && key_of(sorted[first - 1]) == key) return 0;
     const auto is_in_run = [&](i64 i) { return i < count && key_of(sorted[i]) == key; };
     i64 length = 1, step = 1;
+#pragma unroll 1
     for (; step < count && is_in_run(first + length - 1 + step); step *= 2) length += step;
+#pragma unroll 1
     for (step /= 2; step; step /= 2) length += is_in_run(first + length - 1 + step) ? step : 0;
     return length == 1 ? alone : Surprise{double(count)}(length);
   }

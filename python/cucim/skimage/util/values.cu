@@ -29,6 +29,7 @@ struct Partner {
     if (guess < u64(count - 1) && keys[guess] == key && keys[guess + 1] != key) {
       return values[guess];
     }
+#pragma unroll 1
     for (int step = 0; step < 64 && high - low > 1; ++step) {
       const i64 middle = (low + high) / 2;
       (keys[middle] <= key ? low : high) = middle;
