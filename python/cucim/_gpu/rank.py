@@ -28,7 +28,7 @@ _SORTING = {"Entropy", "Median", "Modal", "Otsu", "Percentile"}
 
 
 class Statistic(NamedTuple):
-    """A statistic of `rank.cu`, the part of the window that it looks at, and its `Settings`."""
+    """A statistic of `rank_statistics.cuh`, the part of the window that it looks at, and its `Settings`."""
 
     name: str
     part: str = "Whole"

@@ -3,7 +3,6 @@
 Pixels are counted on the GPU. The choice among the bins is left to the host where it is quick.
 """
 
-import functools
 import math
 import operator
 import warnings
@@ -13,26 +12,18 @@ from typing import Any
 import numpy as np
 from skimage.filters import thresholding
 
-from cucim._gpu.arrays import Array, cp, device_constant, is_on_gpu, to_gpu, to_host, upload
+from cucim._gpu.arrays import Array, cp, is_on_gpu, to_gpu, to_host, upload
 from cucim._gpu.dispatch import dispatch, on_either_side
 from cucim._gpu.dtypes import FLOAT64, intensity_range, reference_float_type
-from cucim._gpu.launch import struct
-from cucim._gpu.pointwise import (
-    Channels,
-    Operations,
-    Places,
-    contiguous,
-    count_values,
-    extremes,
-    mean,
-)
+from cucim._gpu.pointwise import Operations, contiguous, count_values, extremes, mean
 from cucim._gpu.rehearsal import compiled_together
 from cucim.skimage.exposure._histogram import host_histogram
+
+from ._partitions import best_partition
 
 _OPERATIONS = Operations(__file__, "thresholds.cu", exact=True)
 _THREADS = _OPERATIONS.source.constant("kPointwiseThreads")
 _CRITERIA = {"threshold_otsu": "Otsu", "threshold_isodata": "Isodata"}
-_MOST_PARTITIONS = 2**40
 _MOST_LI_STEPS = 10_000
 
 
@@ -54,7 +45,7 @@ def _by_histogram(name: str, image: Array | None, nbins: int, hist: Any, **optio
         if name == "threshold_multiotsu":
             hist = hist[0] / hist[0].sum(), hist[1]
             if np.count_nonzero(hist[0]) > options["classes"] > 1:
-                return upload(hist[1][_best_partition(hist[0], options["classes"] - 1)])
+                return upload(hist[1][best_partition(hist[0], options["classes"] - 1)])
     return upload(select(hist=to_host(hist), **options))
 
 
@@ -67,36 +58,6 @@ def _choose_split(image: Array, criterion: str) -> Array:
     choose = _OPERATIONS.source.kernel("choose_split", image.dtype, criterion)
     choose(1, _THREADS, counts, sizes, answer)
     return answer
-
-
-def _best_partition(shares: np.ndarray, cuts: int) -> np.ndarray:
-    """The last bin of each class but the last. Every partition is tried, as in scikit-image."""
-    count, slack = math.comb(len(shares) - 1, cuts), len(shares) - 1 - cuts
-    if count > _MOST_PARTITIONS:
-        raise ValueError(
-            f"{len(shares)} bins make {cuts + 1} classes in {count:.1e} ways, and the limit is "
-            f"{_MOST_PARTITIONS:.1e}: use fewer classes, or a float image with fewer bins"
-        )
-    terms = np.zeros((len(shares) + 1, 2), np.float32)
-    terms[1:] = shares[:, None]
-    terms[2:, 1] *= np.arange(1, len(shares), dtype=np.float32)
-    sums, binomials = upload(terms.cumsum(axis=0)), device_constant(_binomials(cuts, slack))
-    return _search_partitions(struct(binomials, count, slack), sums, count, cuts).get()
-
-
-@compiled_together
-def _search_partitions(partitions: np.ndarray, sums: Array, count: int, cuts: int) -> Array:
-    best = _OPERATIONS("BetweenClasses", cuts, fields=(partitions, sums)).best(Places((count,)))
-    cuts_of = _OPERATIONS("CutsOf", cuts, fields=(partitions,))
-    return cuts_of.map(Channels(best), dtype=np.int32, channels=cuts)
-
-
-@functools.lru_cache(maxsize=8)
-def _binomials(cuts: int, slack: int) -> np.ndarray:
-    rows = [np.arange(slack + 1)]
-    while len(rows) < cuts:
-        rows.insert(0, rows[0].cumsum())
-    return np.array(rows)
 
 
 def _histogram_unless_blank(image: Array, nbins: int) -> tuple[np.ndarray, np.ndarray] | None:
