@@ -28,7 +28,7 @@ _SORTING = {"Entropy", "Median", "Modal", "Otsu", "Percentile"}
 
 
 class Statistic(NamedTuple):
-    """A statistic of `rank_statistics.cuh`, the part of the window that it looks at, and its `Settings`."""
+    """One of `rank_statistics.cuh`, the part of the window that it looks at, and `Settings`."""
 
     name: str
     part: str = "Whole"
