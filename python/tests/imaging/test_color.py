@@ -141,3 +141,7 @@ def test_mean_colours_of_labels_of_any_size(step, dtype):
         expected[labels == label] = image[labels == label].mean(axis=0, dtype=float)
     found = color.label2rgb(cp.asarray(labels), cp.asarray(image), kind="avg", bg_label=step)
     assert_matches(found, expected)
+
+
+def test_labels_that_are_floats_count_by_their_whole_part():
+    case(color.label2rgb, noise((6, 7)) * 5, noise((6, 7), "float64"), bg_color=None).check()

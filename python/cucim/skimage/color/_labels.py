@@ -13,7 +13,7 @@ from cucim._gpu.dispatch import dispatch
 from cucim._gpu.dtypes import FLOAT64, float_type
 from cucim._gpu.launch import ceil_div
 from cucim._gpu.levels import Levels, counted_range
-from cucim._gpu.pointwise import Channels, Operations, Places, look_up, map_to_entries
+from cucim._gpu.pointwise import Channels, Operations, Places, cast, look_up, map_to_entries
 from cucim._gpu.precision import is_single
 
 from ._constants import color_dict
@@ -59,6 +59,7 @@ def label2rgb(
         real = float_type(np.uint8 if image is None else image.dtype) if is_single() else FLOAT64
         palette = [*map(_rgb, DEFAULT_COLORS if colors is None else to_host(colors))]
         palette.append((0, 0, 0) if bg_color is None else _rgb(bg_color))
+        label = cast(label, np.int64) if label.dtype.kind == "f" else label
         rgb = _palette_colors(label, np.array(palette, real), bg_label)
         if image is not None:
             if not 0 <= saturation <= 1:
