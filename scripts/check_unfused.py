@@ -18,10 +18,15 @@ from cucim._gpu import kernel_files
 PROBE = "template <class F> __global__ void probe(F* x) { x[0] = %s; }"
 FUSIBLE = "_gpu/include/common.cuh", "x[1] * x[2] + x[3]"
 UNFUSIBLE = [
-    ("skimage/filters/local_thresholds.cu", "LocalThreshold<F>::variance(x[1], x[2])"),
+    (
+        "skimage/filters/local_thresholds.cu",
+        "reinterpret_cast<LocalThreshold<F, F>*>(x)->variance({{x[8], x[9]}}, x[10])",
+    ),
     ("_gpu/warp.cu", "reinterpret_cast<Homography<F>*>(x)->dot(0, x[20], x[21])"),
 ]
-WHOLE_KERNELS = [("_gpu/stencil.cu", "correlate_taps<float, float, 2>")]
+WHOLE_KERNELS = [
+    ("_gpu/include/correlate.cuh", "correlate_taps<float, double, float, 2, JustTheSum>")
+]
 
 
 def instructions(program: Program, target: str) -> bytes:

@@ -93,7 +93,7 @@ __global__ void correlate_taps(const T* image, Out* out, const Lattice<N> lattic
         source = at < 0 ? -1 : source * shape[axis] + at;
       }
     }
-    sum += weights[tap] * (source < 0 ? constant : convert<F>(image[source]));
+    sum += unfused_product(weights[tap], source < 0 ? constant : convert<F>(image[source]));
   }
   out[index] = convert<Out>(finish(sum, index));
 }
