@@ -2,11 +2,12 @@
 
 import functools
 import zlib
+from collections.abc import Iterator
 from typing import Any
 
 from cucim import _native
 
-_BLOCK_BYTES, _INPUT_BYTES = 4 << 20, 64 << 10
+_BLOCK_BYTES, _PIECE_BYTES = 4 << 20, 64 << 10
 
 
 class _Inflater:
@@ -16,16 +17,17 @@ class _Inflater:
     def copy(self) -> "_Inflater":
         return _Inflater(self._source, self._offset, self._state.copy())
 
-    def next_block(self) -> bytes:
-        pieces, room = [], _BLOCK_BYTES
+    def next_block(self) -> Iterator[bytes]:
+        """In small pieces, since large ones between the saved states leave holes in the heap."""
+        room = _BLOCK_BYTES
         while room and not self._state.eof:
-            stored = self._source.read(self._offset, _INPUT_BYTES)
-            pieces.append(piece := self._state.decompress(stored, room))
+            stored = self._source.read(self._offset, _PIECE_BYTES)
+            piece = self._state.decompress(stored, min(room, _PIECE_BYTES))
             if not (stored or piece):
                 raise ValueError("its Deflate stream ends too soon; is the file cut short?")
             self._offset += len(stored) - len(self._state.unconsumed_tail)
             room -= len(piece)
-        return b"".join(pieces)
+            yield piece
 
 
 def inflated_source(
@@ -42,11 +44,11 @@ def inflated_source(
         if size > _native.raster_limit():
             raise ValueError(f"{name}: it inflates to more than the limit (CUCIM_MAX_RASTER_BYTES)")
         starts.append(inflater.copy())
-        size += len(inflater.next_block())
+        size += sum(map(len, inflater.next_block()))
 
     @functools.lru_cache(4)
     def block(number: int) -> bytes:
-        return starts[number].copy().next_block()
+        return b"".join(starts[number].copy().next_block())
 
     def read(start: int, count: int) -> bytes:
         pieces = [prefix[start : start + count]]

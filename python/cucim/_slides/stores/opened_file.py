@@ -14,6 +14,7 @@ from cucim._slides.stores.remote import FILE_OBJECT, RemoteFile, Server
 from cucim._slides.stores.urls import is_url, without_secrets
 
 _MOST_HELD_FILES = 16  # any more are opened for each read, so that no slide runs out of descriptors
+_MOST_READ_BYTES = 4 << 20  # a stream's read is copied several times on its way
 
 
 class _SourceReader(io.RawIOBase):
@@ -21,8 +22,8 @@ class _SourceReader(io.RawIOBase):
 
     name = None  # pydicom asks, and would open the file again
 
-    def __init__(self, source: _native.Source) -> None:
-        self._source = source
+    def __init__(self, source: _native.Source, size: int) -> None:
+        self._source, self._size = source, size
         self._position = 0
 
     def readable(self) -> bool:
@@ -32,11 +33,12 @@ class _SourceReader(io.RawIOBase):
         return True
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        self._position = max(0, offset + (0, self._position, self._source.size)[whence])
+        self._position = max(0, offset + (0, self._position, self._size)[whence])
         return self._position
 
     def readinto(self, buffer: Any) -> int:
-        read = self._source.read(self._position, len(buffer))
+        count = min(len(buffer), max(0, self._size - self._position), _MOST_READ_BYTES)
+        read = self._source.read(self._position, count)
         buffer[: len(read)] = read
         self._position += len(read)
         return len(read)
@@ -45,16 +47,16 @@ class _SourceReader(io.RawIOBase):
 class _BoundedReader(io.BufferedReader):
     """A damaged length field must not make a parser allocate more than the file holds."""
 
-    def __init__(self, source: _native.Source) -> None:
-        super().__init__(_SourceReader(source))
-        self._size = source.size
+    def __init__(self, source: _native.Source, size: int) -> None:
+        super().__init__(_SourceReader(source, size))
+        self._size = size
 
     def read(self, size: int | None = -1) -> bytes:
         return super().read(size and min(size, self._size))
 
 
-def stream_of(source: _native.Source) -> io.BufferedReader:
-    return _BoundedReader(source)
+def stream_of(source: _native.Source, end: int | None = None) -> io.BufferedReader:
+    return _BoundedReader(source, source.size if end is None else min(end, source.size))
 
 
 class FileSet:

@@ -113,7 +113,7 @@ class Instance:
         from pydicom.filereader import read_dataset, read_partial
 
         self.source = _without_deflate(self.file)
-        stream, _ = self._header_stream(0)
+        stream = self._header_stream(0)
         header = self.header = read_partial(
             stream, lambda tag, *_: tag == PER_FRAME_GROUPS or _is_pixels(tag)
         )
@@ -123,23 +123,23 @@ class Instance:
                 f"it inflates to more than the limit of {_MOST_DEFLATED_HEADER_BYTES} bytes"
             )
         is_implicit, is_little = self.header.original_encoding
-        stream, start = self._header_stream(self._pass_frame_groups(stream.tell(), is_implicit))
+        stream = self._header_stream(self._pass_frame_groups(stream.tell(), is_implicit))
         self.header.update(read_dataset(stream, is_implicit, is_little, stop_when=_is_pixels))
         self.fields = Fields(self.file.name, lambda: header)
-        return start + stream.tell()
+        return int(stream.tell())
 
     def _pass_frame_groups(self, at: int, is_implicit: bool) -> int:
         if self.source.read(at, 4) == struct.pack("<HH", *divmod(PER_FRAME_GROUPS, 1 << 16)):
             self.places, at = read_places(self.source, at, is_implicit, self.frame_count)
         return at
 
-    def _header_stream(self, offset: int) -> tuple[Any, int]:
-        """A stream at `offset`, and where it starts. That of a Deflated file is bounded."""
-        if self.source is not self.file.source:
-            return io.BytesIO(self.source.read(offset, _MOST_DEFLATED_HEADER_BYTES)), offset
-        stream = stream_of(self.source)
+    def _header_stream(self, offset: int) -> Any:
+        """A stream at `offset`. That of a Deflated file is bounded."""
+        is_deflated = self.source is not self.file.source
+        end = offset + _MOST_DEFLATED_HEADER_BYTES if is_deflated else None
+        stream = stream_of(self.source, end)
         stream.seek(offset)
-        return stream, 0
+        return stream
 
     @property
     def kind(self) -> str:
