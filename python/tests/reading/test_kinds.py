@@ -185,7 +185,7 @@ def by_another_reader(path):
         return tiles.reshape(len(tiles) * side, -1, 1)[:height, :width]
     with tifffile.TiffFile(path) as file:
         series = file.series[0]
-        pixels, axes = series.asarray(squeeze=False), series.get_axes(False)
+        pixels, axes = series.asarray(), series.axes
         pixels = np.moveaxis(pixels, [axes.index("Y"), axes.index("X")], [0, 1])
         return pixels.reshape(*pixels.shape[:2], -1)
 
